@@ -1,0 +1,21 @@
+// Dot products of dense samples, sixteen features at a time through workgroup memory.
+
+// Four features. The last element of a sample is padded with zeros.
+alias Element = vec4<u32>;
+
+fn dot_tile(task: Task, first: u32, thread: vec2<u32>) -> mat4x4<f32> {
+    // Four neighbouring threads fetch 64 neighbouring bytes of one sample.
+    let index = thread.y * SIDE + thread.x;
+    let sample = index / 4u;
+    let quad = index % 4u;
+    let row = row_start(task, sample);
+    let column = column_start(task, first + sample);
+    var sums = mat4x4<f32>();
+    for (var done = 0u; done < settings.quads; done += 4u) {
+        let element = min(1u + done + quad, settings.quads);
+        row_slab[quad * TILE + sample] = bitcast<vec4<f32>>(row_samples[row + element]);
+        column_slab[quad * TILE + sample] = bitcast<vec4<f32>>(column_samples[column + element]);
+        sums = add_slabs(sums, settings.quads - done, thread);
+    }
+    return sums;
+}

@@ -1,0 +1,140 @@
+//! Turns a strip of dot products into kernel values.
+
+use std::f64::consts::LOG2_E;
+
+use pulp::Simd;
+
+use super::ROWS;
+use super::micro_kernel::Strip;
+use crate::kernel::Formula;
+use crate::simd::{Pack, Precision, Real};
+
+/// `(2^x - 1) / x` on [-1/2, 1/2], lowest power first: minimax fits whose relative errors in `2^x` are
+/// 9e-8 and 2e-16, and which give exactly 1 at 0.
+const EXP2_SINGLE: &[f64] = &[
+    0.693_146_977_555_635_7,
+    0.240_222_420_573_253_7,
+    0.055_507_338_057_313_97,
+    0.009_671_513_926_006_8,
+    0.001_326_470_840_715_2,
+];
+const EXP2_DOUBLE: &[f64] = &[
+    0.693_147_180_559_949_2,
+    0.240_226_506_959_091,
+    0.055_504_108_664_481_75,
+    0.009_618_129_107_983_146,
+    0.001_333_355_822_580_933_3,
+    1.540_352_999_426_445_7e-4,
+    1.525_265_942_306_763_3e-5,
+    1.321_565_357_668_720_6e-6,
+    1.020_832_379_220_951_2e-7,
+    7.038_183_678_439_454e-9,
+];
+
+/// A formula, with its constants rounded once.
+#[derive(Clone, Copy)]
+pub enum Constants<T> {
+    Polynomial { gamma: T, degree: u32, coef0: T },
+    Rbf(Decay<T>),
+    Sigmoid { gamma: T, coef0: T, decay: Decay<T> },
+}
+
+/// `2^(rate × x)` for `x` up to 0.
+#[derive(Clone, Copy)]
+pub struct Decay<T> {
+    rate: T,
+    floor: T,
+}
+
+impl<T: Real> Decay<T> {
+    fn new(rate: f64) -> Self {
+        // Values stop 2^47 short of the subnormals, which are slow, so that a coefficient does not take them there.
+        Self { rate: T::of(rate), floor: T::of((47.0 - f64::from(T::EXPONENT_BIAS)) / rate) }
+    }
+
+    #[inline(always)]
+    fn at<S: Simd>(self, simd: S, x: Pack<S, T>) -> Pack<S, T> {
+        let (x, rate) =
+            (x.max(Pack::splat(simd, self.floor)).min(x.constant(0.0)), Pack::splat(simd, self.rate));
+        // Adding this rounds to a whole number, and leaves it, biased, in the mantissa's low bits.
+        let magic = x.constant(1.5 * (1u64 << T::MANTISSA_BITS) as f64 + f64::from(T::EXPONENT_BIAS));
+        let mut whole = x.mul_add(rate, magic);
+        let fraction = x.mul_add(rate, magic - whole);
+        for lane in whole.lanes() {
+            *lane = lane.shift_into_exponent();
+        }
+        let terms = if T::PRECISION == Precision::Single { EXP2_SINGLE } else { EXP2_DOUBLE };
+        let mut series = x.constant(terms[terms.len() - 1]);
+        for &term in terms.iter().rev().skip(1) {
+            series = series.mul_add(fraction, x.constant(term));
+        }
+        series.mul_add(fraction, x.constant(1.0)) * whole
+    }
+}
+
+impl<T: Real> Constants<T> {
+    pub fn new(formula: Formula) -> Self {
+        match formula {
+            Formula::Polynomial { gamma, degree, coef0 } => {
+                Self::Polynomial { gamma: T::of(gamma), degree, coef0: T::of(coef0) }
+            }
+            Formula::Rbf { gamma } => Self::Rbf(Decay::new(2.0 * gamma * LOG2_E)),
+            Formula::Sigmoid { gamma, coef0 } => {
+                Self::Sigmoid { gamma: T::of(gamma), coef0: T::of(coef0), decay: Decay::new(2.0 * LOG2_E) }
+            }
+        }
+    }
+
+    /// The half norms are added to each other first, so that the matrix is symmetric to the bit.
+    #[inline(always)]
+    pub fn apply<S: Simd>(
+        self,
+        simd: S,
+        row_half_norms: &[T; ROWS],
+        column_half_norms: &[T],
+        strip: &mut Strip<S, T>,
+    ) {
+        let (zero, one) = (Pack::splat(simd, T::zero()), Pack::splat(simd, T::one()));
+        match self {
+            Self::Rbf(decay) => {
+                for (dots, &columns) in strip.iter_mut().zip(Pack::<S, T>::view(column_half_norms)) {
+                    for (dot, &row) in dots.iter_mut().zip(row_half_norms) {
+                        *dot = decay
+                            .at(
+                                simd,
+                                Pack::new(simd, *dot) - (Pack::splat(simd, row) + Pack::new(simd, columns)),
+                            )
+                            .raw;
+                    }
+                }
+            }
+            Self::Polynomial { gamma, degree, coef0 } => {
+                for dots in strip {
+                    let mut bases = [zero; ROWS];
+                    for (base, &dot) in bases.iter_mut().zip(&*dots) {
+                        *base =
+                            Pack::new(simd, dot).mul_add(Pack::splat(simd, gamma), Pack::splat(simd, coef0));
+                    }
+                    let mut powers = if degree == 0 { [one; ROWS] } else { bases };
+                    for bit in (0..degree.max(1).ilog2()).rev() {
+                        for (power, &base) in powers.iter_mut().zip(&bases) {
+                            *power =
+                                if degree >> bit & 1 == 1 { *power * *power * base } else { *power * *power };
+                        }
+                    }
+                    for (dot, power) in dots.iter_mut().zip(&powers) {
+                        *dot = power.raw;
+                    }
+                }
+            }
+            Self::Sigmoid { gamma, coef0, decay } => {
+                for dot in strip.as_flattened_mut() {
+                    let argument =
+                        Pack::new(simd, *dot).mul_add(Pack::splat(simd, gamma), Pack::splat(simd, coef0));
+                    let tail = decay.at(simd, argument.min(zero - argument));
+                    *dot = (argument.if_less(zero, tail - one, one - tail) / (one + tail)).raw;
+                }
+            }
+        }
+    }
+}

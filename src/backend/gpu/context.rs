@@ -1,0 +1,119 @@
+//! Finds adapters, and opens each at most once in a process.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+
+use super::shader::Pipelines;
+use crate::backend::Adapter;
+use crate::error::{Error, Result};
+
+/// An open device.
+pub struct Context {
+    pub adapter: Adapter,
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub pipelines: Pipelines,
+    /// The first error. After one, no result of this device is trusted, and the next job opens it afresh.
+    failure: Arc<OnceLock<String>>,
+}
+
+/// Each device, with the name that it was asked for by.
+static OPEN: Mutex<Vec<(String, Arc<Context>)>> = Mutex::new(Vec::new());
+
+/// The adapters, best first. A driver does not survive `fork`, so a child of the process that loaded it has none.
+fn found() -> Option<&'static [(Adapter, wgpu::Adapter)]> {
+    static FOUND: LazyLock<(u32, Vec<(Adapter, wgpu::Adapter)>)> = LazyLock::new(|| {
+        let flags = wgpu::InstanceFlags::empty();
+        let instance = wgpu::Instance::new(
+            wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() }
+                .with_env(),
+        );
+        let describe = |adapter: wgpu::Adapter| {
+            let info = adapter.get_info();
+            let (rank, kind) = match info.device_type {
+                wgpu::DeviceType::DiscreteGpu => (0, "discrete"),
+                wgpu::DeviceType::IntegratedGpu => (1, "integrated"),
+                wgpu::DeviceType::VirtualGpu => (2, "virtual"),
+                wgpu::DeviceType::Other => (3, "other"),
+                wgpu::DeviceType::Cpu => (4, "software"),
+            };
+            (rank, (Adapter { name: info.name, backend: info.backend.to_string(), kind }, adapter))
+        };
+        let mut ranked: Vec<_> = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()))
+            .into_iter()
+            .map(describe)
+            .collect();
+        ranked.sort_by_key(|&(rank, _)| rank);
+        (std::process::id(), ranked.into_iter().map(|(_, pair)| pair).collect())
+    });
+    (FOUND.0 == std::process::id()).then_some(&FOUND.1)
+}
+
+pub fn adapters() -> Vec<Adapter> {
+    found().unwrap_or_default().iter().map(|(adapter, _)| adapter.clone()).collect()
+}
+
+impl Context {
+    pub fn any_open() -> bool {
+        OPEN.try_lock().is_ok_and(|open| !open.is_empty())
+    }
+
+    /// The best adapter whose name, with its backend, contains `name`.
+    pub fn open(name: &str, software_will_do: bool) -> Result<Arc<Self>> {
+        let forked = "the GPU cannot be used after fork; start processes by spawn, or use the device cpu";
+        let found = found().ok_or_else(|| Error::Device(forked.into()))?;
+        let title = |adapter: &Adapter| format!("{} ({})", adapter.name, adapter.backend);
+        let suits = |adapter: &Adapter| {
+            (software_will_do || adapter.kind != "software")
+                && title(adapter).to_lowercase().contains(&name.to_lowercase())
+        };
+        let Some((adapter, handle)) = found.iter().find(|(adapter, _)| suits(adapter)) else {
+            let titles: Vec<String> = found.iter().map(|(adapter, _)| title(adapter)).collect();
+            return Err(Error::Device(if titles.is_empty() {
+                "there is no GPU adapter; install your GPU's Vulkan driver or a software adapter \
+                 (on Debian and Ubuntu, the package mesa-vulkan-drivers), or use the device cpu"
+                    .into()
+            } else {
+                format!("no adapter suits {name:?}; there are: {}", titles.join(", "))
+            }));
+        };
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        open.retain(|(_, context)| context.failure.get().is_none());
+        if let Some((_, context)) =
+            open.iter().find(|(asked, context)| asked == name && context.adapter == *adapter)
+        {
+            return Ok(context.clone());
+        }
+        let context = Arc::new(Self::new(adapter.clone(), handle)?);
+        open.push((name.to_owned(), context.clone()));
+        Ok(context)
+    }
+
+    fn new(adapter: Adapter, handle: &wgpu::Adapter) -> Result<Self> {
+        let wanted = wgpu::DeviceDescriptor {
+            label: Some("gramsvm"),
+            required_limits: handle.limits(),
+            ..Default::default()
+        };
+        let (device, queue) = pollster::block_on(handle.request_device(&wanted))
+            .map_err(|cause| Error::Device(format!("{} cannot be opened: {cause}", adapter.name)))?;
+        let failure = Arc::new(OnceLock::new());
+        let (on_error, on_loss) = (failure.clone(), failure.clone());
+        device.on_uncaptured_error(Arc::new(move |error| {
+            _ = on_error.set(error.to_string().trim().to_owned())
+        }));
+        device.set_device_lost_callback(move |reason, message| {
+            _ = on_loss.set(format!("the device was lost ({reason:?}) {message}"))
+        });
+        Ok(Self { adapter, device, queue, pipelines: Pipelines::default(), failure })
+    }
+
+    /// Runs calls into wgpu, which reports a failure by callback, by result or, when the device is lost, by panic.
+    pub fn guard<R>(&self, calls: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
+        self.failure.get().map_or(Ok(()), |cause| Err(cause.clone()))?;
+        match catch_unwind(AssertUnwindSafe(calls)).unwrap_or_else(|_| Err("the driver gave up".into())) {
+            Ok(value) => self.failure.get().map_or(Ok(value), |cause| Err(cause.clone())),
+            Err(cause) => Err(self.failure.get_or_init(|| cause).clone()),
+        }
+    }
+}

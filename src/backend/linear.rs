@@ -1,0 +1,166 @@
+//! The linear kernel, whose products go through the weight vector and need no kernel values.
+
+use super::TrainingSet;
+use super::space::{Layout, Space, Tiled};
+use crate::data::{Csr, Row, Samples, Vocabulary};
+use crate::error::Result;
+use crate::matrix::{Features, KernelMatrix, Rounding};
+use crate::simd::{Precision, Values, vectorised};
+use crate::threads;
+
+pub(super) struct Linear<'a>(pub &'a TrainingSet<'a>);
+
+impl KernelMatrix for Linear<'_> {
+    fn block(&mut self, samples: &[u32], out: Values<'_>, stride: usize) -> Result<()> {
+        self.0.block(samples, out, stride)
+    }
+
+    fn product(
+        &mut self,
+        rows: &[u32],
+        columns: &[u32],
+        coefficients: &[f64],
+        _: Precision,
+    ) -> Result<Vec<f64>> {
+        let set = self.0;
+        let mut weights = vec![0.0; set.n_features()];
+        vectorised(
+            #[inline(always)]
+            || {
+                columns
+                    .iter()
+                    .zip(coefficients)
+                    .for_each(|(&column, &factor)| set.row(column).add_to(factor, &mut weights))
+            },
+        );
+        Ok(set.project(rows, &weights))
+    }
+
+    fn coarsest(&self) -> Precision {
+        Precision::Double
+    }
+
+    fn rounding(&self, sample: u32) -> Rounding {
+        self.0.rounding(sample)
+    }
+
+    fn cost(&self) -> f64 {
+        self.0.cost()
+    }
+
+    fn features(&self) -> Option<&dyn Features> {
+        Some(self.0)
+    }
+}
+
+impl Features for TrainingSet<'_> {
+    fn n_features(&self) -> usize {
+        if let Space::Tiled(space) = &self.space { space.centre.len() } else { 0 }
+    }
+
+    #[inline(always)]
+    fn row(&self, sample: u32) -> Row<'_> {
+        if let Space::Tiled(Tiled { layout: Layout::Sparse { .. }, .. }) = &self.space {
+            let (features, values) = self.operand.sparse.entries(sample as usize);
+            return Row::Sparse(features, values);
+        }
+        self.operand.samples.row(sample as usize)
+    }
+}
+
+/// The weight vectors of a linear model, feature by feature.
+pub(crate) struct Weights {
+    vocabulary: Vocabulary,
+    /// A row for each feature of the vocabulary, and a column for each output.
+    by_feature: Csr,
+    /// Output by output, if that takes little more room.
+    dense: Option<Vec<f64>>,
+    n_outputs: usize,
+}
+
+impl Weights {
+    /// Each output is a sum of coefficients times samples.
+    pub fn new<'a>(
+        samples: &Samples<'_>,
+        outputs: impl ExactSizeIterator<Item = (&'a [u32], &'a [f64])>,
+    ) -> Self {
+        let (vocabulary, n_outputs) = (samples.vocabulary(), outputs.len());
+        let (mut by_feature, mut sum) = (vec![Vec::new(); vocabulary.len()], vec![0.0; vocabulary.len()]);
+        for (output, (rows, coefficients)) in outputs.enumerate() {
+            for (&row, &coefficient) in rows.iter().zip(coefficients) {
+                samples.row(row as usize).for_each(|feature, value| {
+                    vocabulary.position(feature).into_iter().for_each(|at| sum[at] += coefficient * value);
+                });
+            }
+            for (entries, weight) in by_feature.iter_mut().zip(&mut sum).filter(|(_, weight)| **weight != 0.0)
+            {
+                entries.push((output, std::mem::take(weight)));
+            }
+        }
+        let mut csr = Csr::with_capacity(by_feature.len(), 0);
+        for entries in by_feature {
+            entries.into_iter().for_each(|(output, weight)| csr.push(output, weight));
+            csr.end_row();
+        }
+        let mut weights = Self { vocabulary, by_feature: csr, dense: None, n_outputs };
+        weights.dense = (!samples.is_sparse()).then(|| weights.to_dense(samples.n_features()));
+        weights
+    }
+
+    pub fn to_dense(&self, n_features: usize) -> Vec<f64> {
+        let mut dense = vec![0.0; self.n_outputs * n_features];
+        self.for_each(|output, feature, weight| dense[output * n_features + feature] = weight);
+        dense
+    }
+
+    /// Visits each non-zero as output, feature and weight.
+    pub fn for_each(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        for at in 0..self.vocabulary.len() {
+            self.of_feature(at).for_each(|output, weight| visit(output, self.vocabulary.feature(at), weight));
+        }
+    }
+
+    /// The outputs, row by row.
+    pub fn apply(&self, samples: &Samples<'_>) -> Vec<f64> {
+        const ROWS: usize = 256;
+        let (width, mut out) = (self.vocabulary.len(), vec![0.0; samples.n_rows() * self.n_outputs]);
+        let dense = self.dense.as_ref().filter(|_| samples.n_features() == width);
+        threads::for_each(
+            out.chunks_mut(ROWS * self.n_outputs).enumerate(),
+            self.work(samples),
+            |(chunk, out)| {
+                vectorised(
+                    #[inline(always)]
+                    || {
+                        for (row, out) in (chunk * ROWS..).zip(out.chunks_exact_mut(self.n_outputs)) {
+                            let row = samples.row(row);
+                            match dense {
+                                Some(dense) => out
+                                    .iter_mut()
+                                    .zip(dense.chunks_exact(width))
+                                    .for_each(|(out, weights)| *out = row.dot(weights)),
+                                None => row.for_each(|feature, value| {
+                                    self.vocabulary
+                                        .position(feature)
+                                        .into_iter()
+                                        .for_each(|at| self.of_feature(at).add_to(value, out));
+                                }),
+                            }
+                        }
+                    },
+                );
+            },
+        );
+        out
+    }
+
+    /// The price of [`Self::apply`], in the micro-kernel's multiply-adds.
+    pub fn work(&self, samples: &Samples<'_>) -> f64 {
+        20.0 * samples.non_zeros() as f64 * self.n_outputs as f64
+    }
+
+    fn of_feature(&self, position: usize) -> Row<'_> {
+        let (outputs, weights) = self.by_feature.entries(position);
+        Row::Sparse(outputs, weights)
+    }
+}

@@ -1,0 +1,26 @@
+//! Computes kernel values, on the CPU or a GPU.
+//!
+//! A [`Space`] says how samples are laid out for a kernel, and turns them into [`Operand`]s. An [`Engine`]
+//! computes blocks and products of two operands on the chosen device. Training reaches it through
+//! [`TrainingSet`], and prediction through [`Evaluator`].
+
+mod cache;
+mod cpu;
+mod device;
+mod engine;
+mod evaluator;
+mod expansion;
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
+mod gpu;
+mod linear;
+mod pairwise;
+mod space;
+mod training;
+
+pub use device::{Adapter, Compute, Cpu, Device, Usage, adapters, cpu};
+pub(crate) use engine::Engine;
+pub(crate) use evaluator::Evaluator;
+pub(crate) use expansion::{Expansion, Part};
+pub(crate) use linear::Weights;
+pub(crate) use space::{Operand, Side, Space};
+pub(crate) use training::TrainingSet;

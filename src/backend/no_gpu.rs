@@ -1,0 +1,43 @@
+//! Stands in for the GPU backend when the `gpu` feature is off.
+
+use super::space::Tiled;
+use super::{Adapter, Compute, Expansion, Operand, Side, Usage};
+use crate::error::{Error, Result};
+
+pub(crate) type Kept = std::marker::PhantomData<Gpu>;
+
+pub(crate) enum Gpu {}
+
+pub fn adapters() -> Vec<Adapter> {
+    Vec::new()
+}
+
+impl Gpu {
+    pub fn open(_: &Compute, _: bool) -> Result<Self> {
+        Err(Error::Device(
+            "this build has no GPU backend; enable the gpu feature, or use the device cpu".into(),
+        ))
+    }
+
+    pub fn is_open() -> bool {
+        false
+    }
+
+    pub fn describe(&self, _: &mut Usage) {
+        match *self {}
+    }
+
+    pub fn block(&self, _: &Tiled, _: Side<'_>, _: Side<'_>, _: &mut [f32], _: usize) -> Result<(), String> {
+        match *self {}
+    }
+
+    pub fn product(
+        &self,
+        _: &Tiled,
+        _: Side<'_>,
+        _: (&Operand<'_>, &Expansion),
+        _: &mut [f64],
+    ) -> Result<(), String> {
+        match *self {}
+    }
+}

@@ -1,0 +1,164 @@
+//! The training samples as a [`KernelMatrix`].
+
+use std::sync::Arc;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use super::cache::Cached;
+use super::linear::Linear;
+use super::{Compute, Device, Engine, Expansion, Operand, Space};
+use crate::data::Samples;
+use crate::error::{Error, Result};
+use crate::kernel::Kernel;
+use crate::matrix::{Features, KernelMatrix, Rounding};
+use crate::simd::{Precision, Values, vectorised};
+use crate::threads;
+
+/// Above this price in multiply-adds, a value is cheaper to keep in fresh memory than to compute again.
+const WORTH_CACHING: f64 = 150.0;
+
+/// What all the problems of a fit share.
+pub(crate) struct TrainingSet<'a> {
+    pub engine: Engine,
+    pub(super) space: Space,
+    pub(super) operand: Operand<'a>,
+    coarsest: Precision,
+    by_weight_vector: bool,
+}
+
+impl<'a> TrainingSet<'a> {
+    /// `kernel` must be resolved.
+    pub fn new(kernel: &Kernel, samples: Samples<'a>, compute: &Compute) -> Result<Self> {
+        if matches!(kernel, Kernel::Precomputed) {
+            check_precomputed(&samples)?;
+        }
+        let (space, operand) = Space::new(kernel, Arc::new(samples))?;
+        let by_weight_vector = matches!(kernel, Kernel::Linear) && compute.device != Device::Gpu;
+        let coarsest = if by_weight_vector { Precision::Double } else { space.coarsest(&operand) };
+        let work = (operand.samples.n_rows() as f64).powi(2) / 2.0 * space.cost();
+        let engine = Engine::new(compute, if coarsest == Precision::Single { work } else { 0.0 })?;
+        Ok(Self { engine, space, operand, coarsest, by_weight_vector })
+    }
+
+    pub fn samples(&self) -> &Samples<'a> {
+        &self.operand.samples
+    }
+
+    /// The multiply-adds of the whole matrix, as a rough size of a fit.
+    pub fn work(&self) -> f64 {
+        (self.samples().n_rows() as f64).powi(2) * self.space.cost()
+    }
+
+    /// A matrix for one problem, which may keep `cache_bytes` of kernel values.
+    pub fn matrix(&self, cache_bytes: usize) -> Box<dyn KernelMatrix + '_> {
+        if self.by_weight_vector {
+            Box::new(Linear(self))
+        } else if self.space.cost() > WORTH_CACHING
+            && (self.coarsest == Precision::Double || !self.engine.has_gpu())
+        {
+            Box::new(Cached::new(self, cache_bytes))
+        } else {
+            Box::new(self)
+        }
+    }
+
+    /// For each sample, the first one that equals it. Equal samples can share their kernel values.
+    pub fn first_copies(&self) -> Vec<u32> {
+        let (mut first, mut random) = (self.operand.all(), Xoshiro256PlusPlus::seed_from_u64(0));
+        if matches!(self.space, Space::Pairwise(_)) {
+            return first;
+        }
+        // Equal samples have equal projections, and on a random direction others hardly ever do.
+        let direction: Vec<f64> = (0..self.n_features()).map(|_| random.random()).collect();
+        let mut order: Vec<(u64, u32)> =
+            self.project(&first, &direction).into_iter().map(f64::to_bits).zip(0..).collect();
+        order.sort_unstable();
+        for alike in order.chunk_by(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
+            let copies = alike.iter().filter(|&&(_, sample)| self.row(sample) == self.row(alike[0].1));
+            copies.for_each(|&(_, sample)| first[sample as usize] = alike[0].1);
+        }
+        first
+    }
+
+    /// The dot product of each of `rows` with a vector.
+    pub(super) fn project(&self, rows: &[u32], vector: &[f64]) -> Vec<f64> {
+        let (mut out, work) = (vec![0.0; rows.len()], 10.0 * rows.len() as f64 * self.space.cost());
+        threads::for_each(out.chunks_mut(2048).zip(rows.chunks(2048)), work, |(out, rows)| {
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (out, &row) in out.iter_mut().zip(rows) {
+                        *out = self.row(row).dot(vector);
+                    }
+                },
+            );
+        });
+        out
+    }
+
+    pub(super) fn rectangle(
+        &self,
+        rows: &[u32],
+        columns: &[u32],
+        out: Values<'_>,
+        stride: usize,
+    ) -> Result<()> {
+        self.engine.block(&self.space, self.operand.side(rows), self.operand.side(columns), out, stride)
+    }
+}
+
+impl KernelMatrix for &TrainingSet<'_> {
+    fn block(&mut self, samples: &[u32], out: Values<'_>, stride: usize) -> Result<()> {
+        self.rectangle(samples, samples, out, stride)
+    }
+
+    fn product(
+        &mut self,
+        rows: &[u32],
+        columns: &[u32],
+        coefficients: &[f64],
+        precision: Precision,
+    ) -> Result<Vec<f64>> {
+        let expansion = Expansion::vector(columns, coefficients);
+        self.engine.product(&self.space, self.operand.side(rows), &self.operand, &expansion, precision)
+    }
+
+    fn coarsest(&self) -> Precision {
+        self.coarsest
+    }
+
+    fn rounding(&self, sample: u32) -> Rounding {
+        self.operand.rounding[sample as usize]
+    }
+
+    fn cost(&self) -> f64 {
+        self.space.cost()
+    }
+}
+
+fn check_precomputed(matrix: &Samples<'_>) -> Result<()> {
+    let size = matrix.n_rows();
+    if matrix.n_features() != size {
+        let width = matrix.n_features();
+        return Err(Error::Data(format!(
+            "a precomputed kernel must be a square matrix, but is {size} by {width}"
+        )));
+    }
+    // In tiles, so that the mirrored entries stay in cache. The tolerance passes float32 and printed values.
+    let diagonal: Vec<f64> = (0..size).map(|at| matrix.row(at).get(at).abs()).collect();
+    for first in (0..size).step_by(32) {
+        for row in first..size {
+            for column in first..row.min(first + 32) {
+                let (value, mirrored) = (matrix.row(row).get(column), matrix.row(column).get(row));
+                if (value - mirrored).abs() > 1e-4 * (value.abs() + diagonal[row] + diagonal[column]) {
+                    return Err(Error::Data(format!(
+                        "a precomputed kernel must be symmetric, but holds {value} at row {row}, column {column} \
+                         (counted from 0) and {mirrored} opposite"
+                    )));
+                }
+            }
+        }
+    }
+    Ok(())
+}

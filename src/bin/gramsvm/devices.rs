@@ -1,0 +1,39 @@
+//! `gramsvm devices`
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::output::{self, Fields};
+
+/// List the CPU and the GPU adapters, the preferred adapter first
+#[derive(Args)]
+#[command(after_help = "Example:\n  gramsvm devices --json")]
+pub struct Devices {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Devices {
+    pub fn run(self) -> Result<()> {
+        let (cpu, adapters) = (gramsvm::cpu(), gramsvm::adapters());
+        if self.json {
+            return output::print_json(&json!({ "cpu": cpu, "adapters": adapters }));
+        }
+        let mut fields = Fields::default();
+        fields.add("cpu", format_args!("{} threads, {}-bit vectors", cpu.threads, cpu.vector_bits));
+        for adapter in &adapters {
+            let caveat = if adapter.kind == "software" { "; auto never picks it" } else { "" };
+            fields
+                .add("gpu", format_args!("{} ({}, {}{caveat})", adapter.name, adapter.backend, adapter.kind));
+        }
+        if adapters.is_empty() {
+            fields.add(
+                "gpu",
+                "none found; install your GPU's Vulkan driver, or mesa-vulkan-drivers for a software adapter",
+            );
+        }
+        output::print(fields)
+    }
+}

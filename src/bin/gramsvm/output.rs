@@ -1,0 +1,83 @@
+//! Where results and remarks go.
+
+use std::fmt::Display;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+/// Writes to a file, whole or not at all, or else to standard output.
+pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let buffered = |out: &mut dyn Write| {
+        let mut out = BufWriter::new(out);
+        fill(&mut out)?;
+        Ok(out.flush()?)
+    };
+    match path.filter(|path| *path != "-") {
+        Some(path) => gramsvm::io::write_atomically(path, |file| buffered(file)),
+        None => buffered(&mut std::io::stdout().lock()),
+    }
+}
+
+pub fn print(text: impl Display) -> Result<()> {
+    write(None, |out| Ok(write!(out, "{text}")?))
+}
+
+pub fn print_json(value: &serde_json::Value) -> Result<()> {
+    print(format_args!("{value:#}\n"))
+}
+
+/// Writes to standard error, which may be closed.
+pub fn remark(kind: &str, text: impl Display) {
+    _ = writeln!(std::io::stderr(), "{kind}: {text}");
+}
+
+/// Refuses, before any work is done, an output that has no folder or would replace an input.
+pub fn check_destination<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let absolute = std::path::absolute(path)?;
+    ensure!(!absolute.is_dir(), "{} is a folder, and the output needs a file name", path.display());
+    ensure!(absolute.parent().is_some_and(Path::is_dir), "{}: its folder does not exist", path.display());
+    let target = absolute.canonicalize().ok().filter(|target| target.is_file());
+    if let Some(input) =
+        inputs.into_iter().find(|input| target.is_some() && input.canonicalize().ok() == target)
+    {
+        bail!("the output would replace the input {}; choose another name", input.display());
+    }
+    Ok(())
+}
+
+/// Lines of a name and a value.
+#[derive(Default)]
+pub struct Fields(String);
+
+impl Fields {
+    pub fn add(&mut self, name: &str, value: impl Display) {
+        self.0 += &format!("{name:<17} {value}\n");
+    }
+}
+
+impl Display for Fields {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Aligns cells in columns: the first to the left, and the others to the right.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate();
+        cells
+            .map(
+                |(at, (cell, &width))| {
+                    if at == 0 { format!("{cell:<width$}") } else { format!("  {cell:>width$}") }
+                },
+            )
+            .collect::<String>()
+            + "\n"
+    };
+    rows.iter().map(line).collect()
+}

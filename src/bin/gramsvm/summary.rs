@@ -1,0 +1,84 @@
+//! Describes a model, for people and for scripts.
+
+use gramsvm::{Model, Task};
+use serde_json::{Value, json};
+
+use crate::output::Fields;
+
+/// Longer lists are left to `--json`.
+const MOST_LISTED: usize = 30;
+
+fn list<T: ToString>(items: impl ExactSizeIterator<Item = T>) -> String {
+    let more = if items.len() > MOST_LISTED { ", …" } else { "" };
+    items.take(MOST_LISTED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ") + more
+}
+
+pub fn fields(model: &Model) -> Fields {
+    let (params, report, mut fields) = (model.params(), model.report(), Fields::default());
+    let (c, nu, epsilon) = (params.c, params.nu, params.epsilon);
+    let settings = match params.task {
+        Task::Svc => format!("C {c}"),
+        Task::Svr => format!("C {c}, epsilon {epsilon}"),
+        Task::NuSvr => format!("C {c}, nu {nu}"),
+        Task::NuSvc | Task::OneClass => format!("nu {nu}"),
+    };
+    fields.add(
+        "task",
+        format_args!(
+            "{}, {settings}{}",
+            params.task,
+            if model.has_probabilities() { ", with probabilities" } else { "" }
+        ),
+    );
+    fields.add("kernel", model.kernel());
+    fields.add("features", format_args!("{}, scale {}", model.n_features(), params.scale));
+    match model.labels() {
+        [] => {}
+        labels @ [_, _] => fields.add("classes", list(labels.iter())),
+        labels => fields.add(
+            "classes",
+            format_args!("{} by {}: {}", labels.len(), params.multi_class, list(labels.iter())),
+        ),
+    }
+    let (all, at_bound) = (model.support().len(), model.support_at_bound().len());
+    fields.add(
+        "support vectors",
+        format_args!("{all}: {} on the margin, {at_bound} at the bound", all - at_bound),
+    );
+    if let [machine] = model.machines() {
+        if let Some(weights) = (model.n_features() <= MOST_LISTED).then(|| model.weights()).flatten() {
+            fields.add("w", list(weights.iter().map(|weight| format!("{weight:.4}"))));
+        }
+        fields.add("intercept", format_args!("{:.4}", machine.intercept));
+    }
+    fields.add(
+        "status",
+        format_args!("{}, KKT gap {:.3e} for tol {}", report.status, report.kkt_gap, params.tol),
+    );
+    fields.add(
+        "objective",
+        format_args!("primal {:.4}, dual {:.4}", report.primal_objective, report.dual_objective),
+    );
+    fields.add(
+        "work",
+        format_args!("{} iterations, {} kernel values", report.iterations, report.usage.kernel_values),
+    );
+    fields.add("device", &report.usage.device);
+    fields
+}
+
+pub fn json(model: &Model) -> Value {
+    let mut report = json!(model.report());
+    report["converged"] = json!(model.report().converged());
+    json!({
+        "params": model.params(),
+        "kernel": model.kernel(),
+        "n_features": model.n_features(),
+        "classes": model.labels(),
+        "support_vectors": model.support().len(),
+        "support_vectors_at_bound": model.support_at_bound().len(),
+        "intercept": model.intercept().to_vec(),
+        "schema": model.schema(),
+        "report": report,
+    })
+}

@@ -1,0 +1,23 @@
+//! Checked input: samples, targets, weights, and how they are scaled.
+
+mod labels;
+mod row;
+mod samples;
+mod scaling;
+mod schema;
+mod sparse;
+mod split;
+mod targets;
+
+pub use labels::{ClassLabel, Label, Labels};
+pub(crate) use row::Row;
+pub(crate) use samples::Storage;
+pub use samples::{Element, IntoSamples, MAX_FEATURES, Samples};
+pub(crate) use scaling::Scaler;
+pub use scaling::Scaling;
+pub use schema::Schema;
+pub(crate) use sparse::{Csr, Vocabulary, for_each_with};
+pub(crate) use split::assign_folds;
+pub use split::{Split, k_fold, train_test_split};
+pub use targets::Targets;
+pub(crate) use targets::checked_weights;

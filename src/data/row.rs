@@ -1,0 +1,121 @@
+//! One sample, in whichever form it is stored.
+
+use crate::simd::{Real, sum_over};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Row<'a> {
+    Single(&'a [f32]),
+    Double(&'a [f64]),
+    /// Ascending features, and their values.
+    Sparse(&'a [u32], &'a [f64]),
+}
+
+impl Row<'_> {
+    /// Visits the non-zero features in ascending order.
+    #[inline(always)]
+    pub fn for_each(self, mut visit: impl FnMut(usize, f64)) {
+        #[inline(always)]
+        fn dense<T: Real>(values: &[T], visit: &mut impl FnMut(usize, f64)) {
+            // A mask of the non-zeros spares the branch on each value, which cannot be predicted.
+            for (run, values) in values.chunks(64).enumerate() {
+                let mut mask = 0u64;
+                for (lane, &value) in values.iter().enumerate() {
+                    mask |= u64::from(value != T::zero()) << lane;
+                }
+                while mask != 0 {
+                    let lane = mask.trailing_zeros() as usize;
+                    visit(run * 64 + lane, values[lane].wide());
+                    mask &= mask - 1;
+                }
+            }
+        }
+        match self {
+            Self::Single(values) => dense(values, &mut visit),
+            Self::Double(values) => dense(values, &mut visit),
+            Self::Sparse(features, values) => {
+                features.iter().zip(values).for_each(|(&feature, &value)| visit(feature as usize, value));
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(self, feature: usize) -> f64 {
+        match self {
+            Self::Single(values) => values.get(feature).map_or(0.0, |value| value.wide()),
+            Self::Double(values) => values.get(feature).copied().unwrap_or(0.0),
+            Self::Sparse(features, values) => {
+                features.binary_search(&(feature as u32)).map_or(0.0, |at| values[at])
+            }
+        }
+    }
+
+    /// `vector` must cover every feature.
+    #[inline(always)]
+    pub fn dot(self, vector: &[f64]) -> f64 {
+        match self {
+            Self::Single(values) => sum_over(values, vector, |a, b| a.wide() * b),
+            Self::Double(values) => sum_over(values, vector, |a, b| a * b),
+            Self::Sparse(features, values) => sum_over(features, values, |at, b| vector[at as usize] * b),
+        }
+    }
+
+    /// Adds `factor` times this row to `vector`, which must cover every feature.
+    #[inline(always)]
+    pub fn add_to(self, factor: f64, vector: &mut [f64]) {
+        match self {
+            Self::Single(values) => vector.iter_mut().zip(values).for_each(|(v, x)| *v += factor * x.wide()),
+            Self::Double(values) => vector.iter_mut().zip(values).for_each(|(v, x)| *v += factor * x),
+            Self::Sparse(..) => self.for_each(|feature, value| vector[feature] += factor * value),
+        }
+    }
+
+    /// Writes this row minus `centre`, subtracting before it rounds. Features past `centre` are left out.
+    #[inline(always)]
+    pub fn centred_into<T: Real>(self, centre: &[f64], out: &mut [T]) {
+        let slots = out.iter_mut().zip(centre);
+        let given = match self {
+            Self::Single(values) => {
+                slots.zip(values).for_each(|((to, c), x)| *to = T::of(x.wide() - c));
+                values.len()
+            }
+            Self::Double(values) => {
+                slots.zip(values).for_each(|((to, c), x)| *to = T::of(x - c));
+                values.len()
+            }
+            Self::Sparse(..) => 0,
+        };
+        out.iter_mut().zip(centre).skip(given).for_each(|(to, c)| *to = T::of(-c));
+        if let Self::Sparse(features, values) = self {
+            for (&feature, value) in features.iter().zip(values) {
+                if let Some(c) = centre.get(feature as usize) {
+                    out[feature as usize] = T::of(value - c);
+                }
+            }
+        }
+    }
+
+    /// The sum of the squares of the features from `first` on.
+    pub fn norm_from(self, first: usize) -> f64 {
+        let mut norm = 0.0;
+        self.for_each(|feature, value| norm += if feature >= first { value * value } else { 0.0 });
+        norm
+    }
+
+    /// The squared distance to `other`, from the differences themselves.
+    pub fn distance(self, other: Row<'_>) -> f64 {
+        match (self, other) {
+            (Self::Single(a), Row::Single(b)) if a.len() == b.len() => {
+                sum_over(a, b, |a, b| (a.wide() - b.wide()).powi(2))
+            }
+            (Self::Double(a), Row::Double(b)) if a.len() == b.len() => sum_over(a, b, |a, b| (a - b).powi(2)),
+            _ => {
+                let mut sum = 0.0;
+                self.for_each(|feature, value| sum += (value - other.get(feature)).powi(2));
+                other.for_each(|feature, value| {
+                    sum += if self.get(feature) == 0.0 { value * value } else { 0.0 };
+                });
+                sum
+            }
+        }
+    }
+}

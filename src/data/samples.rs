@@ -1,0 +1,318 @@
+//! A checked matrix of samples.
+
+use std::borrow::Cow;
+use std::ops::{Deref, Range};
+
+use ndarray::{Array2, ArrayBase, ArrayView2, Data, Ix2};
+use sprs::{CsMat, CsMatBase, SpIndex};
+
+use super::{Csr, Row, Vocabulary};
+use crate::error::{Error, Result};
+use crate::simd::{Real, vectorised};
+
+/// The most features that samples may have. Sparse samples pay nothing for the absent ones.
+pub const MAX_FEATURES: usize = 1 << 31;
+/// Rows are numbered in 32 bits, and regression has two variables for each.
+const MAX_ROWS: usize = i32::MAX as usize;
+
+/// A matrix of finite numbers with a row for each sample, dense or sparse.
+///
+/// Functions take anything that is [`IntoSamples`], so you rarely need to name this type.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Samples<'a> {
+    n_rows: usize,
+    n_features: usize,
+    non_zeros: usize,
+    /// The source, such as a LIBSVM file, gives no width: it matches a model of any.
+    open_ended: bool,
+    storage: Storage<'a>,
+}
+
+/// Dense values are row-major.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Storage<'a> {
+    Single(Cow<'a, [f32]>),
+    Double(Cow<'a, [f64]>),
+    #[expect(private_interfaces, reason = "only the sealed `Element` makes this type public")]
+    Sparse(Cow<'a, Csr>),
+}
+
+/// `f32` or `f64`.
+pub trait Element: Real {
+    #[doc(hidden)]
+    fn store(values: Cow<'_, [Self]>) -> Storage<'_>;
+}
+
+impl Element for f32 {
+    fn store(values: Cow<'_, [f32]>) -> Storage<'_> {
+        Storage::Single(values)
+    }
+}
+
+impl Element for f64 {
+    fn store(values: Cow<'_, [f64]>) -> Storage<'_> {
+        Storage::Double(values)
+    }
+}
+
+/// A reference to an ndarray matrix in any layout, to a sprs matrix, or to [`Samples`].
+pub trait IntoSamples<'a> {
+    /// The type of the values, which [`Gram`](crate::Gram) also returns.
+    type Element: Element;
+
+    /// Checks the values. A row-major array is borrowed, not copied.
+    fn into_samples(self) -> Result<Samples<'a>>;
+}
+
+impl<'a, T: Element> IntoSamples<'a> for ArrayView2<'a, T> {
+    type Element = T;
+
+    fn into_samples(self) -> Result<Samples<'a>> {
+        let values = match self.to_slice() {
+            Some(values) => Cow::Borrowed(values),
+            None => Cow::Owned(self.as_standard_layout().into_owned().into_raw_vec_and_offset().0),
+        };
+        Samples::new(self.dim(), T::store(values))
+    }
+}
+
+impl<'a, S: Data<Elem: Element>> IntoSamples<'a> for &'a ArrayBase<S, Ix2> {
+    type Element = S::Elem;
+
+    fn into_samples(self) -> Result<Samples<'a>> {
+        self.view().into_samples()
+    }
+}
+
+impl<'a, T: Element + Default, I: SpIndex, P: SpIndex, A, B, C> IntoSamples<'a>
+    for &CsMatBase<T, I, A, B, C, P>
+where
+    A: Deref<Target = [P]>,
+    B: Deref<Target = [I]>,
+    C: Deref<Target = [T]>,
+{
+    type Element = T;
+
+    fn into_samples(self) -> Result<Samples<'a>> {
+        if !self.is_csr() {
+            return (&self.to_other_storage()).into_samples();
+        }
+        let mut csr = Csr::with_capacity(self.rows(), self.nnz());
+        for row in self.outer_iterator() {
+            row.iter().for_each(|(feature, value)| csr.push(feature, value.wide()));
+            csr.end_row();
+        }
+        Samples::sparse(csr, self.cols())
+    }
+}
+
+impl<'a> IntoSamples<'a> for &'a Samples<'_> {
+    type Element = f64;
+
+    fn into_samples(self) -> Result<Samples<'a>> {
+        Ok(self.view())
+    }
+}
+
+impl<'a> Samples<'a> {
+    pub(crate) fn new((n_rows, n_features): (usize, usize), storage: Storage<'a>) -> Result<Self> {
+        if n_rows > MAX_ROWS || n_features > MAX_FEATURES {
+            return Err(Error::TooLarge(format!(
+                "the samples are {n_rows} by {n_features}, and the limit is {MAX_ROWS} by {MAX_FEATURES}"
+            )));
+        }
+        let (non_zeros, finite) = storage.census();
+        let samples = Self { n_rows, n_features, non_zeros, open_ended: false, storage };
+        let mut fault = None;
+        for row in (0..n_rows).take_while(|_| !finite) {
+            samples
+                .row(row)
+                .for_each(|column, value| fault = fault.or((!value.is_finite()).then_some((column, value))));
+            if let Some((column, value)) = fault {
+                return Err(Error::Data(format!(
+                    "the samples hold {value} at row {row}, column {column} (counted from 0), but every value must be finite"
+                )));
+            }
+        }
+        Ok(samples)
+    }
+
+    pub(crate) fn sparse(csr: Csr, n_features: usize) -> Result<Self> {
+        Self::new((csr.n_rows(), n_features), Storage::Sparse(Cow::Owned(csr)))
+    }
+
+    /// The number of samples.
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    /// The number of columns.
+    pub fn n_features(&self) -> usize {
+        self.n_features
+    }
+
+    /// A copy of these rows, in this order.
+    ///
+    /// # Panics
+    /// If a row is out of range, as slice indexing does.
+    pub fn select(&self, rows: &[usize]) -> Samples<'static> {
+        fn gather<T: Copy>(values: &[T], width: usize, rows: &[usize]) -> Cow<'static, [T]> {
+            Cow::Owned(rows.iter().map(|row| &values[row * width..][..width]).collect::<Vec<_>>().concat())
+        }
+        let storage = match &self.storage {
+            Storage::Single(values) => Storage::Single(gather(values, self.n_features, rows)),
+            Storage::Double(values) => Storage::Double(gather(values, self.n_features, rows)),
+            Storage::Sparse(_) => Storage::Sparse(Cow::Owned(self.compress(rows.iter().copied()))),
+        };
+        Samples { n_rows: rows.len(), non_zeros: storage.census().0, storage, ..*self }
+    }
+
+    /// Samples that borrow nothing.
+    pub fn into_owned(self) -> Samples<'static> {
+        let storage = match self.storage {
+            Storage::Single(values) => Storage::Single(Cow::Owned(values.into_owned())),
+            Storage::Double(values) => Storage::Double(Cow::Owned(values.into_owned())),
+            Storage::Sparse(csr) => Storage::Sparse(Cow::Owned(csr.into_owned())),
+        };
+        Samples { storage, ..self }
+    }
+
+    /// Whether only the non-zeros are stored.
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.storage, Storage::Sparse(_))
+    }
+
+    /// A dense copy.
+    pub fn to_dense(&self) -> Array2<f64> {
+        let mut dense = Array2::zeros((self.n_rows, self.n_features));
+        (0..self.n_rows).for_each(|row| self.row(row).for_each(|column, value| dense[[row, column]] = value));
+        dense
+    }
+
+    /// A sparse copy.
+    pub fn to_sparse(&self) -> CsMat<f64> {
+        let Csr { starts, features, values } = self.compress(0..self.n_rows);
+        let features = features.into_iter().map(|feature| feature as usize).collect();
+        CsMat::new((self.n_rows, self.n_features), starts, features, values)
+    }
+
+    /// The same samples, stored densely if most values are not zero.
+    pub(crate) fn compact(self) -> Self {
+        if !self.is_sparse() || 2 * self.non_zeros < self.n_rows * self.n_features {
+            return self;
+        }
+        Self { storage: Storage::Double(Cow::Owned(self.to_dense().into_raw_vec_and_offset().0)), ..self }
+    }
+
+    pub(crate) fn view(&self) -> Samples<'_> {
+        self.slice(0..self.n_rows)
+    }
+
+    /// Some neighbouring rows, borrowed where the storage allows.
+    pub(crate) fn slice(&self, rows: Range<usize>) -> Samples<'_> {
+        let (span, whole) =
+            (rows.start * self.n_features..rows.end * self.n_features, rows.len() == self.n_rows);
+        let storage = match &self.storage {
+            Storage::Single(values) => Storage::Single(Cow::Borrowed(&values[span])),
+            Storage::Double(values) => Storage::Double(Cow::Borrowed(&values[span])),
+            Storage::Sparse(csr) if whole => Storage::Sparse(Cow::Borrowed(csr)),
+            Storage::Sparse(_) => Storage::Sparse(Cow::Owned(self.compress(rows.clone()))),
+        };
+        let non_zeros = if whole { self.non_zeros } else { storage.census().0 };
+        Samples { n_rows: rows.len(), non_zeros, storage, ..*self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self, row: usize) -> Row<'_> {
+        let span = row * self.n_features..(row + 1) * self.n_features;
+        match &self.storage {
+            Storage::Single(values) => Row::Single(&values[span]),
+            Storage::Double(values) => Row::Double(&values[span]),
+            Storage::Sparse(csr) => {
+                let (features, values) = csr.entries(row);
+                Row::Sparse(features, values)
+            }
+        }
+    }
+
+    pub(crate) fn storage(&self) -> &Storage<'a> {
+        &self.storage
+    }
+
+    pub(crate) fn non_zeros(&self) -> usize {
+        self.non_zeros
+    }
+
+    pub(crate) fn open_ended(self, open_ended: bool) -> Self {
+        Self { open_ended, ..self }
+    }
+
+    pub(crate) fn is_open_ended(&self) -> bool {
+        self.open_ended
+    }
+
+    /// Checks that these samples can meet others, called `whose`, of `n_features` columns.
+    pub(crate) fn check_width(&self, n_features: usize, whose: &str) -> Result<()> {
+        if self.open_ended || self.n_features == n_features {
+            return Ok(());
+        }
+        Err(Error::Data(format!(
+            "the samples have {} features, but {whose} has {n_features}",
+            self.n_features
+        )))
+    }
+
+    /// Whether the data are sparse, whatever their container. A non-zero costs the sparse
+    /// micro-kernel two to three times what a feature costs the dense one.
+    pub(crate) fn mostly_zero(&self) -> bool {
+        self.n_features >= 16 && (self.non_zeros as f64) < 0.25 * self.n_rows as f64 * self.n_features as f64
+    }
+
+    pub(crate) fn vocabulary(&self) -> Vocabulary {
+        match &self.storage {
+            Storage::Sparse(csr) if self.n_features > self.non_zeros.max(1 << 12) => {
+                let mut features = csr.features.clone();
+                features.sort_unstable();
+                features.dedup();
+                Vocabulary::Only(features)
+            }
+            _ => Vocabulary::All(self.n_features),
+        }
+    }
+
+    fn compress(&self, rows: impl ExactSizeIterator<Item = usize>) -> Csr {
+        let mut csr =
+            Csr::with_capacity(rows.len(), self.non_zeros.div_ceil(self.n_rows.max(1)) * rows.len());
+        rows.for_each(|row| csr.push_row(self.row(row)));
+        csr
+    }
+}
+
+impl Storage<'_> {
+    /// The number of non-zeros, and whether all are finite.
+    fn census(&self) -> (usize, bool) {
+        fn count<T: Real>(values: &[T]) -> (usize, bool) {
+            vectorised(
+                #[inline(always)]
+                || {
+                    let (mut non_zeros, mut faults) = (0, 0);
+                    for run in values.chunks(1 << 20) {
+                        let mut counts = (0u32, 0u32);
+                        for &value in run {
+                            counts.0 += u32::from(value != T::zero());
+                            counts.1 += u32::from(!value.is_finite());
+                        }
+                        non_zeros += counts.0 as usize;
+                        faults |= counts.1;
+                    }
+                    (non_zeros, faults == 0)
+                },
+            )
+        }
+        match self {
+            Self::Single(values) => count(values),
+            Self::Double(values) => count(values),
+            Self::Sparse(csr) => count(&csr.values),
+        }
+    }
+}

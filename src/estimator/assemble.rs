@@ -1,0 +1,84 @@
+//! Gathers trained machines into a model.
+
+use std::sync::{Arc, OnceLock};
+
+use super::trainer::{Trained, Trainer};
+use crate::formulation::Task;
+use crate::kernel::Kernel;
+use crate::model::{Machine, Model, Report};
+use crate::params::Params;
+use crate::solver::Status;
+
+pub(super) fn model(trainer: &Trainer<'_>, params: &Params, trained: Vec<Trained>) -> Model {
+    let (samples, mut report) = (trainer.set.samples(), report(trainer, params, &trained));
+    let mut machines: Vec<Machine> = trained.into_iter().map(|trained| trained.machine).collect();
+
+    let mut is_support = vec![false; samples.n_rows()];
+    machines.iter().flat_map(|machine| &machine.vectors).for_each(|&row| is_support[row as usize] = true);
+    let of_class =
+        |rows: &Vec<u32>| rows.iter().map(|&row| row as usize).filter(|&row| is_support[row]).collect();
+    let by_class: Vec<Vec<usize>> = trainer.lesson.members.iter().map(of_class).collect();
+    let (support, mut position) = (by_class.concat(), vec![0; samples.n_rows()]);
+    support.iter().zip(0..).for_each(|(&row, at)| position[row] = at);
+    machines
+        .iter_mut()
+        .flat_map(|machine| &mut machine.vectors)
+        .for_each(|row| *row = position[*row as usize]);
+
+    let vectors = samples.select(if matches!(trainer.kernel, Kernel::Precomputed) { &[] } else { &support });
+    report.seconds = trainer.started.elapsed().as_secs_f64();
+    Model {
+        params: Params { progress: None, ..params.clone() },
+        kernel: trainer.kernel.clone(),
+        n_features: samples.n_features(),
+        scaler: trainer.scaler.clone(),
+        schema: None,
+        classes: trainer.lesson.classes.clone(),
+        n_support: by_class.iter().map(Vec::len).collect(),
+        support,
+        vectors: Arc::new(vectors),
+        machines,
+        report,
+        scorer: OnceLock::new(),
+    }
+}
+
+fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report {
+    let mut report = Report { usage: trainer.set.engine.usage(), ..Report::default() };
+    for Trained { machine, status, kkt_gap, duality_gap, effort } in trained {
+        report.status = report.status.max(*status);
+        report.kkt_gap = report.kkt_gap.max(*kkt_gap);
+        report.dual_objective += machine.dual_objective;
+        report.primal_objective += machine.dual_objective + duality_gap;
+        report.iterations += effort.iterations;
+        report.rounds += effort.rounds;
+        report.serial_seconds += effort.serial_seconds;
+    }
+    let (gap, tol) = (report.kkt_gap, params.tol);
+    let stopped = |limit| format!("the fit stopped early, at its {limit} limit, with a KKT gap of {gap:.3e}");
+    report.warnings.extend(match report.status {
+        Status::Converged => None,
+        Status::Stalled => Some(format!(
+            "the fit stalled at a KKT gap of {gap:.3e}, because rounding in float64 is larger than tol {tol}; \
+             scaling the features or lowering C would help"
+        )),
+        Status::IterationLimit => Some(stopped("iteration")),
+        Status::TimeLimit => Some(stopped("time")),
+    });
+    if params.task == Task::Svr
+        && report.converged()
+        && trained.iter().all(|trained| trained.machine.vectors.is_empty())
+    {
+        let epsilon = params.epsilon;
+        report.warnings.push(format!("every target is within epsilon {epsilon} of one value, so the model is that constant; lower epsilon"));
+    }
+    report.warnings.extend(
+        report
+            .usage
+            .fallback
+            .as_ref()
+            .map(|cause| format!("the GPU failed, and the CPU finished the fit: {cause}")),
+    );
+    report.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    report
+}

@@ -1,0 +1,116 @@
+//! Platt scaling: fits a sigmoid to a machine's scores on rows that it was not trained on.
+
+use super::trainer::{Solved, Trained, scores, solve};
+use crate::data::assign_folds;
+use crate::error::{Error, Result};
+use crate::formulation::Case;
+use crate::matrix::KernelMatrix;
+use crate::model::Sigmoid;
+use crate::params::Params;
+use crate::solver::{Status, Watch};
+
+pub const FOLDS: usize = 5;
+/// Scores that are off by this much move a sigmoid far less than the choice of folds does.
+const FOLD_TOL: f64 = 0.02;
+
+/// Sets the machine's sigmoid. Each fold starts from the whole solution, with its own rows' weights at zero.
+pub(super) fn calibrate(
+    params: &Params,
+    cases: &[Case],
+    solved: Option<&Solved>,
+    matrix: &mut dyn KernelMatrix,
+    watch: &Watch,
+    trained: &mut Trained,
+) -> Result<()> {
+    let (in_sample, positives) =
+        (scores(cases, solved), cases.iter().filter(|case| case.target > 0.0).count());
+    let mut held_out = in_sample.clone();
+    // With fewer rows than folds, holding one out tips the balance against it, and scores come out reversed.
+    let whole = solved.filter(|_| positives.min(cases.len() - positives) >= FOLDS);
+    let fold_of = assign_folds(cases.len(), |at| u32::from(cases[at].target > 0.0), FOLDS, params.seed);
+    let loose = Params { tol: params.tol.max(FOLD_TOL), ..params.clone() };
+    for fold in 0..FOLDS {
+        let Some(whole) = whole else {
+            watch.finish_one();
+            continue;
+        };
+        let rest: Vec<Case> = cases
+            .iter()
+            .zip(&fold_of)
+            .map(|(&case, &own)| Case { weight: if own == fold { 0.0 } else { case.weight }, ..case })
+            .collect();
+        let solved = match solve(&loose, &rest, matrix, Some(whole.solution.point.clone()), watch) {
+            // A fold that leaves nu-SVC no margin has no scores, so its rows keep the whole model's.
+            Err(Error::Unsolvable(_)) => continue,
+            solved => solved?,
+        };
+        let status = solved.as_ref().map_or(Status::Converged, |solved| solved.solution.status);
+        trained.status = trained.status.max(status);
+        let fresh = held_out.iter_mut().zip(scores(&rest, solved.as_ref())).zip(&fold_of);
+        fresh
+            .filter(|&(_, &own)| own == fold && status != Status::TimeLimit)
+            .for_each(|((score, fresh), _)| *score = fresh);
+    }
+    trained.machine.sigmoid = Some(rising_sigmoid(cases, &held_out, &in_sample));
+    Ok(())
+}
+
+/// A falling sigmoid would reverse the classes. It means that the held-out scores say nothing, so then only
+/// the direction is taken from the training scores, and the slope is kept gentle.
+fn rising_sigmoid(cases: &[Case], held_out: &[f64], in_sample: &[f64]) -> Sigmoid {
+    match fit_sigmoid(cases, held_out) {
+        sigmoid if sigmoid.slope > 0.0 => sigmoid,
+        _ => Sigmoid { slope: fit_sigmoid(cases, in_sample).slope.clamp(0.01, 0.5), offset: 0.0 },
+    }
+}
+
+/// Minimises the weighted log loss against Platt's softened targets, by Newton's method with backtracking
+/// (Lin, Lin and Weng, 2007).
+fn fit_sigmoid(cases: &[Case], scores: &[f64]) -> Sigmoid {
+    let positives = cases.iter().filter(|case| case.target > 0.0).count() as f64;
+    let softened = [1.0 / (cases.len() as f64 - positives + 2.0), (positives + 1.0) / (positives + 2.0)];
+    let total: f64 = cases.iter().map(|case| case.weight).sum();
+    // The loss, its gradient, and its Hessian's three entries.
+    let measure = |Sigmoid { slope, offset }: Sigmoid| {
+        let mut sums = [0.0, 0.0, 0.0, 1e-12, 0.0, 1e-12];
+        for (case, &score) in cases.iter().zip(scores) {
+            let (odds, target) = (slope * score + offset, softened[usize::from(case.target > 0.0)]);
+            let tail = (-odds.abs()).exp();
+            let probability = if odds >= 0.0 { 1.0 } else { tail } / (1.0 + tail);
+            let (loss, miss, bend) = (
+                odds.max(0.0) + (1.0 + tail).ln() - target * odds,
+                probability - target,
+                probability * (1.0 - probability),
+            );
+            let terms = [loss, miss * score, miss, bend * score * score, bend * score, bend];
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += case.weight / total * term);
+        }
+        sums
+    };
+    // A score of 1 is on the margin, so a slope of that order is close. Huge scores need a gentler start.
+    let typical = scores.iter().map(|score| score.abs()).sum::<f64>() / scores.len().max(1) as f64;
+    let mut sigmoid = Sigmoid { slope: 2.0 / typical.max(1.0), offset: 0.0 };
+    let mut here = measure(sigmoid);
+    for _ in 0..100 {
+        let [loss, by_slope, by_offset, aa, ab, bb] = here;
+        let determinant = aa * bb - ab * ab;
+        let step =
+            [(ab * by_offset - bb * by_slope) / determinant, (ab * by_slope - aa * by_offset) / determinant];
+        let descent = step[0] * by_slope + step[1] * by_offset;
+        let mut tries = (0..50).take_while(|_| descent < -1e-9 * loss).map(|halvings| {
+            let length = 0.5f64.powi(halvings);
+            let next = Sigmoid {
+                slope: sigmoid.slope + length * step[0],
+                offset: sigmoid.offset + length * step[1],
+            };
+            (length, next, measure(next))
+        });
+        let Some((_, next, there)) =
+            tries.find(|(length, _, there)| there[0] < loss + 1e-4 * length * descent)
+        else {
+            break;
+        };
+        (sigmoid, here) = (next, there);
+    }
+    sigmoid
+}

@@ -1,0 +1,148 @@
+//! Typed views of a [`Model`], whose `predict` returns the caller's own kind of target.
+
+use std::ops::{Deref, DerefMut};
+
+use ndarray::Array1;
+
+use crate::data::{ClassLabel, IntoSamples, Labels};
+use crate::error::{Error, Result};
+use crate::formulation::Task;
+use crate::metrics::{Confusion, r2};
+use crate::model::Model;
+
+/// A fitted classifier. It has all the methods of [`Model`] too.
+#[derive(Clone, Debug)]
+pub struct Classifier<L> {
+    pub(super) model: Model,
+    pub(super) classes: Vec<L>,
+}
+
+/// A fitted regression. It has all the methods of [`Model`] too.
+#[derive(Clone, Debug)]
+pub struct Regressor {
+    pub(super) model: Model,
+}
+
+/// A fitted novelty detector. It has all the methods of [`Model`] too.
+#[derive(Clone, Debug)]
+pub struct Detector {
+    pub(super) model: Model,
+}
+
+impl<L: ClassLabel> Classifier<L> {
+    /// The classes, ascending.
+    pub fn classes(&self) -> &[L] {
+        &self.classes
+    }
+
+    /// The class of each row. With probabilities on, it is the most probable one.
+    pub fn predict<'a>(&self, x: impl IntoSamples<'a>) -> Result<Array1<L>> {
+        Ok(self
+            .model
+            .predict(x)?
+            .to_labels()?
+            .codes()
+            .iter()
+            .map(|&code| self.classes[code as usize].clone())
+            .collect())
+    }
+
+    /// The share of rows whose class is predicted rightly.
+    pub fn accuracy<'a, 'b>(&self, x: impl IntoSamples<'a>, y: impl IntoIterator<Item = &'b L>) -> Result<f64>
+    where
+        L: 'b,
+    {
+        Ok(Confusion::new(&Labels::new(y)?, &*self.model.predict(x)?.to_labels()?)?.accuracy())
+    }
+}
+
+impl Regressor {
+    /// The value of each row.
+    pub fn predict<'a>(&self, x: impl IntoSamples<'a>) -> Result<Array1<f64>> {
+        Ok(self.model.predict(x)?.to_values()?.into_owned().into())
+    }
+
+    /// The share of the targets' variance that the predictions explain.
+    pub fn r2<'a, 'b, T: Copy + Into<f64> + 'b>(
+        &self,
+        x: impl IntoSamples<'a>,
+        y: impl IntoIterator<Item = &'b T>,
+    ) -> Result<f64> {
+        r2(
+            &y.into_iter().map(|&value| value.into()).collect::<Vec<_>>(),
+            &self.model.predict(x)?.to_values()?,
+        )
+    }
+}
+
+impl Detector {
+    /// For each row, whether it is like the training rows: whether its score is at least zero.
+    pub fn is_inlier<'a>(&self, x: impl IntoSamples<'a>) -> Result<Array1<bool>> {
+        Ok(self.model.decision_function(x)?.column(0).mapv(|score| score >= 0.0))
+    }
+}
+
+fn expect(model: Model, suits: bool, wanted: &str) -> Result<Model> {
+    if suits {
+        Ok(model)
+    } else {
+        Err(Error::Data(format!("the model's task is {}, which is not {wanted}", model.task())))
+    }
+}
+
+impl<L: ClassLabel> TryFrom<Model> for Classifier<L> {
+    type Error = Error;
+
+    fn try_from(model: Model) -> Result<Self> {
+        let convert = |label| {
+            L::from_label(label)
+                .ok_or_else(|| Error::Data(format!("the class {label} is no {}", std::any::type_name::<L>())))
+        };
+        let (classes, suits) =
+            (model.labels().iter().map(convert).collect::<Result<_>>()?, model.task().is_classification());
+        Ok(Self { classes, model: expect(model, suits, "classification")? })
+    }
+}
+
+impl TryFrom<Model> for Regressor {
+    type Error = Error;
+
+    fn try_from(model: Model) -> Result<Self> {
+        let suits = model.task().is_regression();
+        Ok(Self { model: expect(model, suits, "regression")? })
+    }
+}
+
+impl TryFrom<Model> for Detector {
+    type Error = Error;
+
+    fn try_from(model: Model) -> Result<Self> {
+        let suits = model.task() == Task::OneClass;
+        Ok(Self { model: expect(model, suits, "novelty detection")? })
+    }
+}
+
+macro_rules! views {
+    ($($view:ident $(<$label:ident>)?),+) => {$(
+        impl$(<$label>)? Deref for $view$(<$label>)? {
+            type Target = Model;
+
+            fn deref(&self) -> &Model {
+                &self.model
+            }
+        }
+
+        impl$(<$label>)? DerefMut for $view$(<$label>)? {
+            fn deref_mut(&mut self) -> &mut Model {
+                &mut self.model
+            }
+        }
+
+        impl$(<$label>)? From<$view$(<$label>)?> for Model {
+            fn from(view: $view$(<$label>)?) -> Self {
+                view.model
+            }
+        }
+    )+};
+}
+views!(Classifier<L>, Regressor, Detector);

@@ -1,0 +1,167 @@
+//! The checked targets and weights of a fit, divided among its machines.
+
+use crate::data::{Labels, Targets};
+use crate::error::{Error, Result};
+use crate::formulation::{Case, Task};
+use crate::model::Classes;
+use crate::params::{MultiClass, Params};
+
+/// The most classes that a model may have. One-vs-one then has half a million machines.
+pub const MAX_CLASSES: usize = 1000;
+
+pub(crate) struct Lesson {
+    /// Each row's sample weight times its class weight.
+    pub weights: Vec<f64>,
+    pub classes: Option<Classes>,
+    /// The rows of positive weight: of each class, or else all in one list.
+    pub members: Vec<Vec<u32>>,
+    pairs: Vec<(usize, usize)>,
+    /// Each row's value or class.
+    targets: Vec<f64>,
+}
+
+impl Lesson {
+    /// `weights` must be checked.
+    pub fn new(params: &Params, targets: &Targets, mut weights: Vec<f64>) -> Result<Self> {
+        targets.check_len(weights.len())?;
+        let lesson = if params.task.is_classification() {
+            let labels = targets.to_labels()?;
+            check_count(&labels)?;
+            let factors = params.class_weight.factors(&labels, &weights)?;
+            weights
+                .iter_mut()
+                .zip(labels.codes())
+                .for_each(|(weight, &code)| *weight *= factors[code as usize]);
+            Self::of_classes(params, &labels, weights)?
+        } else {
+            let targets = if params.task.is_regression() {
+                targets.to_values()?.into_owned()
+            } else {
+                vec![1.0; weights.len()]
+            };
+            let members =
+                vec![(0..).zip(&weights).filter(|&(_, &weight)| weight > 0.0).map(|(row, _)| row).collect()];
+            Self { weights, classes: None, members, pairs: Vec::new(), targets }
+        };
+        lesson.check(params).map(|()| lesson)
+    }
+
+    fn of_classes(params: &Params, labels: &Labels, weights: Vec<f64>) -> Result<Self> {
+        let mut members = vec![Vec::new(); labels.classes().len()];
+        for ((row, &code), _) in (0..).zip(labels.codes()).zip(&weights).filter(|&(_, &weight)| weight > 0.0)
+        {
+            members[code as usize].push(row);
+        }
+        let has_weight: Vec<bool> = members.iter().map(|rows| !rows.is_empty()).collect();
+        let weighted: Vec<_> = labels.classes().iter().zip(&has_weight).filter(|&(_, &has)| has).collect();
+        if weighted.len() < 2 {
+            return Err(Error::Data(match weighted.first() {
+                Some((label, _)) if members.len() == 1 => {
+                    format!("classification needs two classes, but there is only one class, {label}")
+                }
+                Some((label, _)) => {
+                    format!("classification needs two classes, but only one class, {label}, has any weight")
+                }
+                None => "every class has weight zero, but classification needs two that do not".into(),
+            }));
+        }
+        let by_pairs = params.multi_class == MultiClass::OneVsOne || members.len() == 2;
+        let classes = Classes { labels: labels.classes().to_vec(), has_weight, by_pairs };
+        let pairs = if by_pairs { classes.pairs().collect() } else { Vec::new() };
+        Ok(Self {
+            weights,
+            classes: Some(classes),
+            members,
+            pairs,
+            targets: labels.codes().iter().map(|&code| code.into()).collect(),
+        })
+    }
+
+    pub fn n_machines(&self) -> usize {
+        self.classes.as_ref().map_or(1, Classes::n_machines)
+    }
+
+    /// The rows that a machine learns from.
+    pub fn size(&self, machine: usize) -> usize {
+        self.lists(machine).iter().map(|rows| rows.len()).sum()
+    }
+
+    /// A machine's cases, by ascending row. `samples` names each row's first copy.
+    pub fn cases(&self, machine: usize, samples: &[u32]) -> Vec<Case> {
+        let mut rows = self.lists(machine).concat();
+        rows.sort();
+        let positive = self.pairs.get(machine).map_or(machine, |pair| pair.1) as f64;
+        let case = |row: u32| {
+            let target = self.targets[row as usize];
+            let target =
+                if self.classes.is_none() { target } else { f64::from(target == positive) * 2.0 - 1.0 };
+            Case { row, sample: samples[row as usize], target, weight: self.weights[row as usize] }
+        };
+        rows.into_iter().map(case).collect()
+    }
+
+    /// Names a machine's two sides, for a message.
+    pub fn describe(&self, machine: usize) -> Option<String> {
+        let labels = &self.classes.as_ref()?.labels;
+        Some(match self.pairs.get(machine) {
+            Some(&(first, second)) => format!("class {} against class {}", labels[first], labels[second]),
+            None => format!("class {} against the rest", labels[machine]),
+        })
+    }
+
+    /// Refuses what no solver could finish, before any kernel work.
+    pub fn check(&self, params: &Params) -> Result<()> {
+        let machines = 0..self.n_machines();
+        let largest = machines.clone().map(|machine| self.size(machine)).max().unwrap_or(0);
+        params.solver.check_size(largest * params.task.variables_per_case())?;
+        let totals: Vec<f64> = self
+            .members
+            .iter()
+            .map(|rows| rows.iter().map(|&row| self.weights[row as usize]).sum())
+            .collect();
+        let total: f64 = totals.iter().sum();
+        if !total.is_finite() {
+            return Err(Error::Data("the weights add up to more than float64 can hold".into()));
+        }
+        let largest_nu = |machine: usize| {
+            let (one, other) = self
+                .pairs
+                .get(machine)
+                .map_or_else(|| (totals[machine], total - totals[machine]), |&(a, b)| (totals[a], totals[b]));
+            (if one.min(other) > 0.0 { 2.0 * one.min(other) / (one + other) } else { 1.0 }, machine)
+        };
+        match machines
+            .filter(|_| params.task == Task::NuSvc)
+            .map(largest_nu)
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+        {
+            Some((largest, machine)) if params.nu > largest * (1.0 + 1e-12) => {
+                let sides = self.describe(machine).unwrap_or_default();
+                Err(Error::Unsolvable(format!(
+                    "nu {} is infeasible for {sides}: the largest feasible nu is {largest}",
+                    params.nu
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn lists(&self, machine: usize) -> Vec<&[u32]> {
+        match self.pairs.get(machine) {
+            Some(&(first, second)) => vec![&self.members[first], &self.members[second]],
+            None => self.members.iter().map(Vec::as_slice).collect(),
+        }
+    }
+}
+
+/// A handful of rows may each be a class of their own; more than that are measurements.
+fn check_count(labels: &Labels) -> Result<()> {
+    let (classes, rows) = (labels.classes().len(), labels.codes().len());
+    if classes <= MAX_CLASSES && (classes <= 10 || 10 * classes <= 9 * rows) {
+        return Ok(());
+    }
+    Err(Error::TooLarge(format!(
+        "the {rows} rows have {classes} different labels, but classification takes at most {MAX_CLASSES} classes, \
+         with several rows in most; for a numeric target, use regression (the task svr)"
+    )))
+}

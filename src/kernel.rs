@@ -1,0 +1,277 @@
+//! Kernels and their parameters.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Row, Samples};
+use crate::error::{Error, Result, require};
+use crate::simd::{Real, sum_over, vectorised};
+
+/// A similarity between two samples. The default is RBF with [`Gamma::Scale`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "snake_case")]
+#[expect(missing_docs, reason = "each variant's formula explains its fields")]
+pub enum Kernel {
+    /// `x · y`
+    Linear,
+    /// `(gamma x · y + coef0)^degree`
+    #[serde(rename = "poly")]
+    Polynomial { gamma: Gamma, degree: u32, coef0: f64 },
+    /// `exp(-gamma |x - y|²)`
+    Rbf { gamma: Gamma },
+    /// `tanh(gamma x · y + coef0)`, which need not be positive semi-definite.
+    Sigmoid { gamma: Gamma, coef0: f64 },
+    /// The samples are kernel values already, with a column for each training row.
+    Precomputed,
+    /// A function of your own. It runs on the CPU.
+    #[serde(untagged, skip)]
+    Custom(Arc<dyn KernelFunction>),
+}
+
+/// A kernel of your own. Closures are kernels too.
+///
+/// ```
+/// let laplacian = gramsvm::Kernel::custom(|x: &[f64], y: &[f64]| {
+///     (-x.iter().zip(y).map(|(x, y)| (x - y).abs()).sum::<f64>()).exp()
+/// });
+/// ```
+pub trait KernelFunction: Send + Sync {
+    /// The kernel value of two samples. It must be finite and symmetric.
+    fn value(&self, x: &[f64], y: &[f64]) -> f64;
+}
+
+impl<F: Fn(&[f64], &[f64]) -> f64 + Send + Sync> KernelFunction for F {
+    fn value(&self, x: &[f64], y: &[f64]) -> f64 {
+        self(x, y)
+    }
+}
+
+impl fmt::Debug for dyn KernelFunction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("KernelFunction")
+    }
+}
+
+/// The kernel's scale: a number, or one of scikit-learn's two rules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gamma {
+    /// `1 / (features × the variance of all values)`
+    #[default]
+    Scale,
+    /// `1 / features`
+    Auto,
+    /// This number, which must be finite and not negative.
+    #[serde(untagged)]
+    Value(f64),
+}
+
+impl From<f64> for Gamma {
+    fn from(value: f64) -> Self {
+        Self::Value(value)
+    }
+}
+
+impl FromStr for Gamma {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "scale" => Ok(Self::Scale),
+            "auto" => Ok(Self::Auto),
+            _ => text
+                .parse()
+                .map(Self::Value)
+                .map_err(|_| Error::parameter("gamma", text, "a number, scale or auto")),
+        }
+    }
+}
+
+impl fmt::Display for Gamma {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scale => f.write_str("scale"),
+            Self::Auto => f.write_str("auto"),
+            Self::Value(value) => value.fmt(f),
+        }
+    }
+}
+
+impl Default for Kernel {
+    fn default() -> Self {
+        Self::rbf(Gamma::Scale)
+    }
+}
+
+/// Past this, any base but one very near 1 overflows or vanishes.
+const MAX_DEGREE: u32 = 1000;
+
+impl Kernel {
+    /// The names that [`Kernel::named`] accepts.
+    pub const NAMES: &[&str] = &["rbf", "linear", "poly", "sigmoid", "precomputed"];
+
+    /// The Gaussian radial basis function.
+    pub fn rbf(gamma: impl Into<Gamma>) -> Self {
+        Self::Rbf { gamma: gamma.into() }
+    }
+
+    /// The polynomial kernel.
+    pub fn polynomial(gamma: impl Into<Gamma>, degree: u32, coef0: f64) -> Self {
+        Self::Polynomial { gamma: gamma.into(), degree, coef0 }
+    }
+
+    /// The sigmoid kernel.
+    pub fn sigmoid(gamma: impl Into<Gamma>, coef0: f64) -> Self {
+        Self::Sigmoid { gamma: gamma.into(), coef0 }
+    }
+
+    /// A kernel of your own.
+    pub fn custom(function: impl KernelFunction + 'static) -> Self {
+        Self::Custom(Arc::new(function))
+    }
+
+    /// The kernel of this name. All parameters are checked, and those that it lacks are then dropped.
+    pub fn named(name: &str, gamma: Gamma, degree: u32, coef0: f64) -> Result<Self> {
+        let polynomial = Self::polynomial(gamma, degree, coef0);
+        polynomial.check()?;
+        match name {
+            "rbf" => Ok(Self::rbf(gamma)),
+            "linear" => Ok(Self::Linear),
+            "poly" | "polynomial" => Ok(polynomial),
+            "sigmoid" => Ok(Self::sigmoid(gamma, coef0)),
+            "precomputed" => Ok(Self::Precomputed),
+            _ => Err(Error::parameter(
+                "kernel",
+                format!("{name:?}"),
+                format!("one of {}", Self::NAMES.join(", ")),
+            )),
+        }
+    }
+
+    /// The kernel's name.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Linear => "linear",
+            Self::Polynomial { .. } => "poly",
+            Self::Rbf { .. } => "rbf",
+            Self::Sigmoid { .. } => "sigmoid",
+            Self::Precomputed => "precomputed",
+            Self::Custom(_) => "custom",
+        }
+    }
+
+    /// Gamma, if the kernel has one. In a fitted model it is a number.
+    pub fn gamma(&self) -> Option<Gamma> {
+        match *self {
+            Self::Polynomial { gamma, .. } | Self::Rbf { gamma } | Self::Sigmoid { gamma, .. } => Some(gamma),
+            _ => None,
+        }
+    }
+
+    /// The same kernel with another gamma, if it has one.
+    pub fn with_gamma(mut self, value: impl Into<Gamma>) -> Self {
+        if let Self::Polynomial { gamma, .. } | Self::Rbf { gamma } | Self::Sigmoid { gamma, .. } = &mut self
+        {
+            *gamma = value.into();
+        }
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if let Some(Gamma::Value(gamma)) = self.gamma() {
+            require((0.0..f64::INFINITY).contains(&gamma), "gamma", gamma, "finite and not negative")?;
+        }
+        if let Self::Polynomial { coef0, .. } | Self::Sigmoid { coef0, .. } = *self {
+            require(coef0.is_finite(), "coef0", coef0, "finite")?;
+        }
+        if let Self::Polynomial { degree, .. } = *self {
+            require(degree <= MAX_DEGREE, "degree", degree, &format!("at most {MAX_DEGREE}"))?;
+        }
+        Ok(())
+    }
+
+    /// The same kernel, checked, with gamma as a number. Rows of weight zero do not count.
+    pub(crate) fn resolve(&self, samples: &Samples<'_>, weights: Option<&[f64]>) -> Result<Self> {
+        self.check()?;
+        let n_features = samples.n_features().max(1) as f64;
+        let gamma = match self.gamma() {
+            Some(Gamma::Auto) => 1.0 / n_features,
+            Some(Gamma::Scale) => match variance(samples, weights) {
+                0.0 => 1.0,
+                variance if (n_features * variance).is_normal() => 1.0 / (n_features * variance),
+                _ => {
+                    return Err(Error::Data(
+                        "the variance of the samples is beyond float64; scale the features".into(),
+                    ));
+                }
+            },
+            _ => return Ok(self.clone()),
+        };
+        Ok(self.clone().with_gamma(gamma))
+    }
+
+    /// The formula of a resolved, built-in kernel.
+    pub(crate) fn formula(&self) -> Option<Formula> {
+        match *self {
+            Self::Linear => Some(Formula::Polynomial { gamma: 1.0, degree: 1, coef0: 0.0 }),
+            Self::Polynomial { gamma: Gamma::Value(gamma), degree, coef0 } => {
+                Some(Formula::Polynomial { gamma, degree, coef0 })
+            }
+            Self::Rbf { gamma: Gamma::Value(gamma) } => Some(Formula::Rbf { gamma }),
+            Self::Sigmoid { gamma: Gamma::Value(gamma), coef0 } => Some(Formula::Sigmoid { gamma, coef0 }),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())?;
+        match self {
+            Self::Polynomial { gamma, degree, coef0 } => {
+                write!(f, ", gamma {gamma}, degree {degree}, coef0 {coef0}")
+            }
+            Self::Rbf { gamma } => write!(f, ", gamma {gamma}"),
+            Self::Sigmoid { gamma, coef0 } => write!(f, ", gamma {gamma}, coef0 {coef0}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What the backends apply to a dot product. The linear kernel is a polynomial of degree 1.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Formula {
+    Polynomial { gamma: f64, degree: u32, coef0: f64 },
+    Rbf { gamma: f64 },
+    Sigmoid { gamma: f64, coef0: f64 },
+}
+
+/// The variance of all values together, zeros included, in two passes so that an offset costs no digits.
+fn variance(samples: &Samples<'_>, weights: Option<&[f64]>) -> f64 {
+    let rows = || (0..samples.n_rows()).filter(|&row| weights.is_none_or(|weights| weights[row] > 0.0));
+    let count = (rows().count() as f64 * samples.n_features() as f64).max(1.0);
+    let moment = |centre: f64, squared: bool| {
+        let term = |value: f64| if squared { (value - centre) * (value - centre) } else { value };
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut sum = 0.0;
+                for row in rows() {
+                    sum += match samples.row(row) {
+                        Row::Single(values) => sum_over(values, values, |value, _| term(value.wide())),
+                        Row::Double(values) => sum_over(values, values, |value, _| term(value)),
+                        Row::Sparse(_, values) => {
+                            let zeros = (samples.n_features() - values.len()) as f64;
+                            sum_over(values, values, |value, _| term(value)) + zeros * term(0.0)
+                        }
+                    };
+                }
+                sum / count
+            },
+        )
+    };
+    moment(moment(0.0, false), true)
+}

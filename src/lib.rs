@@ -1,0 +1,69 @@
+//! Support vector machines on SIMD CPUs and any GPU, with answers certified in float64.
+//!
+//! ```
+//! use gramsvm::{Kernel, Svc};
+//! use ndarray::array;
+//!
+//! let x = array![[0.0, 0.0], [1.0, 1.0], [0.0, 1.0], [1.0, 0.0]];
+//! let model = Svc::new().kernel(Kernel::rbf(2.0)).c(10.0).fit(&x, &["same", "same", "other", "other"])?;
+//! assert_eq!(model.predict(&array![[0.9, 0.1]])?, array!["other"]);
+//! assert!(model.report().converged());
+//! # Ok::<(), gramsvm::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Classify | [`Svc`], [`NuSvc`] |
+//! | Predict numbers | [`Svr`], [`NuSvr`] |
+//! | Detect novelty | [`OneClass`] |
+//! | Choose the task at run time | [`Params`], [`Model`] |
+//! | Compute kernel matrices | [`Gram`] |
+//! | Read data files, save and load models | [`io`], [`Model::save`], [`Model::load`] |
+//! | Judge predictions | [`metrics`] |
+//!
+//! The feature `gpu` brings the wgpu backend, and `cli` the command. Both are on by default.
+
+// Each module imports only from those above it.
+mod error;
+
+mod choice;
+mod simd;
+mod threads;
+
+mod data;
+
+mod kernel;
+
+mod matrix;
+
+mod backend;
+mod solver;
+
+mod formulation;
+mod gram;
+
+mod params;
+
+pub mod metrics;
+mod model;
+
+mod estimator;
+
+pub mod io;
+
+pub use backend::{Adapter, Compute, Cpu, Device, Usage, adapters, cpu};
+pub use data::{
+    ClassLabel, Element, IntoSamples, Label, Labels, MAX_FEATURES, Samples, Scaling, Schema, Split, Targets,
+    k_fold, train_test_split,
+};
+pub use error::{Error, Result};
+pub use estimator::{
+    Classifier, Detector, Estimator, MAX_CLASSES, NuSvc, NuSvr, OneClass, Regressor, Svc, Svr, tasks,
+};
+pub use formulation::Task;
+pub use gram::{Gram, Tile};
+pub use kernel::{Gamma, Kernel, KernelFunction};
+pub use model::{Machine, Model, Report, Sigmoid};
+pub use params::{ClassWeight, MultiClass, Params};
+pub use solver::{Observer, Progress, Solver, Status};
+pub use {ndarray, sprs};

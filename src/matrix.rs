@@ -1,0 +1,56 @@
+//! All that the solvers and the backends know of each other.
+
+use crate::data::Row;
+use crate::error::Result;
+use crate::simd::{Precision, Values};
+
+/// How rounding reaches a sample's kernel values: `K(i, j)` is off by about
+/// `error(i) × scale(j)` roundoffs, and is at most `scale(i) × scale(j)` in size.
+#[derive(Clone, Copy, Debug)]
+pub struct Rounding {
+    pub error: f64,
+    pub scale: f64,
+}
+
+/// The kernel matrix of the training samples, in batches. Samples are named by their rows.
+pub trait KernelMatrix {
+    /// Writes the square matrix of `samples`, with rows `stride` apart, in the precision of `out`.
+    fn block(&mut self, samples: &[u32], out: Values<'_>, stride: usize) -> Result<()>;
+
+    /// For each of `rows`, the sum over `columns` of coefficient times kernel value.
+    fn product(
+        &mut self,
+        rows: &[u32],
+        columns: &[u32],
+        coefficients: &[f64],
+        precision: Precision,
+    ) -> Result<Vec<f64>>;
+
+    /// Announces that many products will be over these rows, which ascend.
+    fn focus(&mut self, _rows: &[u32]) {}
+
+    /// Whether the columns of the rows in focus are kept, so that changing the focus has a price.
+    fn keeps_columns(&self) -> bool {
+        false
+    }
+
+    /// The coarsest precision that gives usable values.
+    fn coarsest(&self) -> Precision;
+
+    fn rounding(&self, sample: u32) -> Rounding;
+
+    /// The price of one value, in multiply-adds.
+    fn cost(&self) -> f64;
+
+    /// The samples, if a kernel value is their plain dot product.
+    fn features(&self) -> Option<&dyn Features> {
+        None
+    }
+}
+
+/// The samples of a linear kernel.
+pub trait Features {
+    fn n_features(&self) -> usize;
+
+    fn row(&self, sample: u32) -> Row<'_>;
+}

@@ -1,0 +1,129 @@
+//! How a classifier's scores become a class.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Machine, probability};
+use crate::data::Label;
+
+/// A classifier's classes, and how its machines divide them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Classes {
+    pub labels: Vec<Label>,
+    /// A class that had no weight is never predicted.
+    pub has_weight: Vec<bool>,
+    /// A machine for each pair, whose positive scores point to the second; or else one for each class.
+    pub by_pairs: bool,
+}
+
+impl Classes {
+    pub fn n_machines(&self) -> usize {
+        let count = self.labels.len();
+        if self.by_pairs { count * count.saturating_sub(1) / 2 } else { count }
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let count = self.labels.len();
+        (0..count).flat_map(move |first| (first + 1..count).map(move |second| (first, second)))
+    }
+
+    /// The most probable class if the machines know probabilities, and otherwise the one with the most
+    /// votes or the highest score. Of equals the first wins.
+    pub fn decide(&self, machines: &[Machine], scores: &[f64]) -> u32 {
+        match self.probabilities(machines, scores) {
+            Some(probabilities) => self.best(&probabilities).0,
+            None if self.labels.len() == 2 => u32::from(scores[0] >= 0.0),
+            None if self.by_pairs => self.best(&self.votes(scores)).0,
+            None => self.best(scores).0,
+        }
+    }
+
+    /// Whether moving each score by up to `error` could change the class, or a score's sign.
+    pub fn is_fragile(&self, machines: &[Machine], scores: &[f64], error: f64) -> bool {
+        let near_zero = scores.iter().fold(false, |near, score| near | (score.abs() <= error));
+        near_zero
+            || match self.probabilities(machines, scores) {
+                Some(probabilities) => {
+                    let steepest = machines
+                        .iter()
+                        .filter_map(|machine| machine.sigmoid)
+                        .fold(0.0, |most, sigmoid| sigmoid.slope.abs().max(most));
+                    self.best(&probabilities).1 <= 2.0 * steepest * error
+                }
+                None => !self.by_pairs && self.best(scores).1 <= 2.0 * error,
+            }
+    }
+
+    pub fn probabilities(&self, machines: &[Machine], scores: &[f64]) -> Option<Vec<f64>> {
+        machines.first()?.sigmoid?;
+        let each = machines
+            .iter()
+            .zip(scores)
+            .map(|(machine, &score)| machine.sigmoid.unwrap_or_default().at(score));
+        let mut shares: Vec<f64> = match self.labels.len() {
+            2 => each.flat_map(|second| [1.0 - second, second]).collect(),
+            count if self.by_pairs => {
+                // Classes without weight would pull the others together, so they stay out of the coupling.
+                let live: Vec<usize> = (0..count).filter(|&class| self.has_weight[class]).collect();
+                let rank =
+                    |class| if live.len() == count { Some(class) } else { live.binary_search(&class).ok() };
+                let pairs = self
+                    .pairs()
+                    .zip(each)
+                    .filter_map(|((first, second), share)| Some(((rank(first)?, rank(second)?), share)));
+                let coupled = probability::couple(live.len(), pairs);
+                (0..count).map(|class| rank(class).map_or(0.0, |at| coupled[at])).collect()
+            }
+            _ => each
+                .zip(&self.has_weight)
+                .map(|(share, &live)| if live { share.max(f64::MIN_POSITIVE) } else { 0.0 })
+                .collect(),
+        };
+        let total: f64 = shares.iter().sum();
+        shares.iter_mut().for_each(|share| *share /= total);
+        Some(shares)
+    }
+
+    /// A number for each class that ranks them: its own score, or else its votes, with scikit-learn's
+    /// tie-break by the sum of its pairs' scores.
+    pub fn rank(&self, scores: &[f64]) -> Vec<f64> {
+        if !self.by_pairs {
+            return scores.to_vec();
+        }
+        let mut sums = vec![0.0; self.labels.len()];
+        for ((first, second), score) in self.pairs().zip(scores) {
+            sums[first] -= score;
+            sums[second] += score;
+        }
+        self.votes(scores)
+            .into_iter()
+            .zip(sums)
+            .map(|(votes, sum)| votes + sum / (3.0 * (sum.abs() + 1.0)))
+            .collect()
+    }
+
+    fn votes(&self, mut scores: &[f64]) -> Vec<f64> {
+        let mut votes = vec![0u32; self.labels.len()];
+        for first in 0..votes.len() {
+            let (own, rest) = scores.split_at(votes.len() - first - 1);
+            votes[first] += own.iter().map(|&score| u32::from(score < 0.0)).sum::<u32>();
+            votes[first + 1..]
+                .iter_mut()
+                .zip(own)
+                .for_each(|(votes, &score)| *votes += u32::from(score >= 0.0));
+            scores = rest;
+        }
+        votes.into_iter().map(f64::from).collect()
+    }
+
+    /// The class with the highest merit, and its lead over the next.
+    fn best(&self, merits: &[f64]) -> (u32, f64) {
+        let (mut best, mut highest, mut next) = (0, f64::NEG_INFINITY, f64::NEG_INFINITY);
+        for (class, &merit) in (0..).zip(merits).filter(|&(class, _)| self.has_weight[class as usize]) {
+            next = next.max(merit.min(highest));
+            if merit > highest {
+                (best, highest) = (class, merit);
+            }
+        }
+        (best, highest - next)
+    }
+}

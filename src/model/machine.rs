@@ -1,0 +1,23 @@
+//! One score function.
+
+use super::Sigmoid;
+
+/// One score function: a sum of coefficient times kernel value over support vectors, plus an intercept.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Machine {
+    /// Positions in [`Model::support`](super::Model::support).
+    pub vectors: Vec<u32>,
+    /// The dual coefficient of each of those, with its label's sign.
+    pub coefficients: Vec<f64>,
+    /// For each of those, whether it is at its bound (inside the margin, or wrong) and not on the margin.
+    pub at_bound: Vec<bool>,
+    /// The constant term.
+    pub intercept: f64,
+    /// The map from score to probability, if one was learnt.
+    pub sigmoid: Option<Sigmoid>,
+    /// The solver steps that it took.
+    pub iterations: u64,
+    /// Its share of [`Report::dual_objective`](super::Report::dual_objective).
+    pub dual_objective: f64,
+}

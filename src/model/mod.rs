@@ -1,0 +1,172 @@
+//! A fitted model: what it holds, and what it says about new samples.
+
+mod classes;
+mod machine;
+mod predict;
+mod probability;
+mod report;
+
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use classes::Classes;
+pub use machine::Machine;
+use ndarray::{Array1, Array2};
+use predict::Scorer;
+pub use probability::Sigmoid;
+pub use report::Report;
+use sprs::{CsMat, TriMat};
+
+use crate::backend::{Compute, Weights};
+use crate::data::{Label, Samples, Scaler, Schema};
+use crate::formulation::Task;
+use crate::kernel::Kernel;
+use crate::params::Params;
+
+/// A fitted model of any task.
+///
+/// It has one [`Machine`], except in classification with more than two classes. One-vs-one then has a machine
+/// for each pair, in the order (0, 1), (0, 2), … (1, 2), …, and a positive score points to the pair's second
+/// class. One-vs-rest has a machine for each class.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub(crate) params: Params,
+    /// With gamma as a number.
+    pub(crate) kernel: Kernel,
+    pub(crate) n_features: usize,
+    pub(crate) scaler: Option<Scaler>,
+    pub(crate) schema: Option<Schema>,
+    pub(crate) classes: Option<Classes>,
+    pub(crate) support: Vec<usize>,
+    /// The support vectors of each class, or else all of them as one count.
+    pub(crate) n_support: Vec<usize>,
+    pub(crate) vectors: Arc<Samples<'static>>,
+    pub(crate) machines: Vec<Machine>,
+    pub(crate) report: Report,
+    /// Made at the first prediction.
+    pub(crate) scorer: OnceLock<Arc<Scorer>>,
+}
+
+impl Model {
+    /// What it has learnt.
+    pub fn task(&self) -> Task {
+        self.params.task
+    }
+
+    /// The parameters that it was fitted with.
+    pub fn params(&self) -> &Params {
+        &self.params
+    }
+
+    /// The kernel, with gamma as a number.
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    /// What the fit did, and how good its answer is.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The columns that samples must have.
+    pub fn n_features(&self) -> usize {
+        self.n_features
+    }
+
+    /// The classes, ascending. Empty in other tasks.
+    pub fn labels(&self) -> &[Label] {
+        self.classes.as_ref().map_or(&[], |classes| &classes.labels)
+    }
+
+    /// Whether it gives probabilities.
+    pub fn has_probabilities(&self) -> bool {
+        self.machines.first().is_some_and(|machine| machine.sigmoid.is_some())
+    }
+
+    /// The score functions, with their coefficients and intercepts.
+    pub fn machines(&self) -> &[Machine] {
+        &self.machines
+    }
+
+    /// Each machine's intercept.
+    pub fn intercept(&self) -> Array1<f64> {
+        self.machines.iter().map(|machine| machine.intercept).collect()
+    }
+
+    /// The training rows that are support vectors, class by class.
+    pub fn support(&self) -> &[usize] {
+        &self.support
+    }
+
+    /// How many support vectors each class has. Other tasks have one count.
+    pub fn n_support(&self) -> &[usize] {
+        &self.n_support
+    }
+
+    /// The support vectors, after any scaling. A precomputed kernel has none.
+    pub fn support_vectors(&self) -> &Samples<'static> {
+        &self.vectors
+    }
+
+    /// The training rows that are support vectors at their bound in some machine: inside its margin, or wrong.
+    pub fn support_at_bound(&self) -> Vec<usize> {
+        self.support_where(true)
+    }
+
+    /// The other support vectors, which lie on a margin.
+    pub fn support_on_margin(&self) -> Vec<usize> {
+        self.support_where(false)
+    }
+
+    /// With a linear kernel, each machine's weight vector `w` as a row. It applies after any scaling.
+    pub fn weights(&self) -> Option<Array2<f64>> {
+        Array2::from_shape_vec(
+            (self.machines.len(), self.n_features),
+            self.linear()?.to_dense(self.n_features),
+        )
+        .ok()
+    }
+
+    /// The same, for data so wide that only its non-zeros fit in memory.
+    pub fn sparse_weights(&self) -> Option<CsMat<f64>> {
+        let mut entries = TriMat::new((self.machines.len(), self.n_features));
+        self.linear()?.for_each(|machine, feature, weight| entries.add_triplet(machine, feature, weight));
+        Some(entries.to_csr())
+    }
+
+    /// How the training file was read, if the model came from one.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.schema.as_ref()
+    }
+
+    /// Records how the training file was read, so that later files are read alike.
+    pub fn set_schema(&mut self, schema: Option<Schema>) {
+        self.schema = schema;
+    }
+
+    /// Chooses the hardware for prediction. A model starts with its fit's, or when loaded with the default.
+    pub fn set_compute(&mut self, compute: impl Into<Compute>) {
+        self.params.compute = compute.into();
+    }
+
+    fn support_where(&self, at_bound: bool) -> Vec<usize> {
+        let mut is_bound = vec![false; self.support.len()];
+        for machine in &self.machines {
+            machine
+                .vectors
+                .iter()
+                .zip(&machine.at_bound)
+                .for_each(|(&at, bound)| is_bound[at as usize] |= bound);
+        }
+        self.support
+            .iter()
+            .zip(is_bound)
+            .filter(|&(_, bound)| bound == at_bound)
+            .map(|(&row, _)| row)
+            .collect()
+    }
+
+    fn linear(&self) -> Option<Weights> {
+        let outputs = self.machines.iter().map(|machine| (&machine.vectors[..], &machine.coefficients[..]));
+        matches!(self.kernel, Kernel::Linear).then(|| Weights::new(&self.vectors, outputs))
+    }
+}

@@ -1,0 +1,43 @@
+//! From scores to probabilities.
+
+use crate::solver::Cholesky;
+
+/// Platt's map: the positive class has probability `1 / (1 + exp(-(slope × score + offset)))`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sigmoid {
+    /// Never negative in a model that this library fitted.
+    pub slope: f64,
+    /// The log-odds at a score of zero.
+    pub offset: f64,
+}
+
+impl Sigmoid {
+    /// The probability of the positive class.
+    pub fn at(self, score: f64) -> f64 {
+        1.0 / (1.0 + (-(self.slope * score + self.offset)).exp())
+    }
+}
+
+/// As in LIBSVM, no pair is surer than this. It keeps every class's probability above zero.
+const LEAST: f64 = 1e-7;
+
+/// The class probabilities `p` that best fit each pair's `p[second] / (p[first] + p[second])`, by the
+/// second method of Wu, Lin and Weng (2004). It minimises `p'Qp` over `Σp = 1`, so `p ∝ (Q + 11')⁻¹ 1`.
+pub(super) fn couple(n_classes: usize, pairs: impl Iterator<Item = ((usize, usize), f64)>) -> Vec<f64> {
+    let mut lower = vec![1.0; n_classes * n_classes];
+    for ((first, second), of_second) in pairs {
+        let of_second = of_second.clamp(LEAST, 1.0 - LEAST);
+        lower[first * n_classes + first] += of_second * of_second;
+        lower[second * n_classes + second] += (1.0 - of_second) * (1.0 - of_second);
+        lower[second * n_classes + first] -= of_second * (1.0 - of_second);
+    }
+    let factor = Cholesky::new(n_classes, |row, column| {
+        lower[row * n_classes + column] + if row == column { 1e-12 } else { 0.0 }
+    });
+    let ones = vec![1.0; n_classes];
+    factor
+        .map_or(ones.clone(), |factor| factor.solve(ones))
+        .into_iter()
+        .map(|share| share.max(f64::MIN_POSITIVE))
+        .collect()
+}

@@ -1,0 +1,42 @@
+//! What a fit did, and how good its answer is.
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Usage;
+use crate::solver::Status;
+
+/// What a fit did. Over several machines, the status and the gap are the worst, and the rest are sums.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// How the fit ended.
+    pub status: Status,
+    /// The largest violation of the optimality conditions, in float64: LIBSVM's stopping measure.
+    pub kkt_gap: f64,
+    /// `½ |w|²` plus the loss. It is never below the dual objective, and the optimum lies between them.
+    pub primal_objective: f64,
+    /// The dual objective, as a maximum. LIBSVM prints its negative.
+    pub dual_objective: f64,
+    /// Solver steps.
+    pub iterations: u64,
+    /// Working sets solved.
+    pub rounds: u64,
+    /// The device, and the work done on it.
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Whatever the user should know about this model, such as that it stopped early.
+    pub warnings: Vec<String>,
+    /// The time that the fit took. It is not saved, so that equal fits give equal files.
+    #[serde(skip)]
+    pub seconds: f64,
+    /// The time that the machines spent in selection and the inner solve, on one thread each. It is not saved.
+    #[serde(skip)]
+    pub serial_seconds: f64,
+}
+
+impl Report {
+    /// Whether the KKT gap is certain to be at most `tol`.
+    pub fn converged(&self) -> bool {
+        self.status == Status::Converged
+    }
+}

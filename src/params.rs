@@ -1,0 +1,175 @@
+//! All the parameters of a fit, as plain data.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::backend::Compute;
+use crate::choice::choice;
+use crate::data::{Label, Labels, Scaling};
+use crate::error::{Error, Result, require};
+use crate::formulation::{Formulation, Task};
+use crate::kernel::Kernel;
+use crate::solver::{Observer, Solver};
+
+choice! {
+    /// How more than two classes are told apart.
+    MultiClass as "multi_class" {
+        /// A machine for each pair of classes, which vote.
+        OneVsOne = "ovo",
+        /// A machine for each class against all the others. The highest score wins.
+        OneVsRest = "ovr",
+    }
+}
+
+/// A factor on the weight of each class's samples.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClassWeight {
+    /// 1 for every class.
+    #[default]
+    Uniform,
+    /// Whatever gives each class the same total weight.
+    Balanced,
+    /// These, and 1 for the classes that are not named.
+    Given(Vec<(Label, f64)>),
+}
+
+/// The parameters of any task, for programs that choose the task at run time. The builders, such as
+/// [`Svc`](crate::Svc), are typed views of this. A task ignores the parameters that it does not have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Params {
+    /// What is learnt. The default is [`Task::Svc`].
+    pub task: Task,
+    /// The default is RBF with gamma `scale`.
+    #[serde(skip)]
+    pub kernel: Kernel,
+    /// The penalty on errors: positive, and by default 1. In [`Task::Svc`], infinity asks for a hard margin.
+    #[serde(deserialize_with = "infinite_if_null")]
+    pub c: f64,
+    /// The most errors and the fewest support vectors, as a share: in (0, 1], and by default 0.5.
+    pub nu: f64,
+    /// Half the width of the regression tube: not negative, and by default 0.1.
+    pub epsilon: f64,
+    /// The KKT gap to reach, and the error that scores may have: positive, and by default 0.001.
+    pub tol: f64,
+    /// The most solver steps for each machine. The default is no limit.
+    pub max_iterations: Option<u64>,
+    /// The most time for the whole fit. The default is no limit.
+    pub time_limit: Option<Duration>,
+    /// The default is [`Solver::Decomposition`].
+    pub solver: Solver,
+    /// The default is [`MultiClass::OneVsOne`].
+    pub multi_class: MultiClass,
+    /// The default is [`ClassWeight::Uniform`].
+    pub class_weight: ClassWeight,
+    /// Whether a classifier also learns probabilities, and then predicts the most probable class.
+    pub probability: bool,
+    /// Seeds every random choice, such as the folds for probabilities.
+    pub seed: u64,
+    /// The default is [`Scaling::None`]. The model keeps the scaler and applies it.
+    pub scale: Scaling,
+    /// The most memory for cached kernel values, over all threads. The default is 200 MiB.
+    pub cache_bytes: usize,
+    /// The device and the threads. A model keeps them for prediction, but does not save them.
+    #[serde(skip)]
+    pub compute: Compute,
+    /// Hears of progress, and can cancel.
+    #[serde(skip)]
+    pub progress: Option<Observer>,
+}
+
+/// JSON writes infinity as null.
+fn infinite_if_null<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or(f64::INFINITY))
+}
+
+impl Default for Params {
+    fn default() -> Self {
+        Self {
+            task: Task::default(),
+            kernel: Kernel::default(),
+            c: 1.0,
+            nu: 0.5,
+            epsilon: 0.1,
+            tol: 1e-3,
+            max_iterations: None,
+            time_limit: None,
+            solver: Solver::default(),
+            multi_class: MultiClass::default(),
+            class_weight: ClassWeight::default(),
+            probability: false,
+            seed: 0,
+            scale: Scaling::default(),
+            cache_bytes: 200 << 20,
+            compute: Compute::default(),
+            progress: None,
+        }
+    }
+}
+
+impl Params {
+    /// Checks every parameter that can be checked without the data. A fit does this too.
+    pub fn check(&self) -> Result<()> {
+        let Self { task, c, nu, epsilon, tol, .. } = *self;
+        require(c > 0.0, "c", c, "positive")?;
+        require(c.is_finite() || !task.is_regression(), "c", c, "finite in regression")?;
+        require(nu > 0.0 && nu <= 1.0, "nu", nu, "above 0 and at most 1")?;
+        require((0.0..f64::INFINITY).contains(&epsilon), "epsilon", epsilon, "finite and not negative")?;
+        require(tol > 0.0 && tol.is_finite(), "tol", tol, "positive and finite")?;
+        let for_classes = format!("left unset in the task {task}, which has no classes");
+        require(!self.probability || task.is_classification(), "probability", "on", &for_classes)?;
+        require(
+            self.class_weight == ClassWeight::Uniform || task.is_classification(),
+            "class_weight",
+            "set",
+            &for_classes,
+        )?;
+        let can_scale = self.scale == Scaling::None || !matches!(self.kernel, Kernel::Precomputed);
+        require(can_scale, "scale", self.scale, "none with a precomputed kernel")?;
+        self.kernel.check()?;
+        self.compute.check()
+    }
+
+    pub(crate) fn formulation(&self) -> Formulation {
+        Formulation { task: self.task, c: self.c, nu: self.nu, epsilon: self.epsilon }
+    }
+}
+
+impl ClassWeight {
+    /// The factor for each class. `Balanced` counts each sample by its weight.
+    pub(crate) fn factors(&self, labels: &Labels, weights: &[f64]) -> Result<Vec<f64>> {
+        let mut factors = vec![1.0; labels.classes().len()];
+        match self {
+            Self::Uniform => {}
+            Self::Balanced => {
+                let totals = labels.totals(weights);
+                let each =
+                    totals.iter().sum::<f64>() / totals.iter().filter(|&&total| total > 0.0).count() as f64;
+                factors
+                    .iter_mut()
+                    .zip(totals)
+                    .filter(|(_, total)| *total > 0.0)
+                    .for_each(|(factor, total)| *factor = each / total);
+            }
+            Self::Given(given) => {
+                for (label, factor) in given {
+                    let value = format!("{factor} for the class {label}");
+                    require(
+                        (0.0..f64::INFINITY).contains(factor),
+                        "class_weight",
+                        &value,
+                        "finite and not negative",
+                    )?;
+                    let class = labels.classes().binary_search(label);
+                    factors[class.map_err(|_| {
+                        Error::parameter("class_weight", value, "for classes that the labels have")
+                    })?] = *factor;
+                }
+            }
+        }
+        Ok(factors)
+    }
+}

@@ -1,0 +1,118 @@
+//! Time limits, progress and cancellation, shared by all the problems of a fit.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::choice::choice;
+use crate::error::{Error, Result};
+
+choice! {
+    /// How a fit ended. The model is usable in every case.
+    #[derive(PartialOrd, Ord)]
+    Status as "status" {
+        /// The KKT gap, in float64, is at most `tol`.
+        Converged = "converged",
+        /// Rounding in float64 is larger than `tol`. Scaling the features or lowering C would help.
+        Stalled = "stalled",
+        /// The iteration limit was reached.
+        IterationLimit = "iteration-limit",
+        /// The time limit was reached. The report's gap and objectives are then estimates.
+        TimeLimit = "time-limit",
+    }
+}
+
+/// How far a fit has come.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The QPs that are solved: one for each class pair, fold and candidate.
+    pub problems_done: usize,
+    /// The QPs in all.
+    pub problems: usize,
+    /// Solver steps so far.
+    pub iterations: u64,
+    /// The KKT gap of the QP that reports.
+    pub kkt_gap: f64,
+}
+
+/// Hears of a fit's progress many times a second, from any of its threads. `Break` cancels the fit.
+#[derive(Clone)]
+pub struct Observer(Arc<dyn Fn(&Progress) -> ControlFlow<()> + Send + Sync>);
+
+impl Observer {
+    /// Wraps a callback.
+    pub fn new(callback: impl Fn(&Progress) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(callback))
+    }
+}
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Observer")
+    }
+}
+
+/// Problems that start this long after the time limit get no round at all. Before that they get one,
+/// which is quick and makes them usable.
+const GRACE: Duration = Duration::from_millis(300);
+
+#[derive(Clone)]
+pub struct Watch {
+    deadline: Option<Instant>,
+    observer: Option<Observer>,
+    counters: Arc<Counters>,
+}
+
+#[derive(Default)]
+struct Counters {
+    problems: AtomicUsize,
+    done: AtomicUsize,
+    iterations: AtomicU64,
+    cancelled: AtomicBool,
+}
+
+impl Watch {
+    pub fn new(time_limit: Option<Duration>, observer: Option<Observer>) -> Self {
+        Self {
+            deadline: time_limit.and_then(|limit| Instant::now().checked_add(limit)),
+            observer,
+            counters: Arc::default(),
+        }
+    }
+
+    pub fn expect(&self, problems: usize) {
+        self.counters.problems.fetch_add(problems, Relaxed);
+    }
+
+    pub fn finish_one(&self) {
+        self.counters.done.fetch_add(1, Relaxed);
+    }
+
+    /// Reports more iterations, and fails if the fit is cancelled.
+    pub fn report(&self, iterations: u64, kkt_gap: f64) -> Result<()> {
+        let Some(Observer(callback)) = &self.observer else { return Ok(()) };
+        let Counters { problems, done, iterations: total, cancelled } = &*self.counters;
+        let iterations = total.fetch_add(iterations, Relaxed) + iterations;
+        let progress = Progress {
+            problems_done: done.load(Relaxed),
+            problems: problems.load(Relaxed),
+            iterations,
+            kkt_gap,
+        };
+        if cancelled.load(Relaxed) || callback(&progress).is_break() {
+            cancelled.store(true, Relaxed);
+            return Err(Error::Cancelled);
+        }
+        Ok(())
+    }
+
+    pub fn is_out_of_time(&self, has_started: bool) -> bool {
+        let grace = if has_started { Duration::ZERO } else { GRACE };
+        self.deadline.is_some_and(|deadline| {
+            Instant::now().checked_duration_since(deadline).is_some_and(|late| late >= grace)
+        })
+    }
+}
