@@ -32,7 +32,7 @@ impl Lesson {
                 .iter_mut()
                 .zip(labels.codes())
                 .for_each(|(weight, &code)| *weight *= factors[code as usize]);
-            Self::of_classes(params, &labels, weights)?
+            Self::of_classes(params, &labels, weights, factors)?
         } else {
             let targets = if params.task.is_regression() {
                 targets.to_values()?.into_owned()
@@ -46,7 +46,7 @@ impl Lesson {
         lesson.check(params).map(|()| lesson)
     }
 
-    fn of_classes(params: &Params, labels: &Labels, weights: Vec<f64>) -> Result<Self> {
+    fn of_classes(params: &Params, labels: &Labels, weights: Vec<f64>, factors: Vec<f64>) -> Result<Self> {
         let mut members = vec![Vec::new(); labels.classes().len()];
         for ((row, &code), _) in (0..).zip(labels.codes()).zip(&weights).filter(|&(_, &weight)| weight > 0.0)
         {
@@ -66,7 +66,7 @@ impl Lesson {
             }));
         }
         let by_pairs = params.multi_class == MultiClass::OneVsOne || members.len() == 2;
-        let classes = Classes { labels: labels.classes().to_vec(), has_weight, by_pairs };
+        let classes = Classes { labels: labels.classes().to_vec(), factors, has_weight, by_pairs };
         let pairs = if by_pairs { classes.pairs().collect() } else { Vec::new() };
         Ok(Self {
             weights,

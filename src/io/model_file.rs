@@ -247,17 +247,18 @@ pub(super) fn check(model: &Model) -> Result<(), String> {
         params.check().and(kernel.check()).is_ok() && matches!(kernel.gamma(), None | Some(Gamma::Value(_))),
         "parameters",
     )?;
-    let are_classes_sound = classes.as_ref().is_none_or(|Classes { labels, has_weight, by_pairs }| {
-        let are_sorted =
-            labels.is_sorted_by(|a, b| a < b) && (2..=crate::MAX_CLASSES).contains(&labels.len());
-        are_sorted
-            && has_weight.len() == labels.len()
-            && has_weight.contains(&true)
-            && (*by_pairs || labels.len() > 2)
-    });
+    let are_classes_sound =
+        classes.as_ref().is_none_or(|Classes { labels, factors, has_weight, by_pairs }| {
+            let are_sorted =
+                labels.is_sorted_by(|a, b| a < b) && (2..=crate::MAX_CLASSES).contains(&labels.len());
+            are_sorted
+                && [factors.len(), has_weight.len()] == [labels.len(); 2]
+                && has_weight.contains(&true)
+                && (*by_pairs || labels.len() > 2)
+        });
     intact(are_classes_sound && classes.is_some() == params.task.is_classification(), "classes")?;
     intact(machines.len() == classes.as_ref().map_or(1, Classes::n_machines), "machines and classes")?;
-    let are_counted = [1, model.labels().len().max(1)].contains(&n_support.len())
+    let are_counted = n_support.len() == model.labels().len().max(1)
         && n_support.iter().fold(0usize, |total, &count| total.saturating_add(count)) == support.len();
     let are_there = match kernel {
         Kernel::Precomputed => {

@@ -9,6 +9,8 @@ use crate::data::Label;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Classes {
     pub labels: Vec<Label>,
+    /// The class weights.
+    pub factors: Vec<f64>,
     /// A class that had no weight is never predicted.
     pub has_weight: Vec<bool>,
     /// A machine for each pair, whose positive scores point to the second; or else one for each class.

@@ -77,6 +77,11 @@ impl Model {
         self.classes.as_ref().map_or(&[], |classes| &classes.labels)
     }
 
+    /// The factor that each class's weights had. Empty in other tasks.
+    pub fn class_weights(&self) -> &[f64] {
+        self.classes.as_ref().map_or(&[], |classes| &classes.factors)
+    }
+
     /// Whether it gives probabilities.
     pub fn has_probabilities(&self) -> bool {
         self.machines.first().is_some_and(|machine| machine.sigmoid.is_some())
@@ -90,6 +95,33 @@ impl Model {
     /// Each machine's intercept.
     pub fn intercept(&self) -> Array1<f64> {
         self.machines.iter().map(|machine| machine.intercept).collect()
+    }
+
+    /// All coefficients, with a column for each support vector and a row for each machine. One-vs-one has
+    /// LIBSVM's compact layout instead: a vector has a row for each class other than its own, in order.
+    pub fn dual_coefficients(&self) -> Array2<f64> {
+        let by_pairs = self.classes.as_ref().filter(|classes| classes.by_pairs);
+        let mut pairs = by_pairs.into_iter().flat_map(Classes::pairs);
+        let ends: Vec<usize> = self
+            .n_support
+            .iter()
+            .scan(0, |end, count| Some(*end + count).inspect(|&next| *end = next))
+            .collect();
+        let mut table = Array2::zeros((
+            by_pairs.map_or(self.machines.len(), |classes| classes.labels.len() - 1),
+            self.support.len(),
+        ));
+        for (index, machine) in self.machines.iter().enumerate() {
+            let pair = pairs.next();
+            for (&at, &coefficient) in machine.vectors.iter().zip(&machine.coefficients) {
+                let row = pair.map_or(
+                    index,
+                    |(first, second)| if (at as usize) < ends[first] { second - 1 } else { first },
+                );
+                table[[row, at as usize]] = coefficient;
+            }
+        }
+        table
     }
 
     /// The training rows that are support vectors, class by class.

@@ -205,10 +205,7 @@ impl Model {
         let column = |at: usize| {
             if matches!(self.kernel, Kernel::Precomputed) { self.support[at] as u32 } else { at as u32 }
         };
-        let by_class = self
-            .classes
-            .as_ref()
-            .filter(|classes| classes.by_pairs && self.machines.len() > 3 && self.n_support.len() > 1);
+        let by_class = self.classes.as_ref().filter(|classes| classes.by_pairs && self.machines.len() > 3);
         let (sizes, mut outputs) = match by_class {
             Some(classes) => (self.n_support.clone(), vec![Vec::new(); classes.labels.len()]),
             None => (vec![self.support.len()], vec![(0..self.machines.len()).collect()]),

@@ -1,0 +1,14 @@
+"""Support vector machines on SIMD CPUs and any GPU, with scikit-learn's interface.
+
+Change ``from sklearn.svm import SVC`` to ``from gramsvm import SVC``.
+"""
+
+from gramsvm._classifiers import SVC, NuSVC
+from gramsvm._gram import devices, gram, gram_product
+from gramsvm._load import load
+from gramsvm._native import VERSION
+from gramsvm._one_class import OneClassSVM
+from gramsvm._regressors import SVR, NuSVR
+
+__version__ = VERSION
+__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "devices", "gram", "gram_product", "load"]

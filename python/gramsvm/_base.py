@@ -1,0 +1,194 @@
+"""What all five estimators share."""
+
+import json
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gramsvm import _convert, _native
+from gramsvm._convert import ARRAY_RULES, Array, Settings
+
+SHARED_DOC = """
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        A callable takes two sets of samples and returns their kernel matrix.
+    degree : int, default=3
+        The degree of "poly", from 0 to 1000.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's scale, not negative. "scale" is 1 / (n_features * X.var()); "auto" is 1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of "poly" and "sigmoid".
+    tol : float, default=1e-3
+        The KKT gap to reach in float64, and the error that scores may have.
+    shrinking : bool, default=True
+        Has no effect: the solver shrinks where that pays, and the answer is the same.
+    cache_size : float, default=200
+        The most megabytes of cached kernel values, over all threads.
+    verbose : bool, default=False
+        Whether to print progress.
+    max_iter : int, default=-1
+        The most solver steps for each machine, or -1 for no limit.
+    time_limit : float, default=None
+        The most seconds for a fit.
+    solver : {"decomposition", "clarabel"}, default="decomposition"
+        The method for the dual QP. "clarabel" takes at most 4,000 variables.
+    device : {"auto", "cpu", "gpu"}, default="auto"
+        Where kernel values are computed. "auto" takes a GPU only for large jobs.
+    adapter : str, default=None
+        Use the GPU whose name contains this; see ``gramsvm.devices()``.
+    device_memory : float, default=None
+        The most megabytes of GPU memory to hold. None is 4096.
+    n_threads : int, default=None
+        CPU threads. None follows RAYON_NUM_THREADS, then OMP_NUM_THREADS, and is otherwise all cores.
+
+    Attributes
+    ----------
+    report_ : dict
+        The device, the work done, both objectives, the KKT gap and whether the fit converged.
+        The other attributes are those of the class of the same name in ``sklearn.svm``.
+    """
+
+
+def show_progress(done: int, problems: int, iterations: int, kkt_gap: float) -> None:
+    print(f"[gramsvm] {done} of {problems} problems, {iterations} iterations, KKT gap {kkt_gap:.3g}", flush=True)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseSVM(BaseEstimator):
+    _task: ClassVar[str]
+
+    kernel: str | Callable[[Any, Any], Any] = "rbf"
+    degree: int = 3
+    gamma: str | float = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-3
+    shrinking: bool = True
+    cache_size: float = 200
+    verbose: bool | int = False
+    max_iter: int = -1
+    time_limit: float | None = None
+    solver: str = "decomposition"
+    device: str = "auto"
+    adapter: str | None = None
+    device_memory: float | None = None
+    n_threads: int | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A sample's weight is a factor on C, and a weight of zero leaves it out."""
+        self.__dict__.pop("_model", None)
+        X, y = self._training_input(X, y)
+        targets, weights = self._targets(y), _convert.weights(sample_weight, X.shape[0])
+        report = show_progress if self.verbose else None
+        model = _native.fit(self._settings(), _convert.matrix(X), targets, weights, report)
+        return self._finish(model, X)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which ``gramsvm.load`` and the ``gramsvm`` command read."""
+        check_is_fitted(self)
+        if callable(self.kernel):
+            raise ValueError("a model file cannot hold a callable kernel; pickle the estimator instead")
+        self._model.save(path)
+
+    @cached_property
+    def support_vectors_(self) -> Any:
+        """The support vectors, of shape (n_SV, n_features). Empty for a precomputed or callable kernel."""
+        check_is_fitted(self)
+        if self._kernel_name == "precomputed":
+            return np.empty((0, 0))
+        vectors = self._model.support_vectors(self._sparse)
+        return sparse.csr_matrix(*vectors) if self._sparse else vectors
+
+    @property
+    def coef_(self) -> Any:
+        """With a linear kernel, each machine's weight vector as a row."""
+        check_is_fitted(self)
+        if (parts := self._model.weights()) is None:
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        weights = self._sign * sparse.csr_matrix(*parts)
+        return weights if self._sparse else weights.toarray()
+
+    def _training_input(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, Any]:
+        if callable(self.kernel):
+            self._X_fit = X
+            X = _convert.dense(self.kernel(X, X))
+        if y is None and self._task == "one-class":
+            return validate_data(self, X, reset=reset, **ARRAY_RULES), None
+        X, y = validate_data(self, X, y, reset=reset, **ARRAY_RULES)
+        return X, y
+
+    def _targets(self, y: Any) -> Any:
+        return None if y is None else np.require(y, np.float64, "A")
+
+    def _hardware(self) -> Settings:
+        n_threads = _convert.threads(self.n_threads)
+        return {"device": self.device, "adapter": self.adapter, "device_memory": self.device_memory, "n_threads": n_threads}
+
+    def _settings(self) -> Settings:
+        settings = {field.name: getattr(self, field.name) for field in fields(self)} | self._hardware()
+        settings["kernel"] = "precomputed" if callable(self.kernel) else self.kernel
+        settings["max_iter"] = None if self.max_iter == -1 else self.max_iter
+        return settings | {"task": self._task}
+
+    def _finish(self, model: _native.Model, X: Any) -> Self:
+        self._adopt(model, model.describe(), sparse.issparse(X))
+        self.shape_fit_ = X.shape
+        if self.verbose:
+            print("[gramsvm] {status}: {iterations} iterations on {device}, KKT gap {kkt_gap:.3g}".format(**self.report_))
+        for index, text in enumerate(self.report_["warnings"]):
+            is_about_stopping = index == 0 and not self.report_["converged"]
+            warnings.warn(text, ConvergenceWarning if is_about_stopping else UserWarning, stacklevel=3)
+        return self
+
+    def _adopt(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
+        """Set the fitted attributes."""
+        described = json.loads(facts["json"])
+        self.__dict__.pop("support_vectors_", None)
+        self._model, self._sparse = model, is_sparse
+        self._kernel_name, self._gamma = described["kernel"]["name"], described["fitted_kernel"].get("gamma", 0.0)
+        # With more than two classes, scikit-learn's pair scores point to the first class, and ours to the second.
+        self._sign = -1.0 if len(facts["classes"]) > 2 and described["params"]["multi_class"] == "ovo" else 1.0
+        self.report_: dict[str, Any] = described["report"]
+        self.fit_status_ = int(not self.report_["converged"])
+        self.support_: Array = facts["support"].astype(np.int32)
+        self.n_support_: Array = facts["n_support"].astype(np.int32)
+        self.intercept_: Array = self._sign * facts["intercept"]
+        dual_coef = self._sign * facts["dual_coef"]
+        self.dual_coef_ = sparse.csr_matrix(dual_coef) if is_sparse else dual_coef
+        self.n_iter_: Any = self.report_["iterations"]
+
+    def _arguments(self, X: Any) -> tuple[Any, Settings]:
+        """What the model's methods take."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if callable(self.kernel):
+            X = _convert.dense(self.kernel(X, self._X_fit))
+        # scikit-learn's checks take longer than predicting a row, and such an array would pass them.
+        is_plain = type(X) is np.ndarray and X.dtype in (np.float64, np.float32) and X.size > 0
+        if not (is_plain and X.shape[1:] == (self.n_features_in_,)) or hasattr(self, "feature_names_in_"):
+            X = validate_data(self, X, reset=False, **ARRAY_RULES)
+        return _convert.matrix(X), self._hardware()
+
+    def _scores(self, X: Any) -> Array:
+        arguments = self._arguments(X)
+        return self._model.decision_function(*arguments)
+
+    def _predictions(self, X: Any) -> Array:
+        arguments = self._arguments(X)
+        return self._model.predict(*arguments)

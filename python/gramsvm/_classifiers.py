@@ -1,0 +1,131 @@
+"""SVC and NuSVC."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+
+from gramsvm import _native
+from gramsvm._base import SHARED_DOC, BaseSVM
+from gramsvm._convert import Array, Settings
+
+CLASSIFIER_DOC = """
+    probability : bool, default=False
+        Whether to learn probabilities. ``predict`` then gives the most probable class, so unlike in
+        scikit-learn the two never disagree. The scores do not change.
+    class_weight : dict or "balanced", default=None
+        A factor on each class's sample weights.
+    multi_class : {"ovo", "ovr"}, default="ovo"
+        Whether there is a machine for each pair of classes, or for each class against the rest.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether "ovo" machines give a score for each class, or for each pair.
+    break_ties : bool, default=False
+        Whether tied votes go to the class with the highest score, and not to the first.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds for probabilities. None is a fixed seed."""
+
+
+def _has_probabilities(estimator: "BaseSVC") -> bool:
+    if estimator.probability in (False, "deprecated"):
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseSVC(ClassifierMixin, BaseSVM):
+    probability: bool = False
+    class_weight: dict[Any, float] | str | None = None
+    multi_class: str = "ovo"
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
+
+    def decision_function(self, X: Any) -> Array:
+        """Scores of shape (n_samples,) for two classes, and otherwise as ``decision_function_shape`` says."""
+        arguments = self._arguments(X)
+        if len(self.classes_) == 2:
+            return self._model.decision_function(*arguments).ravel()
+        if self.decision_function_shape == "ovr":
+            return self._model.class_scores(*arguments)
+        scores = self._model.decision_function(*arguments)
+        scores *= self._sign
+        return scores
+
+    def predict(self, X: Any) -> Array:
+        """The class of each sample."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        arguments = self._arguments(X)
+        if self.break_ties and self._sign < 0 and not self.probA_.size:
+            return self.classes_.take(self._model.class_scores(*arguments).argmax(axis=1))
+        return self.classes_.take(self._model.predict(*arguments))
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of shape (n_samples, n_classes)."""
+        arguments = self._arguments(X)
+        return self._model.predict_proba(*arguments)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """Their logarithms."""
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.predict_proba(X)))
+
+    def _targets(self, y: Any) -> Any:
+        check_classification_targets(y)
+        self.classes_: Array
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        return self.classes_.tolist(), codes.astype(np.uint32)
+
+    def _settings(self) -> Settings:
+        if self.decision_function_shape not in ("ovr", "ovo"):
+            raise ValueError(f"decision_function_shape is {self.decision_function_shape!r}, but must be ovr or ovo")
+        settings = super()._settings()
+        if settings["probability"] == "deprecated":  # scikit-learn's default, which its get_params hands on
+            settings["probability"] = False
+        if self.random_state is not None:
+            settings["seed"] = check_random_state(self.random_state).randint(2**31 - 1)
+        if isinstance(self.class_weight, dict):
+            # As in scikit-learn, spare keys are fine once every class has one: a fold may lack a class.
+            known = [(label, self.class_weight[label]) for label in self.classes_.tolist() if label in self.class_weight]
+            settings["class_weight"] = known if len(known) == len(self.classes_) else list(self.class_weight.items())
+        return settings
+
+    def _adopt(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
+        super()._adopt(model, facts, is_sparse)
+        self.class_weight_: Array = facts["class_weight"]
+        self.n_iter_ = facts["iterations"].clip(max=2**31 - 1).astype(np.int32)
+        slopes, offsets = np.reshape(facts["sigmoids"], (-1, 2)).T
+        self.probA_: Array = -slopes
+        self.probB_: Array = offsets
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVC(BaseSVC):
+    __doc__ = f"""Support vector classification, in place of ``sklearn.svm.SVC``.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The penalty on margin errors, positive. Infinity asks for a hard margin.{CLASSIFIER_DOC}{SHARED_DOC}"""
+
+    _task = "svc"
+    C: float = 1.0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NuSVC(BaseSVC):
+    __doc__ = f"""Nu-support vector classification, in place of ``sklearn.svm.NuSVC``.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        The most margin errors and the fewest support vectors, as a share in (0, 1].{CLASSIFIER_DOC}{SHARED_DOC}"""
+
+    _task = "nu-svc"
+    nu: float = 0.5

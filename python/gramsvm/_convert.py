@@ -1,0 +1,51 @@
+"""Puts arguments into the forms that the native module takes."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array = NDArray[Any]
+Settings = dict[str, Any]
+
+#: For scikit-learn's ``check_array``. Float32 is kept, and the library checks the values itself.
+ARRAY_RULES: dict[str, Any] = {
+    "dtype": [np.float64, np.float32],
+    "accept_sparse": "csr",
+    "ensure_all_finite": False,
+}
+
+
+def matrix(X: Any) -> Any:
+    """A checked dense array as it is, or the parts of a checked CSR matrix."""
+    if isinstance(X, np.ndarray):
+        return X if X.flags.aligned else X.copy()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    index = np.promote_types(X.indptr.dtype, X.indices.dtype)
+    parts = (X.indptr, index), (X.indices[: X.nnz], index), (X.data[: X.nnz], np.float64)
+    return X.shape, *(np.require(part, dtype, "CA") for part, dtype in parts)
+
+
+def dense(X: Any) -> Array:
+    return np.asarray(X.toarray() if sparse.issparse(X) else X)
+
+
+def weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    given = np.require(sample_weight, np.float64, "AE")
+    if given.ndim > 1:
+        raise ValueError(f"sample_weight has the shape {given.shape}, but must have one dimension")
+    return given if given.ndim == 1 else np.full(n_rows, given)
+
+
+def threads(n_threads: int | None) -> int | None:
+    """joblib and Dask limit their workers through OMP_NUM_THREADS."""
+    if n_threads is not None or "RAYON_NUM_THREADS" in os.environ:
+        return n_threads
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) or None if limit.isdecimal() else None

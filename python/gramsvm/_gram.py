@@ -1,0 +1,61 @@
+"""Kernel matrices, and the devices that compute them."""
+
+import json
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from gramsvm import _convert, _native
+from gramsvm._convert import ARRAY_RULES, Array, Settings
+
+
+def _arguments(X: Any, Y: Any, settings: Settings) -> tuple[Settings, Any, Any]:
+    x = _convert.matrix(check_array(X, input_name="X", **ARRAY_RULES))
+    y = x if Y is None else _convert.matrix(check_array(Y, input_name="Y", **ARRAY_RULES))
+    return settings | {"n_threads": _convert.threads(settings["n_threads"])}, x, y
+
+
+def gram(
+    X: Any,
+    Y: Any = None,
+    kernel: str = "rbf",
+    gamma: str | float = "scale",
+    degree: int = 3,
+    coef0: float = 0.0,
+    device: str = "auto",
+    *,
+    adapter: str | None = None,
+    device_memory: float | None = None,
+    n_threads: int | None = None,
+) -> Array:
+    """The kernel matrix of shape (len(X), len(Y)). Y defaults to X, and "scale" gamma comes from it.
+
+    A dense float32 X gives float32, and anything else float64. ``device="gpu"`` computes in float32
+    either way. The other parameters are those of ``gramsvm.SVC``.
+    """
+    return _native.gram(*_arguments(X, Y, locals()))
+
+
+def gram_product(
+    X: Any,
+    Y: Any,
+    coef: Any,
+    kernel: str = "rbf",
+    gamma: str | float = "scale",
+    degree: int = 3,
+    coef0: float = 0.0,
+    device: str = "auto",
+    *,
+    adapter: str | None = None,
+    device_memory: float | None = None,
+    n_threads: int | None = None,
+) -> Array:
+    """``gram(X, Y) @ coef``, without storing the matrix. ``coef`` has the shape (len(Y),) or (len(Y), k)."""
+    return _native.gram_product(*_arguments(X, Y, locals()), np.require(coef, np.float64, "A"))
+
+
+def devices() -> list[dict[str, Any]]:
+    """The CPU, then each GPU adapter, the preferred one first."""
+    cpu, adapters = json.loads(_native.devices())
+    return [{"device": "cpu", "name": "cpu"} | cpu, *({"device": "gpu"} | adapter for adapter in adapters)]

@@ -1,0 +1,44 @@
+"""OneClassSVM."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from gramsvm import _native
+from gramsvm._base import SHARED_DOC, BaseSVM
+from gramsvm._convert import Array
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OneClassSVM(OutlierMixin, BaseSVM):
+    __doc__ = f"""Novelty detection, in place of ``sklearn.svm.OneClassSVM``.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        The most training outliers and the fewest support vectors, as a share in (0, 1].{SHARED_DOC}"""
+
+    _task = "one-class"
+    nu: float = 0.5
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn where the samples lie. ``y`` is ignored."""
+        return super().fit(X, None, sample_weight)
+
+    def decision_function(self, X: Any) -> Array:
+        """A score for each sample, negative for an outlier."""
+        return self._scores(X).ravel()
+
+    def score_samples(self, X: Any) -> Array:
+        """The scores before ``offset_`` is taken off."""
+        return np.asarray(self.decision_function(X) + self.offset_)
+
+    def predict(self, X: Any) -> Array:
+        """1 for each inlier, and -1 for each outlier."""
+        return 2 * self._predictions(X).astype(np.intp) - 1
+
+    def _adopt(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
+        super()._adopt(model, facts, is_sparse)
+        self.offset_: Array = -self.intercept_

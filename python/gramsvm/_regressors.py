@@ -1,0 +1,48 @@
+"""SVR and NuSVR."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import RegressorMixin
+
+from gramsvm._base import SHARED_DOC, BaseSVM
+from gramsvm._convert import Array
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseSVR(RegressorMixin, BaseSVM):
+    C: float = 1.0
+
+    def predict(self, X: Any) -> Array:
+        """The value of each sample."""
+        return self._predictions(X)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVR(BaseSVR):
+    __doc__ = f"""Epsilon-support vector regression, in place of ``sklearn.svm.SVR``.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The penalty on errors, positive and finite.
+    epsilon : float, default=0.1
+        Errors up to this size cost nothing.{SHARED_DOC}"""
+
+    _task = "svr"
+    epsilon: float = 0.1
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NuSVR(BaseSVR):
+    __doc__ = f"""Nu-support vector regression, in place of ``sklearn.svm.NuSVR``.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The penalty on errors, positive and finite.
+    nu : float, default=0.5
+        The most samples outside the tube and the fewest support vectors, as a share in (0, 1].{SHARED_DOC}"""
+
+    _task = "nu-svr"
+    nu: float = 0.5

@@ -1,0 +1,112 @@
+//! Python's arrays, labels and exceptions, to and from the library's.
+
+use gramsvm::sprs::{CsMat, CsMatViewI, SpIndex};
+use gramsvm::{Error, IntoSamples, Label, Labels, Samples, Targets};
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+pub fn raise(error: Error) -> PyErr {
+    match &error {
+        Error::Io { cause, .. } => std::io::Error::new(cause.kind(), error.to_string()).into(),
+        Error::Device(_) => PyRuntimeError::new_err(error.to_string()),
+        Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+        _ => PyValueError::new_err(error.to_string()),
+    }
+}
+
+/// A SciPy CSR matrix's shape, `indptr`, `indices` and `data`.
+type Csr<'py, I> =
+    ((usize, usize), PyReadonlyArray1<'py, I>, PyReadonlyArray1<'py, I>, PyReadonlyArray1<'py, f64>);
+
+#[derive(FromPyObject)]
+pub enum Matrix<'py> {
+    Single(PyReadonlyArray2<'py, f32>),
+    Double(PyReadonlyArray2<'py, f64>),
+    Sparse32(Csr<'py, i32>),
+    Sparse64(Csr<'py, i64>),
+}
+
+impl Matrix<'_> {
+    /// Checks the values, without the GIL.
+    pub fn samples(&self, py: Python<'_>) -> PyResult<Samples<'_>> {
+        fn check<'a>(py: Python<'_>, x: impl IntoSamples<'a> + Send) -> PyResult<Samples<'a>> {
+            py.detach(|| x.into_samples()).map_err(raise)
+        }
+        fn sparse<I: SpIndex + numpy::Element>(
+            py: Python<'_>,
+            (shape, starts, features, values): &Csr<'_, I>,
+        ) -> PyResult<Samples<'static>> {
+            let matrix =
+                CsMatViewI::try_new(*shape, starts.as_slice()?, features.as_slice()?, values.as_slice()?);
+            check(
+                py,
+                &matrix.map_err(|(.., cause)| {
+                    PyValueError::new_err(format!("the sparse matrix is malformed: {cause}"))
+                })?,
+            )
+        }
+        match self {
+            Self::Single(array) => check(py, array.as_array()),
+            Self::Double(array) => check(py, array.as_array()),
+            Self::Sparse32(csr) => sparse(py, csr),
+            Self::Sparse64(csr) => sparse(py, csr),
+        }
+    }
+}
+
+/// The arguments of SciPy's `csr_matrix`.
+pub fn csr_arguments(py: Python<'_>, matrix: CsMat<f64>) -> PyResult<Py<PyAny>> {
+    let (shape, (starts, features, values)) = (matrix.shape(), matrix.into_raw_storage());
+    let signed = |numbers: Vec<usize>| {
+        numbers.into_iter().map(|number| number as i64).collect::<Vec<_>>().into_pyarray(py)
+    };
+    ((values.into_pyarray(py), signed(features), signed(starts)), shape).into_py_any(py)
+}
+
+#[derive(FromPyObject, IntoPyObject)]
+pub enum PyLabel {
+    Bool(bool),
+    Integer(i64),
+    Number(f64),
+    Text(String),
+}
+
+macro_rules! same_variants {
+    ($($from:ident => $to:ident),+) => {$(
+        impl From<$from> for $to {
+            fn from(label: $from) -> Self {
+                match label {
+                    $from::Bool(flag) => Self::Bool(flag),
+                    $from::Integer(integer) => Self::Integer(integer),
+                    $from::Number(number) => Self::Number(number),
+                    $from::Text(text) => Self::Text(text),
+                }
+            }
+        }
+    )+};
+}
+same_variants!(PyLabel => Label, Label => PyLabel);
+
+#[derive(FromPyObject)]
+pub enum PyTargets<'py> {
+    Values(PyReadonlyArray1<'py, f64>),
+    /// The classes, and each row's position among them.
+    Labels(Vec<PyLabel>, PyReadonlyArray1<'py, u32>),
+}
+
+pub fn targets(given: Option<PyTargets<'_>>) -> PyResult<Targets> {
+    Ok(match given {
+        None => Targets::None,
+        Some(PyTargets::Values(values)) => Targets::Values(values.as_array().to_vec()),
+        Some(PyTargets::Labels(classes, codes)) => Targets::Labels(
+            Labels::from_codes(classes.into_iter().map(Label::from).collect(), codes.as_array().to_vec())
+                .map_err(raise)?,
+        ),
+    })
+}
+
+pub fn weights(given: Option<PyReadonlyArray1<'_, f64>>) -> Option<Vec<f64>> {
+    given.map(|weights| weights.as_array().to_vec())
+}

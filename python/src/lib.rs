@@ -1,0 +1,21 @@
+//! The native module of the Python package. It converts types, and leaves the logic to the library.
+
+mod convert;
+mod fit;
+mod gram;
+mod interrupt;
+mod model;
+mod settings;
+
+#[pyo3::pymodule(gil_used = false)]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        fit::fit,
+        gram::{devices, gram, gram_product},
+        model::{Model, from_bytes, load},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

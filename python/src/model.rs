@@ -1,0 +1,134 @@
+//! A fitted model.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use gramsvm::{Compute, Samples, Targets};
+use numpy::{IntoPyArray, PyArray2};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+use serde_json::json;
+
+use crate::convert::{Matrix, PyLabel, csr_arguments, raise};
+use crate::settings::Settings;
+
+#[pyclass(frozen, module = "gramsvm._native")]
+pub struct Model(Mutex<Arc<gramsvm::Model>>);
+
+impl From<gramsvm::Model> for Model {
+    fn from(model: gramsvm::Model) -> Self {
+        Self(Mutex::new(Arc::new(model)))
+    }
+}
+
+type Table<'py> = PyResult<Bound<'py, PyArray2<f64>>>;
+
+impl Model {
+    /// The model, on this hardware if any is named. Calls that are under way keep the hardware that they have.
+    pub fn get(&self, compute: Option<Compute>) -> Arc<gramsvm::Model> {
+        let mut model = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(compute) = compute.filter(|compute| *compute != model.params().compute) {
+            Arc::make_mut(&mut model).set_compute(compute);
+        }
+        model.clone()
+    }
+
+    fn apply<R: Send>(
+        &self,
+        py: Python<'_>,
+        (x, settings): (Matrix<'_>, Settings<'_>),
+        call: impl FnOnce(&gramsvm::Model, &Samples<'_>) -> gramsvm::Result<R> + Send,
+    ) -> PyResult<R> {
+        let (model, samples) = (self.get(Some(settings.compute()?)), x.samples(py)?);
+        py.detach(|| call(&model, &samples)).map_err(raise)
+    }
+}
+
+#[pymethods]
+impl Model {
+    /// Positions among the classes, or values.
+    fn predict(&self, py: Python<'_>, x: Matrix<'_>, settings: Settings<'_>) -> PyResult<Py<PyAny>> {
+        match self.apply(py, (x, settings), |model, samples| model.predict(samples))? {
+            Targets::Labels(labels) => labels.codes().to_vec().into_pyarray(py).into_py_any(py),
+            Targets::Values(values) => values.into_pyarray(py).into_py_any(py),
+            Targets::None => Ok(py.None()),
+        }
+    }
+
+    fn decision_function<'py>(&self, py: Python<'py>, x: Matrix<'_>, settings: Settings<'_>) -> Table<'py> {
+        Ok(self.apply(py, (x, settings), |model, samples| model.decision_function(samples))?.into_pyarray(py))
+    }
+
+    fn class_scores<'py>(&self, py: Python<'py>, x: Matrix<'_>, settings: Settings<'_>) -> Table<'py> {
+        Ok(self.apply(py, (x, settings), |model, samples| model.class_scores(samples))?.into_pyarray(py))
+    }
+
+    fn predict_proba<'py>(&self, py: Python<'py>, x: Matrix<'_>, settings: Settings<'_>) -> Table<'py> {
+        Ok(self.apply(py, (x, settings), |model, samples| model.predict_proba(samples))?.into_pyarray(py))
+    }
+
+    /// The small arrays, and the rest as JSON.
+    fn describe<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (model, all) = (self.get(None), PyDict::new(py));
+        let (machines, mut report) = (model.machines(), json!(model.report()));
+        (report["converged"], report["seconds"]) =
+            (json!(model.report().converged()), json!(model.report().seconds));
+        report["serial_seconds"] = json!(model.report().serial_seconds);
+        let facts = json!({ "report": report, "params": model.params(), "kernel": model.params().kernel, "fitted_kernel": model.kernel() });
+        all.set_item("json", facts.to_string())?;
+        all.set_item("n_features", model.n_features())?;
+        all.set_item("classes", model.labels().iter().cloned().map(PyLabel::from).collect::<Vec<_>>())?;
+        all.set_item("class_weight", model.class_weights().to_vec().into_pyarray(py))?;
+        all.set_item("support", model.support().to_vec().into_pyarray(py))?;
+        all.set_item("n_support", model.n_support().to_vec().into_pyarray(py))?;
+        all.set_item("dual_coef", model.dual_coefficients().into_pyarray(py))?;
+        all.set_item("intercept", model.intercept().into_pyarray(py))?;
+        all.set_item(
+            "iterations",
+            machines.iter().map(|machine| machine.iterations).collect::<Vec<_>>().into_pyarray(py),
+        )?;
+        all.set_item(
+            "sigmoids",
+            machines
+                .iter()
+                .filter_map(|machine| machine.sigmoid)
+                .map(|s| (s.slope, s.offset))
+                .collect::<Vec<_>>(),
+        )?;
+        all.set_item("is_sparse", model.support_vectors().is_sparse())?;
+        Ok(all)
+    }
+
+    fn support_vectors(&self, py: Python<'_>, sparse: bool) -> PyResult<Py<PyAny>> {
+        let model = self.get(None);
+        if sparse {
+            csr_arguments(py, model.support_vectors().to_sparse())
+        } else {
+            model.support_vectors().to_dense().into_pyarray(py).into_py_any(py)
+        }
+    }
+
+    fn weights(&self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {
+        self.get(None).sparse_weights().map(|weights| csr_arguments(py, weights)).transpose()
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.get(None).save(path)).map_err(raise)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        let bytes = py.detach(|| self.get(None).to_bytes()).map_err(raise)?;
+        Ok((py.import("gramsvm._native")?.getattr("from_bytes")?, (PyBytes::new(py, &bytes),)))
+    }
+}
+
+#[pyfunction]
+pub fn load(py: Python<'_>, path: PathBuf) -> PyResult<Model> {
+    py.detach(|| gramsvm::Model::load(path)).map(Model::from).map_err(raise)
+}
+
+#[pyfunction]
+pub fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<Model> {
+    py.detach(|| gramsvm::Model::from_bytes(bytes)).map(Model::from).map_err(raise)
+}
