@@ -10,12 +10,18 @@ fn dot_tile(task: Task, first: u32, thread: vec2<u32>) -> mat4x4<f32> {
     let quad = index % 4u;
     let row = row_start(task, sample);
     let column = column_start(task, first + sample);
+    var total = mat4x4<f32>();
     var sums = mat4x4<f32>();
     for (var done = 0u; done < settings.quads; done += 4u) {
         let element = min(1u + done + quad, settings.quads);
         row_slab[quad * TILE + sample] = bitcast<vec4<f32>>(row_samples[row + element]);
         column_slab[quad * TILE + sample] = bitcast<vec4<f32>>(column_samples[column + element]);
         sums = add_slabs(sums, settings.quads - done, thread);
+        // Runs of 128 features round less than one long sum.
+        if done % 32u == 28u {
+            total += sums;
+            sums = mat4x4<f32>();
+        }
     }
-    return sums;
+    return total + sums;
 }

@@ -124,8 +124,8 @@ impl Formulation {
                 let lowest = first.min(extremes.rise[0]);
                 plain(lowest - 1e-10 * lowest.abs())
             }
-            Task::NuSvc => match (first - second) / 2.0 {
-                margin if margin > extremes.gap().max(1e-14 * first.abs()) && margin.recip().is_finite() => {
+            Task::NuSvc => match ((first - second) / 2.0).max(extremes.gap()) {
+                margin if margin > 1e-14 * first.abs() && margin.recip().is_finite() => {
                     Ok(Reading { scale: 1.0 / margin, intercept: -(first + second) / 2.0 / margin })
                 }
                 _ if solution.status >= Status::IterationLimit => plain((first + second) / 2.0),

@@ -183,7 +183,7 @@ impl<'a> Job<'a> {
         let (space, rows, columns) =
             threads::run(gram.compute.threads, 30.0 * (x.non_zeros() + y.non_zeros()) as f64, || {
                 let is_symmetric = x == y;
-                let (space, columns) = Space::new(&gram.kernel.resolve(&y, None)?, Arc::new(y))?;
+                let (space, columns) = Space::new(&gram.kernel.resolve(&y, None)?, Arc::new(y), false)?;
                 let rows = if is_symmetric { None } else { Some(space.adopt(Arc::new(x))?) };
                 Ok((space, rows, columns))
             })?;

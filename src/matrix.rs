@@ -53,4 +53,10 @@ pub trait Features {
     fn n_features(&self) -> usize;
 
     fn row(&self, sample: u32) -> Row<'_>;
+
+    /// The dot product of each of the samples with a vector.
+    fn project(&self, samples: &[u32], vector: &[f64]) -> Vec<f64>;
+
+    /// The sum of the samples, each times its factor.
+    fn combine(&self, samples: &[u32], factors: &[f64]) -> Vec<f64>;
 }

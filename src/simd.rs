@@ -176,6 +176,20 @@ impl<S: Simd, T: Real> Pack<S, T> {
         T::raw_largest(self.simd, self.raw)
     }
 
+    /// The sum of the lanes, in float64.
+    #[inline(always)]
+    pub fn total(mut self) -> f64 {
+        let (simd, mut wide) = (self.simd, self.simd.splat_f64s(0.0));
+        for lanes in self.lanes().chunks(S::F64_LANES) {
+            let mut part = Pack::<S, f64>::splat(simd, 0.0);
+            for (to, from) in part.lanes().iter_mut().zip(lanes) {
+                *to = from.wide();
+            }
+            wide = simd.add_f64s(wide, part.raw);
+        }
+        simd.reduce_sum_f64s(wide)
+    }
+
     #[inline(always)]
     pub fn min(self, other: Self) -> Self {
         self.binary(Binary::Min, other)
@@ -253,9 +267,12 @@ impl<T: Real> Aligned<T> {
 }
 
 impl Aligned<f64> {
-    /// Lends `len` values of either precision, growing if it must. They hold whatever was there.
-    pub fn lend<T: Real>(&mut self, len: usize) -> &mut [T] {
-        self.0.resize(self.0.len().max(len.div_ceil(Aligned::<T>::LINE)), CacheLine::zeroed());
+    /// Lends `len` values of any plain type, growing if it must. They hold whatever was there.
+    pub fn lend<T: Pod>(&mut self, len: usize) -> &mut [T] {
+        self.0.resize(
+            self.0.len().max((len * size_of::<T>()).div_ceil(size_of::<CacheLine>())),
+            CacheLine::zeroed(),
+        );
         &mut bytemuck::cast_slice_mut(&mut self.0)[..len]
     }
 }

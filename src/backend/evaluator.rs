@@ -36,7 +36,7 @@ impl Evaluator {
         intercepts: Vec<f64>,
         tolerance: f64,
     ) -> Result<Self> {
-        let (space, vectors) = Space::new(kernel, vectors)?;
+        let (space, vectors) = Space::new(kernel, vectors, false)?;
         let mut squares = vec![0.0; intercepts.len()];
         for part in &mut parts {
             let scales = part

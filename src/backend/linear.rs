@@ -22,18 +22,7 @@ impl KernelMatrix for Linear<'_> {
         coefficients: &[f64],
         _: Precision,
     ) -> Result<Vec<f64>> {
-        let set = self.0;
-        let mut weights = vec![0.0; set.n_features()];
-        vectorised(
-            #[inline(always)]
-            || {
-                columns
-                    .iter()
-                    .zip(coefficients)
-                    .for_each(|(&column, &factor)| set.row(column).add_to(factor, &mut weights))
-            },
-        );
-        Ok(set.project(rows, &weights))
+        Ok(self.0.project(rows, &self.0.combine(columns, coefficients)))
     }
 
     fn coarsest(&self) -> Precision {
@@ -65,6 +54,46 @@ impl Features for TrainingSet<'_> {
             return Row::Sparse(features, values);
         }
         self.operand.samples.row(sample as usize)
+    }
+
+    fn project(&self, samples: &[u32], vector: &[f64]) -> Vec<f64> {
+        let (mut out, work) = (vec![0.0; samples.len()], 10.0 * samples.len() as f64 * self.space.cost());
+        threads::for_each(out.chunks_mut(2048).zip(samples.chunks(2048)), work, |(out, samples)| {
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (out, &sample) in out.iter_mut().zip(samples) {
+                        *out = self.row(sample).dot(vector);
+                    }
+                },
+            );
+        });
+        out
+    }
+
+    /// The pieces depend on the data alone, so that the sum does not depend on the threads.
+    fn combine(&self, samples: &[u32], factors: &[f64]) -> Vec<f64> {
+        let piece = (samples.len().div_ceil(32))
+            .max(1024)
+            .max((50.0 * self.n_features() as f64 / self.space.cost()) as usize);
+        let work = 10.0 * samples.len() as f64 * self.space.cost();
+        let sums =
+            threads::map(samples.chunks(piece).zip(factors.chunks(piece)), work, |(samples, factors)| {
+                let mut sum = vec![0.0; self.n_features()];
+                vectorised(
+                    #[inline(always)]
+                    || {
+                        for (&sample, &factor) in samples.iter().zip(factors) {
+                            self.row(sample).add_to(factor, &mut sum);
+                        }
+                    },
+                );
+                sum
+            });
+        let add = |total: Vec<f64>, sum: Vec<f64>| {
+            total.into_iter().zip(sum).map(|(total, more)| total + more).collect()
+        };
+        sums.into_iter().reduce(add).unwrap_or_else(|| vec![0.0; self.n_features()])
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct Tiled {
     pub layout: Layout,
     /// What is subtracted from each feature. RBF values do not change by it, but their rounding does.
     pub centre: Vec<f64>,
+    pub is_centred: bool,
     /// The multiply-adds that go into a typical dot product.
     depth: f64,
 }
@@ -41,6 +42,8 @@ pub(crate) struct Operand<'a> {
     pub samples: Arc<Samples<'a>>,
     /// In a sparse layout, the renumbered and centred rows.
     pub sparse: Csr,
+    /// Whether those hold only ones, and few enough in each row for a byte to count.
+    pub is_binary: bool,
     /// Half of each centred row's squared length.
     pub half_norms: Vec<f64>,
     pub rounding: Vec<Rounding>,
@@ -54,6 +57,8 @@ pub(crate) struct Side<'a> {
     pub indices: &'a [u32],
 }
 
+/// Dense dot products add up runs of this many features, which rounds less than one long sum. `dense.wgsl` does too.
+pub const DOT_RUN: usize = 128;
 /// Rounding in the formula and in the sums of a product, in roundoffs.
 const BASE_ERROR: f64 = 4.0;
 /// Past this error, float64 dot products give way to plain differences.
@@ -61,9 +66,13 @@ const WORST_DOUBLE_ERROR: f64 = 1e-8;
 
 impl Space {
     /// `kernel` must be resolved.
-    pub fn new<'a>(kernel: &Kernel, columns: Arc<Samples<'a>>) -> Result<(Self, Operand<'a>)> {
+    pub fn new<'a>(
+        kernel: &Kernel,
+        columns: Arc<Samples<'a>>,
+        is_training: bool,
+    ) -> Result<(Self, Operand<'a>)> {
         let space = match (kernel, kernel.formula()) {
-            (_, Some(formula)) => Self::Tiled(Tiled::new(formula, &columns)),
+            (_, Some(formula)) => Self::Tiled(Tiled::new(formula, &columns, is_training)),
             (Kernel::Custom(function), _) => Self::Pairwise(Pairwise::custom(function.clone(), &columns)?),
             _ => Self::Pairwise(Pairwise::Precomputed),
         };
@@ -94,7 +103,14 @@ impl Space {
         };
         match rounding.iter().position(|row| !(row.error * row.scale).is_finite()) {
             Some(row) => Err(Error::Overflow { row }),
-            None => Ok(Operand { samples, sparse, half_norms, rounding, on_gpu: Kept::default() }),
+            None => Ok(Operand {
+                is_binary: sparse.is_binary(),
+                samples,
+                sparse,
+                half_norms,
+                rounding,
+                on_gpu: Kept::default(),
+            }),
         }
     }
 
@@ -147,7 +163,7 @@ impl Operand<'_> {
 }
 
 impl Tiled {
-    fn new(formula: Formula, columns: &Samples<'_>) -> Self {
+    fn new(formula: Formula, columns: &Samples<'_>, is_training: bool) -> Self {
         let (n_rows, is_rbf) = (columns.n_rows(), matches!(formula, Formula::Rbf { .. }));
         // Any centre near the data will do, so a thousand evenly spread rows are enough to find one.
         let probes =
@@ -156,7 +172,11 @@ impl Tiled {
         if !columns.mostly_zero() && n_rows > 0 {
             let mut centre = vec![0.0; columns.n_features()];
             probes.for_each(|row| row.add_to(share, &mut centre));
-            return Self { formula, layout: Layout::Dense, depth: centre.len() as f64, centre };
+            // Rows are streamed many times in training, and long ones are dear to centre each time.
+            let offset: f64 = centre.iter().map(|mean| mean * mean).sum();
+            let is_centred = matches!(formula, Formula::Rbf { gamma } if !is_training || centre.len() < 48 || gamma * offset > 2.0);
+            centre.iter_mut().for_each(|mean| *mean = if is_centred { *mean } else { 0.0 });
+            return Self { formula, is_centred, layout: Layout::Dense, depth: centre.len() as f64, centre };
         }
         let vocabulary = columns.vocabulary();
         let (mut centre, mut filled) = (vec![0.0; vocabulary.len()], vec![0.0; vocabulary.len()]);
@@ -164,11 +184,12 @@ impl Tiled {
             row.for_each(|feature, value| {
                 if let Some(at) = vocabulary.position(feature) {
                     centre[at] += share * value;
-                    filled[at] += share;
+                    filled[at] += if value == 1.0 { 0.0 } else { share };
                 }
             });
         }
         // A feature that is zero in a tenth of the rows has a mean within three deviations of zero.
+        // Indicators have no offset to speak of either, and are quicker as they are.
         centre
             .iter_mut()
             .zip(filled)
@@ -178,7 +199,7 @@ impl Tiled {
             .map(|at| vocabulary.feature(at) as u32)
             .collect();
         let depth = columns.non_zeros() as f64 / n_rows.max(1) as f64;
-        Self { formula, layout: Layout::Sparse { vocabulary, centred }, centre, depth }
+        Self { formula, is_centred: is_rbf, layout: Layout::Sparse { vocabulary, centred }, centre, depth }
     }
 
     /// Features that the columns lack add nothing to a dot product, so they count in the norms alone.
@@ -242,7 +263,9 @@ impl Tiled {
 
     /// The roundings in a dot product add up like a random walk, to the size of the two lengths multiplied.
     fn rounding(&self, norm: f64) -> Rounding {
-        let walk = 1.0 + 0.3 * self.depth.sqrt();
+        let runs =
+            if matches!(self.layout, Layout::Dense) { (self.depth / DOT_RUN as f64).max(1.0) } else { 1.0 };
+        let walk = 1.0 + 0.3 * (self.depth / (runs * runs) + runs).sqrt();
         match self.formula {
             // A column much longer than the row is far from it, so its value and its error vanish together.
             Formula::Rbf { gamma } => Rounding { error: BASE_ERROR + 2.0 * gamma * norm * walk, scale: 1.0 },

@@ -12,8 +12,7 @@ use crate::data::Samples;
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 use crate::matrix::{Features, KernelMatrix, Rounding};
-use crate::simd::{Precision, Values, vectorised};
-use crate::threads;
+use crate::simd::{Precision, Values};
 
 /// Above this price in multiply-adds, a value is cheaper to keep in fresh memory than to compute again.
 const WORTH_CACHING: f64 = 150.0;
@@ -33,7 +32,7 @@ impl<'a> TrainingSet<'a> {
         if matches!(kernel, Kernel::Precomputed) {
             check_precomputed(&samples)?;
         }
-        let (space, operand) = Space::new(kernel, Arc::new(samples))?;
+        let (space, operand) = Space::new(kernel, Arc::new(samples), true)?;
         let by_weight_vector = matches!(kernel, Kernel::Linear) && compute.device != Device::Gpu;
         let coarsest = if by_weight_vector { Precision::Double } else { space.coarsest(&operand) };
         let work = (operand.samples.n_rows() as f64).powi(2) / 2.0 * space.cost();
@@ -79,22 +78,6 @@ impl<'a> TrainingSet<'a> {
             copies.for_each(|&(_, sample)| first[sample as usize] = alike[0].1);
         }
         first
-    }
-
-    /// The dot product of each of `rows` with a vector.
-    pub(super) fn project(&self, rows: &[u32], vector: &[f64]) -> Vec<f64> {
-        let (mut out, work) = (vec![0.0; rows.len()], 10.0 * rows.len() as f64 * self.space.cost());
-        threads::for_each(out.chunks_mut(2048).zip(rows.chunks(2048)), work, |(out, rows)| {
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (out, &row) in out.iter_mut().zip(rows) {
-                        *out = self.row(row).dot(vector);
-                    }
-                },
-            );
-        });
-        out
     }
 
     pub(super) fn rectangle(

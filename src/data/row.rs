@@ -72,16 +72,26 @@ impl Row<'_> {
     /// Writes this row minus `centre`, subtracting before it rounds. Features past `centre` are left out.
     #[inline(always)]
     pub fn centred_into<T: Real>(self, centre: &[f64], out: &mut [T]) {
-        let slots = out.iter_mut().zip(centre);
+        /// In runs of eight, as the compiler's own vector loop would leave short rows to its scalar tail.
+        #[inline(always)]
+        fn dense<U: Real, T: Real>(values: &[U], centre: &[f64], out: &mut [T]) -> usize {
+            let len = values.len().min(centre.len());
+            let ((values, values_rest), (centre, centre_rest)) =
+                (values[..len].as_chunks::<8>(), centre[..len].as_chunks::<8>());
+            let (out, out_rest) = out[..len].as_chunks_mut::<8>();
+            for ((out, &values), &centre) in out.iter_mut().zip(values).zip(centre) {
+                for lane in 0..8 {
+                    out[lane] = T::of(values[lane].wide() - centre[lane]);
+                }
+            }
+            for ((out, value), centre) in out_rest.iter_mut().zip(values_rest).zip(centre_rest) {
+                *out = T::of(value.wide() - centre);
+            }
+            len
+        }
         let given = match self {
-            Self::Single(values) => {
-                slots.zip(values).for_each(|((to, c), x)| *to = T::of(x.wide() - c));
-                values.len()
-            }
-            Self::Double(values) => {
-                slots.zip(values).for_each(|((to, c), x)| *to = T::of(x - c));
-                values.len()
-            }
+            Self::Single(values) => dense(values, centre, out),
+            Self::Double(values) => dense(values, centre, out),
             Self::Sparse(..) => 0,
         };
         out.iter_mut().zip(centre).skip(given).for_each(|(to, c)| *to = T::of(-c));

@@ -8,7 +8,7 @@ use sprs::{CsMat, CsMatBase, SpIndex};
 
 use super::{Csr, Row, Vocabulary};
 use crate::error::{Error, Result};
-use crate::simd::{Real, vectorised};
+use crate::simd::{Precision, Real, vectorised};
 
 /// The most features that samples may have. Sparse samples pay nothing for the absent ones.
 pub const MAX_FEATURES: usize = 1 << 31;
@@ -232,6 +232,15 @@ impl<'a> Samples<'a> {
                 let (features, values) = csr.entries(row);
                 Row::Sparse(features, values)
             }
+        }
+    }
+
+    /// The values row by row, if they are dense and of this type.
+    pub(crate) fn dense_values<T: Real>(&self) -> Option<&[T]> {
+        match (&self.storage, T::PRECISION) {
+            (Storage::Single(values), Precision::Single) => Some(bytemuck::cast_slice(values)),
+            (Storage::Double(values), Precision::Double) => Some(bytemuck::cast_slice(values)),
+            _ => None,
         }
     }
 

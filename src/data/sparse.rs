@@ -40,6 +40,11 @@ impl Csr {
         self.starts.push(self.features.len());
     }
 
+    pub fn is_binary(&self) -> bool {
+        let is_short = |row: &[usize]| row[1] - row[0] <= usize::from(u8::MAX);
+        self.values.iter().all(|&value| value == 1.0) && self.starts.windows(2).all(is_short)
+    }
+
     pub fn push_row(&mut self, row: Row<'_>) {
         row.for_each(|feature, value| self.push(feature, value));
         self.end_row();

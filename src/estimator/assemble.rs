@@ -58,8 +58,11 @@ fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report
     let stopped = |limit| format!("the fit stopped early, at its {limit} limit, with a KKT gap of {gap:.3e}");
     report.warnings.extend(match report.status {
         Status::Converged => None,
+        Status::Stalled if params.task == Task::NuSvc && gap <= tol => {
+            Some(format!("the fit stalled, because the classes overlap so much that nu {} leaves almost no margin; raise nu", params.nu))
+        }
         Status::Stalled => Some(format!(
-            "the fit stalled at a KKT gap of {gap:.3e}, because rounding in float64 is larger than tol {tol}; \
+            "the fit stalled at a KKT gap of {gap:.3e}, because the problem is too ill-conditioned to reach tol {tol}; \
              scaling the features or lowering C would help"
         )),
         Status::IterationLimit => Some(stopped("iteration")),

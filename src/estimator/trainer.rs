@@ -131,8 +131,13 @@ pub(crate) fn solve(
         params.formulation().problem(cases),
         Limits { tol: params.tol, max_iterations: params.max_iterations.unwrap_or(u64::MAX), watch },
     );
-    let solution = params.solver.solve(&problem, matrix, start, limits)?;
-    Ok(Some(Solved { reading: params.formulation().read(&solution)?, problem, solution }))
+    let mut solution = params.solver.solve(&problem, matrix, start, limits)?;
+    let reading = params.formulation().read(&solution)?;
+    // Nu-SVC divides by its margin, and one too thin to resolve leaves the scores short of the tolerance.
+    if reading.scale * solution.optimality.extremes.gap() > 1.01 * params.tol {
+        solution.status = solution.status.max(Status::Stalled);
+    }
+    Ok(Some(Solved { problem, solution, reading }))
 }
 
 /// The score of a machine that had nothing to solve: it always points to the side that has weight.

@@ -1,10 +1,10 @@
 //! Solves a dual QP. It knows no device and no kernel formula, only a [`KernelMatrix`].
 
-mod coordinate;
 mod decomposition;
 mod duplicates;
 mod interior_point;
 mod optimality;
+mod primal;
 mod problem;
 #[cfg(test)]
 mod tests;
@@ -60,7 +60,7 @@ impl Solver {
         let (start, iterations) = match (self, matrix.features()) {
             (Self::Clarabel, _) => interior_point::approach(&merged.problem, matrix, limits)?,
             (Self::Decomposition, Some(features)) => {
-                coordinate::approach(&merged.problem, features, start, limits)?
+                primal::approach(&merged.problem, features, start, limits)?
             }
             (Self::Decomposition, None) => (start, 0),
         };

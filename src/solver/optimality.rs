@@ -54,8 +54,8 @@ impl Extremes {
     pub fn tolerance(&self, tol: f64, unit: Unit) -> f64 {
         tol * match unit {
             Unit::Fixed(unit) => unit.min(1.0),
-            // A margin below the floor is as good as none, and chasing it would never end.
-            Unit::Margin => ((self.middle(0) - self.middle(1)) / 2.0).clamp(1e-6, 1.0),
+            // The floor is like a C of 100,000. A thinner margin is as good as none, and chasing it would never end.
+            Unit::Margin => ((self.middle(0) - self.middle(1)) / 2.0).clamp(1e-5, 1.0),
         }
     }
 }

@@ -15,7 +15,7 @@ choice! {
     Status as "status" {
         /// The KKT gap, in float64, is at most `tol`.
         Converged = "converged",
-        /// Rounding in float64 is larger than `tol`. Scaling the features or lowering C would help.
+        /// The problem is too ill-conditioned for float64 to reach `tol`. Scaling the features or lowering C would help, or in nu-SVC raising nu.
         Stalled = "stalled",
         /// The iteration limit was reached.
         IterationLimit = "iteration-limit",

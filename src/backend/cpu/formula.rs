@@ -4,8 +4,7 @@ use std::f64::consts::LOG2_E;
 
 use pulp::Simd;
 
-use super::ROWS;
-use super::micro_kernel::Strip;
+use super::{ROWS, Strip};
 use crate::kernel::Formula;
 use crate::simd::{Pack, Precision, Real};
 

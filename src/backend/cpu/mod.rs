@@ -4,10 +4,13 @@
 //! and the resulting strip goes through the formula and into the output without leaving the first-level cache.
 //! A value's arithmetic does not depend on where it falls in a tile or a task, so neither do its bits.
 
+mod binary;
+mod dense;
 mod formula;
-mod micro_kernel;
 mod panel;
+mod sparse;
 mod sweep;
+mod table;
 
 use std::sync::OnceLock;
 
@@ -23,6 +26,9 @@ use crate::threads;
 const ROWS: usize = 6;
 /// The width of a full panel.
 const PANEL_BYTES: usize = 256;
+
+/// For each register across a panel, one register for each row.
+type Strip<S, T> = [[<T as Real>::Raw<S>; ROWS]];
 
 pub fn block<T: Real>(
     space: &Tiled,

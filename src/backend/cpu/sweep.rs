@@ -4,12 +4,16 @@ use std::cell::RefCell;
 
 use pulp::{Simd, WithSimd};
 
-use super::micro_kernel::{self, Strip};
-use super::{PANEL_BYTES, Panel, ROWS, formula};
+use super::binary::{self, Binary};
+use super::dense::Dense;
+use super::formula::Constants;
+use super::sparse::Sparse;
+use super::table::Table;
+use super::{PANEL_BYTES, Panel, ROWS, Strip};
 use crate::backend::space::{Layout, Tiled};
 use crate::backend::{Expansion, Operand, Side};
-use crate::data::Csr;
-use crate::simd::{Aligned, Pack, Real, sum_over};
+
+use crate::simd::{Aligned, Pack, Real};
 
 pub struct Sweep<'a, T> {
     pub space: &'a Tiled,
@@ -33,39 +37,20 @@ struct Scratch {
     rows: Aligned<f64>,
     strip: Aligned<f64>,
     sums: Aligned<f64>,
-    /// These two hold the sparse panel, and are all zeros between uses.
-    lines: Aligned<f64>,
-    slots: Vec<u32>,
+    table: Table,
+}
+
+/// A task's rows, ready for their micro-kernel.
+enum Staged<'a, T> {
+    Dense(Dense<'a, T>),
+    Sparse(Sparse<'a, T>),
+    Binary(Binary<'a>),
 }
 
 impl<T: Real> Sweep<'_, T> {
     pub fn run(self) {
         thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
         SCRATCH.with_borrow_mut(|scratch| pulp::Arch::new().dispatch(Task(self, scratch)));
-    }
-
-    /// Centres and rounds the rows. Dense ones are padded to whole strips; sparse ones come with their features.
-    #[inline(always)]
-    fn stage<'s>(&self, buffer: &'s mut Aligned<f64>) -> (&'s [T], Vec<u32>, Vec<usize>) {
-        let (Side { operand, indices }, centre) = (self.rows, &self.space.centre);
-        if matches!(self.space.layout, Layout::Dense) {
-            let staged = buffer.lend(indices.len().next_multiple_of(ROWS) * centre.len());
-            for (&row, out) in indices.iter().zip(staged.chunks_exact_mut(centre.len().max(1))) {
-                operand.samples.row(row as usize).centred_into(centre, out);
-            }
-            staged[indices.len() * centre.len()..].fill(T::zero());
-            return (staged, Vec::new(), Vec::new());
-        }
-        let total = indices.iter().map(|&row| operand.sparse.entries(row as usize).0.len()).sum();
-        let (staged, mut all, mut starts) = (buffer.lend(total), Vec::with_capacity(total), vec![0]);
-        for &row in indices {
-            let (features, values) = operand.sparse.entries(row as usize);
-            staged[all.len()..].iter_mut().zip(values).for_each(|(to, &from)| *to = T::of(from));
-            all.extend_from_slice(features);
-            starts.push(all.len());
-        }
-        starts.resize(indices.len().next_multiple_of(ROWS) + 1, total);
-        (staged, all, starts)
     }
 }
 
@@ -76,54 +61,50 @@ impl<T: Real> WithSimd for Task<'_, '_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self(mut sweep, scratch) = self;
-        let (lanes, depth, n_rows) =
-            (Pack::<S, T>::LANES, sweep.space.centre.len(), sweep.rows.indices.len());
-        let is_dense = matches!(sweep.space.layout, Layout::Dense);
-        let (values, features, starts) = sweep.stage(&mut scratch.rows);
-        let mut half_norms = vec![[T::zero(); ROWS]; n_rows.div_ceil(ROWS)];
-        for (half_norm, &row) in half_norms.as_flattened_mut().iter_mut().zip(sweep.rows.indices) {
-            *half_norm = T::of(sweep.rows.operand.half_norms[row as usize]);
+        let Self(Sweep { space, rows, columns, panels, mut sink }, scratch) = self;
+        let staged = match space.layout {
+            Layout::Dense => Staged::Dense(Dense::new(rows, space, &mut scratch.rows)),
+            _ if rows.operand.is_binary && columns.is_binary => Staged::Binary(Binary::new(rows)),
+            _ => Staged::Sparse(Sparse::new(rows, &mut scratch.rows)),
+        };
+        let mut half_norms = vec![[T::zero(); ROWS]; rows.indices.len().div_ceil(ROWS)];
+        for (half_norm, &row) in half_norms.as_flattened_mut().iter_mut().zip(rows.indices) {
+            *half_norm = T::of(rows.operand.half_norms[row as usize]);
         }
-        let strip = Pack::<S, T>::view_mut(scratch.strip.lend(ROWS * Panel::<T>::FULL)).as_chunks_mut().0;
-        let (formula, run) = (
-            formula::Constants::new(sweep.space.formula),
-            (RUN * lanes * size_of::<T>() / PANEL_BYTES).max(1),
-        );
+        let (lanes, formula, sparse) =
+            (Pack::<S, T>::LANES, Constants::new(space.formula), (&columns.sparse, space.centre.len()));
+        let full = Pack::<S, T>::view_mut(scratch.strip.lend(ROWS * Panel::<T>::FULL)).as_chunks_mut().0;
 
-        for panels in sweep.panels.chunk_by(|a, b| a.part == b.part).flat_map(|part| part.chunks(run)) {
+        let run = (RUN * lanes / Panel::<T>::FULL).max(1);
+        for panels in panels.chunk_by(|a, b| a.part == b.part).flat_map(|part| part.chunks(run)) {
             let n_outputs = panels[0].coefficients.len() / panels[0].width();
             let sums = scratch.sums.lend::<T>(half_norms.len() * n_outputs * ROWS * lanes);
             sums.fill(T::zero());
+            let sums = Pack::<S, T>::view_mut(sums).as_chunks_mut().0;
             for panel in panels {
-                let lines = if is_dense {
-                    &mut []
-                } else {
-                    scatter(panel, &sweep.columns.sparse, depth, &mut scratch.slots, &mut scratch.lines)
-                };
+                let (table, across) = (&mut scratch.table, panel.width() / lanes);
+                match staged {
+                    Staged::Dense(_) => {}
+                    Staged::Sparse(_) => table.fill(sparse, &panel.columns, Panel::<T>::FULL, T::of),
+                    Staged::Binary(_) => table.fill(sparse, &panel.columns, binary::WIDTH, |_| 1u8),
+                }
                 for (group, half_norms) in half_norms.iter().enumerate() {
-                    let across = panel.width() / lanes;
-                    if is_dense {
-                        let rows = &values[group * ROWS * depth..][..ROWS * depth];
-                        micro_kernel::dense(simd, rows, &panel.features, &mut strip[..across]);
-                    } else {
-                        for (row, span) in starts[group * ROWS..][..=ROWS].windows(2).enumerate() {
-                            let entries = (&features[span[0]..span[1]], &values[span[0]..span[1]]);
-                            micro_kernel::sparse(simd, entries, (&scratch.slots, lines), row, strip);
-                        }
+                    match &staged {
+                        Staged::Dense(rows) => rows.dots(simd, group, panel, &mut full[..across]),
+                        Staged::Sparse(rows) => rows.dots(simd, group, table, full),
+                        Staged::Binary(rows) => rows.dots::<S, T>(simd, group, table, &mut full[..across]),
                     }
-                    let strip = &mut strip[..across];
+                    let strip = &mut full[..across];
                     formula.apply(simd, half_norms, &panel.half_norms, strip);
-                    if let Sink::Block { out, stride } = &mut sweep.sink {
-                        let height = ROWS.min(n_rows - group * ROWS);
+                    if let Sink::Block { out, stride } = &mut sink {
+                        let shape = (ROWS.min(rows.indices.len() - group * ROWS), panel.columns.len());
                         store::<S, T>(
                             strip,
-                            (height, panel.columns.len()),
+                            shape,
                             &mut out[group * ROWS * *stride + panel.first..],
                             *stride,
                         );
                     } else {
-                        let sums = Pack::<S, T>::view_mut(sums).as_chunks_mut().0;
                         accumulate(
                             simd,
                             strip,
@@ -132,53 +113,28 @@ impl<T: Real> WithSimd for Task<'_, '_, T> {
                         );
                     }
                 }
-                if !is_dense {
-                    clear(panel, &sweep.columns.sparse, &mut scratch.slots, lines);
+                match staged {
+                    Staged::Dense(_) => {}
+                    Staged::Sparse(_) => table.clear(sparse, &panel.columns, PANEL_BYTES),
+                    Staged::Binary(_) => table.clear(sparse, &panel.columns, binary::WIDTH),
                 }
             }
-            if let Sink::Product { out, expansion } = &mut sweep.sink {
-                let outputs = &expansion.parts[panels[0].part].outputs;
-                for (row, out) in out.chunks_exact_mut(expansion.n_outputs).enumerate() {
-                    for (at, &output) in outputs.iter().enumerate() {
-                        let sum =
-                            &sums[((row / ROWS * n_outputs + at) * ROWS + row % ROWS) * lanes..][..lanes];
-                        out[output] += sum_over(sum, sum, |lane, _| lane.wide());
-                    }
-                }
+            if let Sink::Product { out, expansion } = &mut sink {
+                flush::<S, T>(simd, sums, &expansion.parts[panels[0].part].outputs, out, expansion.n_outputs);
             }
         }
     }
 }
 
-/// Gives each feature that the panel has a line, and spreads the columns' values over those lines.
+/// Adds each register of sums, across its lanes and in float64, to its row's output.
 #[inline(always)]
-fn scatter<'s, T: Real>(
-    panel: &Panel<T>,
-    csr: &Csr,
-    n_features: usize,
-    slots: &mut Vec<u32>,
-    lines: &'s mut Aligned<f64>,
-) -> &'s mut [T] {
-    slots.resize(slots.len().max(n_features), 0);
-    let non_zeros: usize = panel.columns.iter().map(|&column| csr.entries(column as usize).0.len()).sum();
-    let (lines, mut used) = (lines.lend((1 + non_zeros.min(n_features)) * Panel::<T>::FULL), 0);
-    for (lane, &column) in panel.columns.iter().enumerate() {
-        let (features, values) = csr.entries(column as usize);
-        for (&feature, &value) in features.iter().zip(values) {
-            let slot = &mut slots[feature as usize];
-            used += u32::from(*slot == 0);
-            *slot = std::hint::select_unpredictable(*slot == 0, used, *slot);
-            lines[*slot as usize * Panel::<T>::FULL + lane] = T::of(value);
+fn flush<S: Simd, T: Real>(simd: S, sums: &Strip<S, T>, outputs: &[usize], out: &mut [f64], stride: usize) {
+    for (sums, out) in sums.chunks_exact(outputs.len()).zip(out.chunks_mut(ROWS * stride)) {
+        for (row, out) in out.chunks_exact_mut(stride).enumerate().take(ROWS) {
+            for (sums, &output) in sums.iter().zip(outputs) {
+                out[output] += Pack::<S, T>::new(simd, sums[row]).total();
+            }
         }
-    }
-    &mut lines[..(1 + used as usize) * Panel::<T>::FULL]
-}
-
-#[inline(always)]
-fn clear<T: Real>(panel: &Panel<T>, csr: &Csr, slots: &mut [u32], lines: &mut [T]) {
-    lines.fill(T::zero());
-    for &column in &panel.columns {
-        csr.entries(column as usize).0.iter().for_each(|&feature| slots[feature as usize] = 0);
     }
 }
 

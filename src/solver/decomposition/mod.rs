@@ -3,11 +3,13 @@
 
 mod certificate;
 mod newton;
+mod pace;
 mod round;
 mod selection;
 mod shrinking;
 mod smo;
 mod state;
+mod survey;
 
 use certificate::Doubt;
 pub(crate) use newton::Cholesky;
@@ -20,14 +22,10 @@ use crate::error::{Error, Result};
 use crate::matrix::KernelMatrix;
 use crate::simd::Precision;
 
-pub fn knob(name: &'static str, default: f64) -> f64 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    KNOBS.iter().find(|(k, _)| k == name).map_or(default, |kv| kv.1)
-}
+/// Float32 goes on to this share of the tolerance, which leaves room for the correction in float64.
+const HEADROOM: f64 = 0.9;
+/// The noise estimate is about three times the true noise.
+const NOISE_SHARE: f64 = 0.3;
 
 /// `start` comes with the iterations that it took.
 pub fn solve(
@@ -69,30 +67,22 @@ struct Run<'a> {
 impl Run<'_> {
     fn descend(&mut self) -> Result<Status> {
         loop {
-            let extremes = self.state.extremes(&self.active.variables);
+            let extremes = self.active.survey(&self.state);
             let (gap, tolerance) = (extremes.gap(), extremes.tolerance(self.limits.tol, self.problem.unit));
             let (goal, steps_left) = (
                 self.goal(&extremes, tolerance)?,
                 self.limits.max_iterations.saturating_sub(self.rounds.effort.iterations),
             );
-            let is_over = gap <= goal || steps_left == 0 || self.rounds.is_stuck();
-            if knob("TRACE", 0.0) > 0.0 {
-                eprintln!(
-                    "gap {gap:.5} goal {goal:.5} active {} steps {} {:?} set {}",
-                    self.active.variables.len(),
-                    self.rounds.effort.iterations,
-                    self.state.precision,
-                    self.rounds.working_set().len()
-                );
-            }
+            let is_over =
+                gap <= goal || steps_left == 0 || self.rounds.pace.is_stuck(self.noise(Precision::Double));
             self.state.gap = gap;
             let in_time = if self.limits.watch.is_out_of_time(self.state.has_started) {
                 false
-            } else if !self.active.is_all(&self.state) && (is_over || self.active.is_due(gap)) {
-                self.rounds.forgive();
+            } else if self.active.has_parked() && (is_over || self.active.is_due(gap)) {
+                self.rounds.pace.forgive();
                 self.active.restore(&mut self.state)?
             } else if !is_over {
-                self.active.shrink(&mut self.state, &extremes);
+                self.active.shrink(&self.state, &extremes);
                 self.rounds.next(&mut self.state, &mut self.active, &extremes, goal, steps_left)?
             } else if let Some(in_time) = self.certify()? {
                 in_time
@@ -116,7 +106,7 @@ impl Run<'_> {
     fn enter(&mut self, start: &Point) -> Result<bool> {
         let state = &mut self.state;
         let unknown: Vec<u32> =
-            state.all_rows().into_iter().filter(|&row| state.outputs[row as usize].is_nan()).collect();
+            (0..state.samples.len() as u32).filter(|&row| state.outputs[row as usize].is_nan()).collect();
         unknown.iter().for_each(|&row| state.outputs[row as usize] = 0.0);
         if unknown.len() == state.samples.len() {
             (state.precision, state.drift) = (Precision::Double, 0.0);
@@ -135,7 +125,8 @@ impl Run<'_> {
             state.variables.iter().map(|variable| state.outputs[variable.sample as usize]).collect();
         let feasible =
             self.problem.nearest_feasible(&Point { outputs, values: start.values.clone(), drift: 0.0 });
-        let changes = state.assign((0..).zip(feasible));
+        let changes =
+            state.assign((0..).zip(feasible).filter(|&(at, value)| value != start.values[at as usize]));
         self.rounds.objective = (0..state.values.len() as u32)
             .map(|at| state.entry(at))
             .map(|(v, value, gradient)| value * (gradient + v.linear) / 2.0)
@@ -145,29 +136,31 @@ impl Run<'_> {
 
     /// The gap to reach in the present precision, which is no use below its noise.
     fn goal(&self, extremes: &Extremes, tolerance: f64) -> Result<f64> {
-        let noise = self.noise(Precision::Double);
-        if !(noise + extremes.gap() + self.rounds.objective).is_finite() {
-            return Err(Error::Unsolvable(
-                "the solution overflows float64; scale the features and targets, or lower C".into(),
-            ));
-        }
-        // Without a bound, coefficients grow until no score has a digit left. A margin that thin is none.
-        let is_unbounded = |at: &u32| self.problem.variables[*at as usize].upper.is_infinite();
-        if noise > self.limits.tol.max(1e-3) && self.rounds.working_set().iter().any(is_unbounded) {
+        // Without a bound, values grow until no score has a digit left. A margin that thin is none.
+        let has_run_away = |&at: &u32| {
+            let (variable, value, _) = self.state.entry(at);
+            let row = self.state.rounding[variable.sample as usize];
+            variable.upper.is_infinite()
+                && value * row.scale * row.error * Precision::Double.roundoff() > 1e-4
+        };
+        if self.rounds.working_set().iter().any(has_run_away) {
             return Err(inseparable());
         }
+        let noise = self.noise(Precision::Double);
+        if !(noise + extremes.gap() + self.rounds.objective).is_finite() {
+            let is_hard = self.problem.variables.iter().any(|variable| variable.upper.is_infinite());
+            let overflow = "the solution overflows float64; scale the features and targets, or lower C";
+            return Err(if is_hard { inseparable() } else { Error::Unsolvable(overflow.into()) });
+        }
         Ok(match self.state.precision {
-            // Going a little further leaves room for the correction in float64.
-            Precision::Single => {
-                (knob("UNDER", 0.9) * tolerance).max(knob("NOISE", 1.0) * self.noise(Precision::Single))
-            }
+            Precision::Single => (HEADROOM * tolerance).max(NOISE_SHARE * self.noise(Precision::Single)),
             Precision::Double => tolerance.max(noise) * (1.0 - 1e-6),
         })
     }
 
     fn noise(&self, precision: Precision) -> f64 {
         match self.rounds.working_set() {
-            [] => self.state.noise(self.active.variables.iter().copied(), precision),
+            [] => self.state.noise(0..self.state.values.len() as u32, precision),
             members => self.state.noise(members.iter().copied(), precision),
         }
     }
@@ -177,13 +170,14 @@ impl Run<'_> {
         let was_single = self.state.precision == Precision::Single;
         let doubt = self.doubt.get_or_insert_with(|| Doubt::new(&mut self.state, self.rounds.objective));
         let rows = doubt.rows(&self.state);
-        if knob("TRACE", 0.0) > 0.0 {
-            eprintln!("certify {}", rows.len());
-        }
         if rows.is_empty() && !was_single {
             return Ok(None);
         }
-        self.rounds.forgive();
+        if was_single {
+            self.rounds.pace.restart()
+        } else {
+            self.rounds.pace.forgive()
+        }
         doubt.settle(&mut self.state, &rows).map(Some)
     }
 }

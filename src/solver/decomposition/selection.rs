@@ -1,9 +1,8 @@
 //! Chooses each round's working set: the worst violators, and the last round's free variables.
 
-use std::hint::select_unpredictable as select;
-
-use super::knob;
+use super::shrinking::Active;
 use super::state::State;
+use crate::simd::vectorised;
 use crate::solver::Extremes;
 
 /// Scrambles positions, so that ties (at the start, all) fall evenly over sorted data. The second undoes it.
@@ -22,92 +21,95 @@ impl Selection {
     }
 
     /// Up to `size` of the active variables, ascending.
-    pub fn next(&mut self, state: &State<'_>, active: &[u32], extremes: &Extremes, size: usize) -> Vec<u32> {
-        let mut kept = std::mem::take(&mut self.members);
-        kept.retain(|&at| state.variables[at as usize].is_free(state.values[at as usize]));
-        kept.truncate((size as f64 * knob("KEEP", 0.5)) as usize);
+    pub fn next(&mut self, state: &State<'_>, active: &Active, extremes: &Extremes, size: usize) -> Vec<u32> {
         if active.len() <= size {
-            self.members = active.to_vec();
-            return active.to_vec();
+            self.members = active.groups.iter().flat_map(|group| &group.variables).copied().collect();
+        } else {
+            let mut kept = std::mem::take(&mut self.members);
+            kept.retain(|&at| state.variables[at as usize].is_free(state.values[at as usize]));
+            kept.truncate(size / 2);
+            kept.iter().for_each(|&at| self.is_member[at as usize] = true);
+            self.add_violators(active, extremes, size - kept.len());
+            self.members.extend(kept);
+            self.members.iter().for_each(|&at| self.is_member[at as usize] = false);
         }
-        kept.iter().for_each(|&at| self.is_member[at as usize] = true);
-        let n_groups = if extremes.rise[1].is_finite() || extremes.fall[1].is_finite() { 2 } else { 1 };
-        let mut lists: [_; 4] = std::array::from_fn(|_| Lowest::new((size - kept.len()) / (2 * n_groups)));
-        let middles = [0, 1].map(|group| extremes.middle(group));
-        // A variable violates if it could pair with its group's opposite extreme.
-        for group in 0..2 {
-            lists[2 * group].bar = (extremes.fall[group] - middles[group]) as f32;
-            lists[2 * group + 1].bar = (middles[group] - extremes.rise[group]) as f32;
-        }
-        for &at in active {
-            let (variable, value, gradient) = state.entry(at);
-            let group = usize::from(variable.group & 1);
-            let slope = (gradient - middles[group]) as f32;
-            for (side, key) in [
-                select(value < variable.upper, slope, f32::INFINITY),
-                select(value > variable.lower, -slope, f32::INFINITY),
-            ]
-            .into_iter()
-            .enumerate()
-            {
-                if key <= lists[2 * group + side].bar && key < f32::INFINITY && !self.is_member[at as usize] {
-                    lists[2 * group + side].push(key, at);
-                }
-            }
-        }
-        self.members = lists
-            .into_iter()
-            .flat_map(Lowest::finish)
-            .filter(|&at| !std::mem::replace(&mut self.is_member[at as usize], true))
-            .collect();
-        self.members.extend(kept);
-        self.members.iter().for_each(|&at| self.is_member[at as usize] = false);
         let mut ascending = self.members.clone();
         ascending.sort_unstable();
         ascending
+    }
+
+    /// Takes equal shares from each group's two lists. A variable violates if it could pair with the opposite extreme.
+    fn add_violators(&mut self, active: &Active, extremes: &Extremes, wanted: usize) {
+        let groups = (0..2).filter(|&group| extremes.rise[group] < extremes.fall[group]);
+        let share = wanted / (2 * groups.clone().count().max(1));
+        for group in groups {
+            let (survey, rise, fall) = (&active.groups[group], extremes.rise[group], extremes.fall[group]);
+            for (keys, worst) in [(&survey.rising, rise), (&survey.falling, -fall)] {
+                let mut lowest = Lowest::new(share, worst, fall - rise);
+                lowest.scan(keys, &survey.variables, &self.is_member);
+                for at in lowest.finish() {
+                    self.is_member[at as usize] = true;
+                    self.members.push(at);
+                }
+            }
+        }
     }
 }
 
 /// The variables with the lowest keys. Most fail the bar, which falls each time that the buffer fills.
 struct Lowest {
     wanted: usize,
-    bar: f32,
-    /// Each is a key, as an integer of the same order, above a scrambled position.
-    entries: Vec<i64>,
-    worst: i64,
+    /// Keys are measured from `base` in steps of `1 / scale`.
+    base: f64,
+    scale: f64,
+    /// Each is a key above a scrambled position.
+    entries: Vec<u64>,
+    bar: u64,
 }
 
 impl Lowest {
-    fn new(wanted: usize) -> Self {
+    /// Only keys from `base` to `base + range` count.
+    fn new(wanted: usize, base: f64, range: f64) -> Self {
+        let steps = 1u64 << 30;
         Self {
             wanted: wanted.max(1),
-            bar: f32::INFINITY,
-            entries: Vec::with_capacity(3 * wanted),
-            worst: i64::MAX,
+            base,
+            scale: steps as f64 / range,
+            entries: Vec::with_capacity(2 * wanted + 64),
+            bar: (steps + 1) << 32,
         }
     }
 
-    /// Maps a float's bits to an integer of the same order, and back.
-    fn reorder(bits: i32) -> i32 {
-        bits ^ ((bits >> 31) & i32::MAX)
-    }
-
-    #[inline(always)]
-    fn push(&mut self, key: f32, at: u32) {
-        let entry = i64::from(Self::reorder(key.to_bits().cast_signed())) << 32
-            | i64::from(at.wrapping_mul(SCRAMBLE));
-        if entry < self.worst {
-            self.entries.push(entry);
-            if self.entries.len() >= 3 * self.wanted {
-                self.prune();
-            }
-        }
+    fn scan(&mut self, keys: &[f64], variables: &[u32], is_member: &[bool]) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (keys, variables) in keys.chunks(64).zip(variables.chunks(64)) {
+                    let (limit, mut passed) = (self.base + ((self.bar >> 32) + 1) as f64 / self.scale, 0u64);
+                    for (lane, &key) in keys.iter().enumerate() {
+                        passed |= u64::from(key <= limit) << lane;
+                    }
+                    while passed != 0 {
+                        let lane = passed.trailing_zeros() as usize;
+                        let (key, at) = (((keys[lane] - self.base) * self.scale) as u32, variables[lane]);
+                        let entry = u64::from(key) << 32 | u64::from(at.wrapping_mul(SCRAMBLE));
+                        self.entries.push(entry);
+                        self.entries.truncate(
+                            self.entries.len() - usize::from((entry >= self.bar) | is_member[at as usize]),
+                        );
+                        passed &= passed - 1;
+                    }
+                    if self.entries.len() >= 2 * self.wanted {
+                        self.prune();
+                    }
+                }
+            },
+        );
     }
 
     fn prune(&mut self) {
         if self.entries.len() > self.wanted {
-            self.worst = *self.entries.select_nth_unstable(self.wanted - 1).1;
-            self.bar = f32::from_bits(Self::reorder((self.worst >> 32) as i32).cast_unsigned());
+            self.bar = *self.entries.select_nth_unstable(self.wanted - 1).1;
             self.entries.truncate(self.wanted);
         }
     }

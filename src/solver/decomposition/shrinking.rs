@@ -1,14 +1,20 @@
 //! Parks variables that press firmly on a bound, so that rounds need not update their rows.
 
-use super::knob;
-use super::state::State;
+use super::state::{Rows, State};
+use super::survey::Survey;
 use crate::error::Result;
 use crate::solver::Extremes;
 
-/// The variables that rounds work on, and their rows. Both ascend.
+/// The price of a kept kernel value, in multiply-adds.
+const READ_COST: f64 = 30.0;
+/// The values that one of two problems can keep by default. The real budget would make the answer's bits
+/// depend on the threads.
+const MOST_KEPT: usize = 25_000_000;
+
+/// The variables that rounds work on, and their rows.
 pub struct Active {
-    pub variables: Vec<u32>,
-    pub rows: Vec<u32>,
+    pub groups: [Survey; 2],
+    pub rows: Rows,
     parked: Vec<Parked>,
     /// The coefficient changes spread since the rows last changed.
     pub columns_spread: usize,
@@ -24,75 +30,87 @@ struct Parked {
 
 impl Active {
     pub fn all(state: &State<'_>) -> Self {
+        let mut groups = <[Survey; 2]>::default();
+        (0..)
+            .zip(&state.variables)
+            .for_each(|(at, variable)| groups[usize::from(variable.group)].variables.push(at));
         Self {
-            variables: (0..state.variables.len() as u32).collect(),
-            rows: state.all_rows(),
+            groups,
+            rows: state.rows((0..state.samples.len() as u32).collect()),
             parked: Vec::new(),
             columns_spread: 0,
             first_gap: 0.0,
         }
     }
 
-    pub fn is_all(&self, state: &State<'_>) -> bool {
-        self.variables.len() == state.variables.len()
+    pub fn len(&self) -> usize {
+        self.groups.iter().map(|group| group.variables.len()).sum()
+    }
+
+    pub fn has_parked(&self) -> bool {
+        !self.parked.is_empty()
+    }
+
+    pub fn survey(&mut self, state: &State<'_>) -> Extremes {
+        Survey::refresh(&mut self.groups, state)
     }
 
     /// Whether to look at the parked variables before the end, so that a wrong guess is not polished.
     pub fn is_due(&self, gap: f64) -> bool {
-        gap < knob("DUE", 0.01) * self.first_gap
+        gap < 0.02 * self.first_gap
     }
 
-    /// Parks the variables whose gradient is past their group's opposite extreme, as LIBSVM does, or some
-    /// way short of it. A wrong guess costs time, never the answer: every row is checked before the end.
-    pub fn shrink(&mut self, state: &mut State<'_>, extremes: &Extremes) {
-        let reach = knob("REACH", 1.0);
-        let ceilings = [0, 1].map(|group| {
-            extremes.middle(group) + reach * (extremes.fall[group] - extremes.middle(group)).max(0.0)
+    /// Parks the variables whose gradient is past their group's opposite extreme, as LIBSVM does.
+    /// A wrong guess costs time, never the answer: every row is checked before the end.
+    pub fn shrink(&mut self, state: &State<'_>, extremes: &Extremes) {
+        let limits = [0, 1].map(|group| {
+            let (middle, reach) =
+                (extremes.middle(group), (extremes.fall[group] - extremes.rise[group]).max(0.0) / 2.0);
+            [middle + reach, reach - middle]
         });
-        let floors = [0, 1].map(|group| {
-            extremes.middle(group) - reach * (extremes.middle(group) - extremes.rise[group]).max(0.0)
-        });
-        let (mut staying, mut count) = (vec![0; self.variables.len()], 0);
-        for &at in &self.variables {
-            let (variable, value, gradient) = state.entry(at);
-            let group = usize::from(variable.group & 1);
-            let stays = ((value < variable.upper) & (gradient <= ceilings[group]))
-                | ((value > variable.lower) & (gradient >= floors[group]));
-            staying[count] = at;
-            count += usize::from(stays);
-        }
-        staying.truncate(count);
-        if self.is_worth(state, &staying) {
-            self.first_gap = if self.parked.is_empty() { extremes.gap() } else { self.first_gap };
-            self.keep_only(state, staying);
+        let staying: usize = self.groups.iter().zip(limits).map(|(group, limits)| group.count(limits)).sum();
+        if self.is_worth(state, self.len() - staying) {
+            self.first_gap = if self.has_parked() { self.first_gap } else { extremes.gap() };
+            self.groups.iter_mut().zip(limits).for_each(|(group, limits)| group.retain(limits));
+            self.park_rows(state);
         }
     }
 
-    fn is_worth(&self, state: &State<'_>, staying: &[u32]) -> bool {
-        let leaving = self.variables.len() - staying.len();
+    fn is_worth(&self, state: &State<'_>, leaving: usize) -> bool {
         if !state.matrix.keeps_columns() {
             // Each departure stores the coefficients of those that stay, so small ones wait.
-            return 8 * leaving > self.variables.len();
+            return 8 * leaving > self.len();
         }
         // Leaving forfeits the kept columns, and the rows that left must compute them again to come back.
         // So wait until updating those rows has cost as much, or until the columns are too many to keep.
-        let columns = staying.iter().filter(|&&at| state.values[at as usize] != 0.0).count();
-        let (wasted, price) = (
-            knob("READ", 30.0) * (self.columns_spread * leaving) as f64,
-            (columns * self.rows.len()) as f64 * state.matrix.cost(),
-        );
-        4 * leaving > self.variables.len()
-            && (wasted > price || columns * self.rows.len() > knob("NOMINAL", 2.5e7) as usize)
+        let values = self.rows.rows.iter().filter(|&&row| state.coefficients[row as usize] != 0.0).count()
+            * self.rows.rows.len();
+        let (wasted, price) =
+            (READ_COST * (self.columns_spread * leaving) as f64, values as f64 * state.matrix.cost());
+        4 * leaving > self.len() && (wasted > price || values > MOST_KEPT)
     }
 
-    fn keep_only(&mut self, state: &State<'_>, variables: Vec<u32>) {
-        let mut rows: Vec<u32> = variables.iter().map(|&at| state.variables[at as usize].sample).collect();
+    /// Parks the rows that no active variable has.
+    fn park_rows(&mut self, state: &State<'_>) {
+        let mut rows: Vec<u32> = self
+            .groups
+            .iter()
+            .flat_map(|group| &group.variables)
+            .map(|&at| state.mobility[at as usize].row)
+            .collect();
+        rows.sort();
         rows.dedup();
-        let mut staying = rows.iter().peekable();
-        self.rows.retain(|row| staying.next_if_eq(&row).is_none());
+        let (mut leaving, mut staying) = (std::mem::take(&mut self.rows.rows), 0);
+        let mut count = 0;
+        for at in 0..leaving.len() {
+            let stays = rows.get(staying) == Some(&leaving[at]);
+            leaving[count] = leaving[at];
+            (staying, count) = (staying + usize::from(stays), count + usize::from(!stays));
+        }
+        leaving.truncate(count);
         let coefficients = rows.iter().map(|&row| (row, state.coefficients[row as usize])).collect();
-        self.parked.push(Parked { rows: std::mem::replace(&mut self.rows, rows), coefficients });
-        (self.variables, self.columns_spread) = (variables, 0);
+        self.parked.push(Parked { rows: leaving, coefficients });
+        (self.rows, self.columns_spread) = (state.rows(rows), 0);
     }
 
     /// Brings every row back, with one product for each departure over the coefficients changed since.
@@ -101,7 +119,7 @@ impl Active {
         for Parked { rows, mut coefficients } in std::mem::replace(self, Self::all(state)).parked {
             coefficients.iter_mut().for_each(|(row, then)| *then = state.coefficients[*row as usize] - *then);
             coefficients.retain(|&(_, change)| change != 0.0);
-            if state.watch.is_out_of_time(true) || !state.spread(&rows, &coefficients)? {
+            if state.watch.is_out_of_time(true) || !state.spread(&state.rows(rows), &coefficients)? {
                 return Ok(false);
             }
         }

@@ -3,7 +3,6 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::knob;
 use super::newton;
 use crate::simd::{Aligned, Pack, Real};
 use crate::solver::Variable;
@@ -68,15 +67,17 @@ impl<'a, T: Real> Block<'a, T> {
     /// Among many free variables with a flat objective, pair steps crawl. Whenever they have cost as much
     /// as a Newton step would, one is taken, so that neither method can waste more than half the time.
     pub fn solve(&mut self, goal: f64, max_steps: u64) -> Outcome {
+        // In processor cycles, as measured with AVX-512.
         let (mut outcome, step_cost) =
-            (Outcome::default(), 100.0 + 0.08 * (self.gradient.len() * size_of::<T>()) as f64);
+            (Outcome::default(), 200.0 + 0.16 * (self.gradient.len() * size_of::<T>()) as f64);
         let (groups, mut credit) =
             (1 + usize::from(self.variables.iter().any(|variable| variable.group == 1)), 0.0);
+        let mut burst = 2 * self.variables.len() as u64;
         while outcome.steps < max_steps {
-            let allowed = (max_steps - outcome.steps).min(4 * self.variables.len() as u64);
+            let allowed = burst.min(max_steps - outcome.steps);
             let steps = pulp::Arch::new().dispatch(Steps { block: self, groups, goal: T::of(goal), allowed });
             outcome.steps += steps;
-            credit += steps as f64 * step_cost * knob("NEWTON", 1.0);
+            credit += steps as f64 * step_cost;
             if steps < allowed || outcome.steps == max_steps {
                 break;
             }
@@ -86,6 +87,8 @@ impl<'a, T: Real> Block<'a, T> {
                 credit -= newton::step(self, &free);
                 outcome.newton_steps += 1;
             }
+            burst = ((newton::cost(free.len()) / step_cost) as u64)
+                .clamp(32, 32 + 2 * self.variables.len() as u64);
         }
         outcome
     }

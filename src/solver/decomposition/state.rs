@@ -1,9 +1,11 @@
 //! The solver's point, in float64, and how far rounding may have moved its outputs.
 
+use std::hint::select_unpredictable as select;
+
 use crate::error::Result;
 use crate::matrix::{KernelMatrix, Rounding};
 use crate::simd::Precision;
-use crate::solver::{Extremes, Point, Variable, Watch};
+use crate::solver::{Point, Variable, Watch};
 
 /// The multiply-adds between two looks at the clock: a fifth of a second on one slow core.
 const WORK_BETWEEN_CHECKS: f64 = 8e9;
@@ -16,6 +18,7 @@ pub struct State<'a> {
     /// Here each variable's `sample` is its row.
     pub variables: Vec<Variable>,
     pub values: Vec<f64>,
+    pub mobility: Vec<Mobility>,
     /// For each row: its sample, the sum of its variables, its output and its rounding.
     pub samples: Vec<u32>,
     pub coefficients: Vec<f64>,
@@ -29,6 +32,31 @@ pub struct State<'a> {
     pub gap: f64,
     /// Whether anything has been solved, so that the time limit applies in full.
     pub has_started: bool,
+}
+
+/// A variable's row, and what [`Survey`](super::survey::Survey) adds its output to or takes it from.
+pub struct Mobility {
+    pub row: u32,
+    pub rising: f64,
+    pub falling: f64,
+}
+
+impl Mobility {
+    fn new(variable: &Variable, value: f64) -> Self {
+        let rising = select(value < variable.upper, variable.linear, f64::INFINITY);
+        Self {
+            row: variable.sample,
+            rising,
+            falling: select(value > variable.lower, -variable.linear, f64::INFINITY),
+        }
+    }
+}
+
+/// Some rows, ascending, and their samples.
+#[derive(Default)]
+pub struct Rows {
+    pub rows: Vec<u32>,
+    pub samples: Vec<u32>,
 }
 
 impl<'a> State<'a> {
@@ -60,12 +88,15 @@ impl<'a> State<'a> {
         let is_huge = variables.iter().any(|variable| variable.linear.abs() > 1e10);
         let precision = if is_huge { Precision::Double } else { matrix.coarsest() };
         let (values, drift) = (start.values.clone(), start.drift);
+        let mobility =
+            variables.iter().zip(&values).map(|(variable, &value)| Mobility::new(variable, value)).collect();
         Self {
             matrix,
             watch,
             precision,
             variables,
             values,
+            mobility,
             samples,
             coefficients,
             outputs,
@@ -88,17 +119,8 @@ impl<'a> State<'a> {
         (&self.variables[at as usize], self.values[at as usize], self.gradient(at))
     }
 
-    pub fn extremes(&self, variables: &[u32]) -> Extremes {
-        Extremes::of(
-            variables
-                .iter()
-                .map(|&at| self.entry(at))
-                .map(|(variable, value, gradient)| (variable, value, [gradient; 2])),
-        )
-    }
-
-    pub fn all_rows(&self) -> Vec<u32> {
-        (0..self.samples.len() as u32).collect()
+    pub fn rows(&self, rows: Vec<u32>) -> Rows {
+        Rows { samples: rows.iter().map(|&row| self.samples[row as usize]).collect(), rows }
     }
 
     /// The length of the vector of scaled coefficients.
@@ -120,7 +142,9 @@ impl<'a> State<'a> {
         let mut changes: Vec<(u32, f64)> = Vec::new();
         for (at, value) in moves {
             let (row, change) = (self.variables[at as usize].sample, value - self.values[at as usize]);
+
             self.values[at as usize] = value;
+            self.mobility[at as usize] = Mobility::new(&self.variables[at as usize], value);
             match changes.last_mut() {
                 Some((last, total)) if *last == row => *total += change,
                 _ if change != 0.0 => changes.push((row, change)),
@@ -131,6 +155,7 @@ impl<'a> State<'a> {
         for &(row, change) in &changes {
             let (coefficient, scale) =
                 (&mut self.coefficients[row as usize], self.rounding[row as usize].scale);
+
             self.squared_length += change * (2.0 * *coefficient + change) * scale * scale;
             *coefficient += change;
             self.drift += if self.precision == Precision::Single { change.abs() * scale } else { 0.0 };
@@ -139,9 +164,9 @@ impl<'a> State<'a> {
     }
 
     /// Adds the effect of coefficient changes to the outputs of `rows`. If time runs out, none is added.
-    pub fn spread(&mut self, rows: &[u32], changes: &[(u32, f64)]) -> Result<bool> {
-        let Some(effect) = self.product(rows, changes)? else { return Ok(false) };
-        rows.iter().zip(effect).for_each(|(&row, effect)| self.outputs[row as usize] += effect);
+    pub fn spread(&mut self, rows: &Rows, changes: &[(u32, f64)]) -> Result<bool> {
+        let Some(effect) = self.product(&rows.samples, changes)? else { return Ok(false) };
+        rows.rows.iter().zip(effect).for_each(|(&row, effect)| self.outputs[row as usize] += effect);
         Ok(true)
     }
 
@@ -159,22 +184,18 @@ impl<'a> State<'a> {
                 _ => terms.push((variable.sample, value)),
             }
         }
-        let Some(outputs) = self.product(rows, &terms)? else { return Ok(false) };
+        let Some(outputs) = self.product(&self.rows(rows.to_vec()).samples, &terms)? else {
+            return Ok(false);
+        };
         rows.iter().zip(outputs).for_each(|(&row, output)| self.outputs[row as usize] = output);
         Ok(true)
     }
 
-    /// A long product goes in slices, so that limits and cancellation act within it.
+    /// A product over these samples. A long one goes in slices, so that limits and cancellation act within it.
     fn product(&mut self, rows: &[u32], terms: &[(u32, f64)]) -> Result<Option<Vec<f64>>> {
-        let samples = |rows: &mut dyn Iterator<Item = u32>| {
-            rows.map(|row| self.samples[row as usize]).collect::<Vec<_>>()
-        };
-        let rows: Vec<u32> = rows.iter().map(|&row| self.samples[row as usize]).collect();
-        let (columns, coefficients) = (
-            samples(&mut terms.iter().map(|term| term.0)),
-            terms.iter().map(|term| term.1).collect::<Vec<_>>(),
-        );
-        let affordable = WORK_BETWEEN_CHECKS / (rows.len() as f64 * self.matrix.cost());
+        let (columns, coefficients): (Vec<u32>, Vec<f64>) =
+            terms.iter().map(|&(row, coefficient)| (self.samples[row as usize], coefficient)).unzip();
+        let affordable = WORK_BETWEEN_CHECKS / (rows.len().max(1) as f64 * self.matrix.cost());
         let slice = if self.matrix.features().is_some() {
             usize::MAX
         } else {
@@ -183,14 +204,14 @@ impl<'a> State<'a> {
         let mut total = Vec::new();
         for (columns, coefficients) in columns.chunks(slice).zip(coefficients.chunks(slice)) {
             if total.is_empty() {
-                total = self.matrix.product(&rows, columns, coefficients, self.precision)?;
+                total = self.matrix.product(rows, columns, coefficients, self.precision)?;
                 continue;
             }
             self.watch.report(0, self.gap)?;
             if self.watch.is_out_of_time(self.has_started) {
                 return Ok(None);
             }
-            let more = self.matrix.product(&rows, columns, coefficients, self.precision)?;
+            let more = self.matrix.product(rows, columns, coefficients, self.precision)?;
             total.iter_mut().zip(more).for_each(|(total, more)| *total += more);
         }
         total.resize(rows.len(), 0.0);

@@ -1,0 +1,60 @@
+//! A shortcut for sparse data whose values are all 1, such as one-hot columns. A dot product is then a
+//! count, and a byte holds it. The result is the sparse micro-kernel's, to the bit.
+
+use pulp::Simd;
+
+use super::table::Table;
+use super::{ROWS, Strip};
+use crate::backend::Side;
+use crate::simd::{Pack, Real};
+
+/// The bytes of a table's line: the columns of the widest panel.
+pub const WIDTH: usize = 64;
+
+/// The features of a task's rows, padded with empty rows to whole strips.
+pub struct Binary<'a>(Vec<&'a [u32]>);
+
+impl<'a> Binary<'a> {
+    pub fn new(rows: Side<'a>) -> Self {
+        let mut features: Vec<&[u32]> =
+            rows.indices.iter().map(|&row| rows.operand.sparse.entries(row as usize).0).collect();
+        features.resize(features.len().next_multiple_of(ROWS), &[]);
+        Self(features)
+    }
+
+    #[inline(always)]
+    pub fn dots<S: Simd, T: Real>(&self, simd: S, group: usize, table: &Table, strip: &mut Strip<S, T>) {
+        let (slots, lines) = table.contents::<u8>(WIDTH);
+        let (lines, mut all) = (lines.as_chunks::<WIDTH>().0, [[0u8; WIDTH]; ROWS]);
+        let rows = &self.0.as_chunks::<ROWS>().0[group];
+        // The steps that all six rows have go side by side, in one loop whose end is easy to predict.
+        let together = rows.iter().map(|features| features.len()).min().unwrap_or(0);
+        for step in 0..together {
+            for (features, counts) in rows.iter().zip(&mut all) {
+                add(simd, counts, &lines[slots[features[step] as usize] as usize]);
+            }
+        }
+        for (features, counts) in rows.iter().zip(&mut all) {
+            for &feature in &features[together..] {
+                add(simd, counts, &lines[slots[feature as usize] as usize]);
+            }
+        }
+        let lanes = Pack::<S, T>::LANES;
+        for (out, first) in strip.iter_mut().zip((0..WIDTH).step_by(lanes)) {
+            for (out, counts) in out.iter_mut().zip(&all) {
+                let mut wide = Pack::splat(simd, T::zero());
+                for (lane, &count) in wide.lanes().iter_mut().zip(&counts[first..first + lanes]) {
+                    *lane = T::of(count.into());
+                }
+                *out = wide.raw;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add<S: Simd>(simd: S, counts: &mut [u8; WIDTH], line: &[u8; WIDTH]) {
+    for (count, &one) in S::as_mut_simd_u8s(counts).0.iter_mut().zip(S::as_simd_u8s(line).0) {
+        *count = simd.add_u8s(*count, one);
+    }
+}
