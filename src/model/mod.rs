@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use classes::Classes;
 pub use machine::Machine;
 use ndarray::{Array1, Array2};
-use predict::Scorer;
+pub(crate) use predict::Scorer;
 pub use probability::Sigmoid;
 pub use report::Report;
 use sprs::{CsMat, TriMat};

@@ -173,7 +173,7 @@ impl Model {
         }
     }
 
-    fn scorer(&self) -> Result<&Arc<Scorer>> {
+    pub(crate) fn scorer(&self) -> Result<&Arc<Scorer>> {
         if let Some(scorer) = self.scorer.get() {
             return Ok(scorer);
         }

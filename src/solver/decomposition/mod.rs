@@ -141,7 +141,7 @@ impl Run<'_> {
             let (variable, value, _) = self.state.entry(at);
             let row = self.state.rounding[variable.sample as usize];
             variable.upper.is_infinite()
-                && value * row.scale * row.error * Precision::Double.roundoff() > 1e-4
+                && value * row.scale * row.error * Precision::Double.roundoff() > 1e-2
         };
         if self.rounds.working_set().iter().any(has_run_away) {
             return Err(inseparable());

@@ -1,0 +1,169 @@
+//! The command, run as a user runs it.
+
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::devices;
+
+/// A scratch folder with a copy of `data/`.
+pub struct Shell(TempDir);
+
+impl Shell {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("data")).unwrap();
+        for entry in
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("data").read_dir().unwrap().map(Result::unwrap)
+        {
+            std::fs::copy(entry.path(), folder.path().join("data").join(entry.file_name())).unwrap();
+        }
+        Self(folder)
+    }
+
+    pub fn path(&self, name: &str) -> std::path::PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.path(name)).unwrap()).into_owned()
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gramsvm"));
+        command.args(arguments.split_whitespace()).current_dir(&self.0);
+        command
+    }
+
+    #[track_caller]
+    pub fn ok(&self, arguments: &str) -> String {
+        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        assert!(status.success(), "gramsvm {arguments}: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{arguments} --json"))).unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails(&self, arguments: &str, words: &str) {
+        let Output { status, stderr, .. } = self.command(arguments).output().unwrap();
+        let message = String::from_utf8_lossy(&stderr);
+        assert!(
+            matches!(status.code(), Some(1 | 2)) && message.contains(words),
+            "gramsvm {arguments}: {message}"
+        );
+    }
+}
+
+#[test]
+fn a_model_from_any_device_predicts_on_any() {
+    let shell = Shell::new();
+    let truth: Vec<String> = shell.read("data/iris.test").lines().map(|line| line[..1].to_owned()).collect();
+    for (trainer, predictor) in devices().into_iter().zip(devices().into_iter().rev()) {
+        let trained =
+            shell.json(&format!("train data/iris.train -o m --test data/iris.test --device {trainer}"));
+        assert!(trained["report"]["device"].as_str().unwrap().starts_with(&trainer.to_string()));
+        let predicted = shell.ok(&format!("predict m data/iris.test --device {predictor}"));
+        let accuracy =
+            predicted.lines().zip(&truth).filter(|(found, label)| found == label).count() as f64 / 30.0;
+        assert!(
+            accuracy > 0.9
+                && trained["test"]["accuracy"] == accuracy
+                && shell.json("evaluate m data/iris.test")["accuracy"] == accuracy
+        );
+    }
+}
+
+#[test]
+fn each_task_reports_what_suits_it() {
+    let shell = Shell::new();
+    for (task, key) in [
+        ("svc", "confusion"),
+        ("nu-svc", "precision"),
+        ("svr", "rmse"),
+        ("nu-svr", "r2"),
+        ("one-class", "outliers"),
+    ] {
+        shell.ok(&format!("train data/iris.train -o m --task {task} --kernel poly --coef0 1 --degree 2 --scale range --solver clarabel"));
+        assert!(!shell.json("evaluate m data/iris.test")[key].is_null());
+        assert_eq!(shell.ok("predict m data/iris.test").lines().count(), 30);
+    }
+}
+
+#[test]
+fn scores_probabilities_and_weights() {
+    let shell = Shell::new();
+    shell.write("w", "1\n".repeat(80) + &"0\n".repeat(40));
+    shell.ok("train data/iris.train -o m --probability --weights w --class-weight 0=2,1=0.5");
+    let table = shell.ok("predict m data/iris.test --scores --probabilities");
+    assert!(
+        table
+            .lines()
+            .all(|line| line.split('\t').count() == 7 && line.ends_with("\t0") && !line.starts_with('2'))
+    );
+}
+
+#[test]
+fn a_precomputed_kernel_is_read_in_libsvms_form() {
+    let shell = Shell::new();
+    shell.write("k", "5 0:1 1:4 2:2\n7 0:2 1:2 2:9\n");
+    shell.write("t", "7 0:? 1:1 2:8\n5 0:? 1:4\n");
+    shell.ok("train k -o m --kernel precomputed");
+    assert_eq!(shell.ok("predict m t"), "7\n5\n");
+}
+
+#[test]
+fn failures_name_their_cause_and_lose_nothing() {
+    let shell = Shell::new();
+    shell.write("m", "precious");
+    shell.write("bad", "1 1:1\n2 1:x\n");
+    shell.fails("train bad -o m", "bad, line 2");
+    shell.fails("train data/iris.train -o m --c -1", "c is -1");
+    shell.fails("train absent -o m", "absent");
+    shell.fails("train data/iris.train -o nowhere/m", "folder does not exist");
+    shell.fails("train data/iris.train -o data/../data/iris.train", "would replace the input");
+    shell.fails("predict data/iris.test m", "not a model file");
+    assert_eq!(shell.read("m"), "precious");
+}
+
+#[test]
+fn without_an_adapter_gpu_names_the_remedy_and_auto_uses_the_cpu() {
+    let shell = Shell::new();
+    let without = |device: &str| {
+        assert_cmd::Command::from(shell.command(&format!("train data/iris.train -o m --device {device}")))
+            .env("WGPU_BACKEND", "noop")
+            .assert()
+    };
+    let remedy = if cfg!(feature = "gpu") { "mesa-vulkan-drivers" } else { "gpu feature" };
+    assert!(String::from_utf8_lossy(&without("gpu").failure().get_output().stderr).contains(remedy));
+    without("auto").success();
+    assert!(shell.json("devices")["cpu"]["threads"].as_u64() >= Some(1));
+}
+
+#[test]
+fn standard_input_is_read_and_a_closed_pipe_is_quiet() {
+    let shell = Shell::new();
+    assert_cmd::Command::from(shell.command("train - -o m"))
+        .write_stdin(shell.read("data/iris.train"))
+        .assert()
+        .success();
+    shell.write("many", shell.read("data/iris.train").repeat(200));
+    let mut child = shell
+        .command("predict m many --scores")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty());
+}

@@ -1,0 +1,120 @@
+//! Jobs past the limits of one binding, one dispatch and one invocation, and what crosses to the device.
+
+use gramsvm::{Compute, Device, Gram, Kernel, Svc};
+use ndarray::Array2;
+
+use crate::generate::{blobs, noise};
+use crate::referee::{assert_certified, assert_within, largest};
+use crate::{assert_fails, devices};
+
+fn gpu() -> Option<Device> {
+    devices()
+        .pop()
+        .filter(|&device| device == Device::Gpu)
+        .or_else(|| (eprintln!("GRAMSVM_SKIP_GPU switches this test off"), None).1)
+}
+
+fn single(rows: usize, features: usize, seed: u64) -> Array2<f32> {
+    noise(rows, features, seed).mapv(|value| value as f32)
+}
+
+fn assert_agrees(rows: usize, columns: usize, features: usize, as_product: bool) {
+    let Some(gpu) = gpu() else { return };
+    let (x, y, coefficients) =
+        (single(rows, features, 1), single(columns, features, 2), single(columns, 1, 3));
+    let [found, expected] = [gpu, Device::Cpu].map(|device| {
+        let gram = Gram::new(Kernel::rbf(0.5 / features as f64)).device(device);
+        if as_product { gram.product(&x, &y, &coefficients) } else { gram.compute(&x, &y) }.unwrap()
+    });
+    let expected = expected.mapv(f64::from);
+    assert_within(&found, &expected, 1e-5 * largest(&expected));
+}
+
+#[test]
+fn a_result_larger_than_one_binding() {
+    assert_agrees(6000, 5900, 2, false);
+}
+
+#[test]
+fn input_larger_than_one_binding() {
+    assert_agrees(34_000, 3, 1000, true);
+    assert_agrees(3, 34_000, 1000, false);
+}
+
+#[test]
+fn seventy_thousand_features() {
+    assert_agrees(5, 70, 70_000, false);
+    assert_agrees(5, 1000, 70_000, true);
+}
+
+#[test]
+fn two_hundred_thousand_support_vectors() {
+    assert_agrees(70, 200_000, 3, true);
+}
+
+#[test]
+fn more_tiles_than_one_dispatch_holds() {
+    assert_agrees(64 * 66_000, 1, 1, false);
+}
+
+#[test]
+fn a_row_too_long_for_the_shaders_is_refused_or_left_to_the_cpu() {
+    let Some(gpu) = gpu() else { return };
+    let x = Array2::from_shape_fn((2, 50_000), |(row, feature)| f32::from(feature % 5 == row));
+    assert_fails(Gram::new(Kernel::Linear).device(gpu).compute(&x, &x), &["8,000 non-zeros"]);
+    let named = Compute { adapter: Some(String::new()), ..Compute::default() };
+    assert_eq!(Gram::new(Kernel::Linear).device(named).compute(&x, &x).unwrap(), x.dot(&x.t()));
+}
+
+#[test]
+fn a_round_moves_only_indices_coefficients_a_block_and_a_vector() {
+    let Some(gpu) = gpu() else { return };
+    for rows in [8000, 32_000] {
+        let (x, y) = blobs(rows, 30, 2, 0.8, 4);
+        let model = Svc::new().device(gpu).fit(&x, &y).unwrap();
+        let (report, rows, block) = (model.report(), rows as u64, 1536);
+        assert!(report.converged() && report.usage.device.starts_with("gpu"));
+        let samples = rows * 4 * (4 + 32);
+        assert!(
+            report.usage.bytes_uploaded - samples <= report.rounds * 4 * (2 * rows + 8 * block),
+            "{report:?}"
+        );
+        assert!(
+            report.usage.bytes_downloaded <= report.rounds * 4 * (2 * rows + block * block),
+            "{report:?}"
+        );
+    }
+}
+
+#[test]
+fn training_streams_data_that_exceed_the_budget() {
+    let Some(gpu) = gpu() else { return };
+    let (x, y) = blobs(900, 40, 2, 0.3, 5);
+    assert_certified(&Svc::new().device(gpu).device_memory_bytes(1 << 18).fit(&x, &y).unwrap(), &x, &y);
+}
+
+#[test]
+fn class_pairs_share_dispatches() {
+    let Some(gpu) = gpu() else { return };
+    let (x, y) = blobs(2400, 4, 12, 2.0, 6);
+    let [alone, together] =
+        [1, 8].map(|threads| Svc::new().device(gpu).threads(threads).fit(&x, &y).unwrap());
+    assert_eq!(alone.machines(), together.machines());
+    assert!(together.report().usage.dispatches < alone.report().usage.dispatches);
+}
+
+#[test]
+fn a_model_stays_on_the_device_and_meets_each_vector_once() {
+    let Some(gpu) = gpu() else { return };
+    let ((x, y), new) = (blobs(1200, 50, 6, 0.3, 7), noise(10, 50, 8));
+    let mut model = Svc::new().device(Device::Cpu).fit(&x, &y).unwrap();
+    let expected = model.decision_function(&new).unwrap();
+    model.set_compute(gpu);
+    let [(scores, first), (_, second)] = [(); 2].map(|()| model.scores_and_usage(&new).unwrap());
+    assert_within(&scores, &expected, 1e-4);
+    assert!(
+        first.bytes_uploaded > 200 * model.support().len() as u64 && second.bytes_uploaded < 4000,
+        "{first:?} {second:?}"
+    );
+    assert_eq!(second.kernel_values - second.float64_values, 10 * model.support().len() as u64);
+}

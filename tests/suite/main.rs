@@ -1,0 +1,44 @@
+//! Tests through the public API and the command, in one binary so that they link once.
+
+mod generate;
+mod referee;
+
+#[cfg(feature = "cli")]
+mod command;
+mod degenerate;
+mod errors;
+#[cfg(feature = "gpu")]
+mod gpu_scale;
+mod gram;
+mod model_files;
+mod numbers;
+mod probabilities;
+mod readers;
+mod references;
+mod resources;
+mod shortcuts;
+mod weights;
+
+use gramsvm::{Device, Error};
+
+/// The devices to test on. A missing adapter fails a test, unless `GRAMSVM_SKIP_GPU` is set.
+fn devices() -> Vec<Device> {
+    if cfg!(feature = "gpu") && std::env::var_os("GRAMSVM_SKIP_GPU").is_none() {
+        vec![Device::Cpu, Device::Gpu]
+    } else {
+        vec![Device::Cpu]
+    }
+}
+
+/// Asserts that a call failed with a message that has all these words.
+#[track_caller]
+fn assert_fails<T>(result: Result<T, Error>, words: &[&str]) {
+    let message = result.err().expect("the call should fail").to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
+}
+
+/// A seeded property test of so many cases.
+fn cases(count: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases: count, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,116 @@
+//! Saving and loading.
+
+use gramsvm::{Classifier, Kernel, Model, Regressor, Scaling, Svc};
+use ndarray::array;
+use proptest::prelude::*;
+
+use crate::generate::{blobs, sparse, thinned};
+use crate::{assert_fails, cases};
+
+fn example() -> Classifier<String> {
+    let names: Vec<String> = blobs(30, 1, 3, 0.0, 0).1.iter().map(|label| format!("Äpfel {label}")).collect();
+    Svc::new()
+        .probability(true)
+        .scale(Scaling::Standard)
+        .fit(&sparse(&thinned(30, 20, 0.2, 1)), &names)
+        .unwrap()
+}
+
+#[test]
+fn a_model_comes_back_whole() {
+    let (model, folder, x) = (example(), tempfile::tempdir().unwrap(), thinned(9, 20, 0.5, 2));
+    model.save(folder.path().join("m")).unwrap();
+    let loaded: Classifier<String> = Model::load(folder.path().join("m")).unwrap().try_into().unwrap();
+    assert_eq!(
+        (loaded.classes(), loaded.machines(), loaded.support()),
+        (model.classes(), model.machines(), model.support())
+    );
+    assert_eq!(loaded.predict_proba(&x).unwrap(), model.predict_proba(&x).unwrap());
+    assert_eq!(loaded.to_bytes().unwrap(), example().to_bytes().unwrap());
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    assert_fails(Regressor::try_from(Model::from(loaded)), &["svc", "not regression"]);
+}
+
+#[test]
+fn timestamps_two_apart_survive() {
+    let x = array![[1_700_000_001.0], [1_700_000_003.0]];
+    let model = Svc::new().kernel(Kernel::rbf(1.0)).c(f64::INFINITY).fit(&x, &[0, 1]).unwrap();
+    let loaded: Classifier<i32> = Model::from_bytes(&model.to_bytes().unwrap()).unwrap().try_into().unwrap();
+    assert_eq!((loaded.predict(&x).unwrap(), loaded.params().c), (array![0, 1], f64::INFINITY));
+}
+
+#[test]
+fn a_failed_write_leaves_the_old_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m");
+    std::fs::write(&path, "old").unwrap();
+    let half =
+        |file: &mut std::fs::File| (std::io::Write::write_all(file, b"ne"), Err(gramsvm::Error::Cancelled)).1;
+    assert_fails(gramsvm::io::write_atomically(&path, half), &["cancelled"]);
+    assert_eq!(
+        (std::fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()),
+        (b"old".to_vec(), 1)
+    );
+}
+
+/// Changes one array of a file, and mends its checksum, as another program might.
+fn rewritten(bytes: &[u8], pick: impl Fn(&[&str]) -> usize, change: impl Fn(&mut Vec<u8>)) -> Vec<u8> {
+    use safetensors::tensor::TensorView;
+    let file = safetensors::SafeTensors::deserialize(bytes).unwrap();
+    let mut arrays: Vec<_> = file
+        .iter()
+        .filter(|(name, _)| *name != "checksum")
+        .map(|(name, view)| (name, view.dtype(), view.data().to_vec()))
+        .collect();
+    arrays.sort_by_key(|array| array.0);
+    let (at, mut crc) = (pick(&arrays.iter().map(|array| array.0).collect::<Vec<_>>()), flate2::Crc::new());
+    change(&mut arrays[at].2);
+    arrays.iter().for_each(|array| crc.update(&array.2));
+    arrays.push(("checksum", safetensors::Dtype::U32, crc.sum().to_le_bytes().to_vec()));
+    let views = arrays.iter().map(|(name, dtype, data)| {
+        (name, TensorView::new(*dtype, vec![data.len() * 8 / dtype.bitsize()], data).unwrap())
+    });
+    safetensors::serialize(views, None).unwrap()
+}
+
+#[test]
+fn cut_foreign_and_newer_files_say_so() {
+    let bytes = example().to_bytes().unwrap();
+    for len in [0, 5, 100, bytes.len() - 1] {
+        assert_fails(Model::from_bytes(&bytes[..len]), &["cut short"]);
+    }
+    assert_fails(Model::from_bytes(b"1 1:0.5 2:1.25\n"), &["not a model file"]);
+    let header = |names: &[&str]| names.iter().position(|&name| name == "gramsvm").unwrap();
+    assert_fails(
+        Model::from_bytes(&rewritten(&bytes, header, |json| *json = br#"{"version":2}"#.to_vec())),
+        &["version 2", "newer"],
+    );
+}
+
+#[test]
+fn the_first_format_still_opens() {
+    let model =
+        Model::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.gramsvm")).unwrap();
+    let flowers = array![[5.1, 3.5, 1.4, 0.2], [5.7, 2.8, 4.1, 1.3], [7.7, 3.0, 6.1, 2.3]];
+    assert_eq!(model.predict(&flowers).unwrap().to_labels().unwrap().codes(), [0, 1, 2]);
+    assert!(model.predict_proba(&flowers).unwrap().diag().iter().all(|&probability| probability > 0.9));
+}
+
+proptest! {
+    #![proptest_config(cases(400))]
+
+    #[test]
+    fn damage_gives_an_error_or_a_model_that_works(array: usize, at: usize, byte: u8, cut: bool) {
+        let bytes = example().to_bytes().unwrap();
+        let mut flipped = bytes.clone();
+        flipped[bytes.len() - 1 - at % 2000] ^= byte.max(1);
+        prop_assert!(Model::from_bytes(&flipped).is_err());
+        let damaged = rewritten(&bytes, |names| array % names.len(), |data| match data.len() {
+            len if cut => data.truncate(at % len / 8 * 8),
+            len => data[at % len] = byte,
+        });
+        if let Ok(scores) = Model::from_bytes(&damaged).and_then(|model| model.decision_function(&thinned(3, 20, 0.5, 2))) {
+            prop_assert!(scores.iter().all(|score| score.is_finite()));
+        }
+    }
+}

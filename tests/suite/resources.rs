@@ -1,0 +1,93 @@
+//! Limits, cancellation, width and concurrency.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use gramsvm::{Device, Error, Gram, Kernel, Scaling, Solver, Status, Svc};
+use ndarray::{Array1, Array2};
+use sprs::CsMat;
+
+use crate::devices;
+use crate::generate::{blobs, sparse, thinned};
+use crate::referee::{assert_within, kkt_gap};
+
+#[test]
+fn limits_give_a_usable_model_that_says_so() {
+    let (x, y) = blobs(400, 2, 2, 2.0, 1);
+    for (solver, steps) in [(Solver::Decomposition, 20), (Solver::Clarabel, 4)] {
+        let model = Svc::new().solver(solver).max_iterations(steps).fit(&x, &y).unwrap();
+        assert_eq!((model.report().status, model.report().iterations), (Status::IterationLimit, steps));
+        approx::assert_relative_eq!(model.report().kkt_gap, kkt_gap(&model, &x, &y), max_relative = 1e-6);
+        assert!(
+            model.report().warnings[0].contains("stopped early") && model.accuracy(&x, &y).unwrap() > 0.8
+        );
+    }
+    // The callback uses up the time, once the first round is solved.
+    let slow = |_: &_| (std::thread::sleep(Duration::from_millis(600)), ControlFlow::Continue(())).1;
+    let model =
+        Svc::new().time_limit(Duration::from_millis(500)).tol(1e-9).progress(slow).fit(&x, &y).unwrap();
+    assert_eq!(model.report().status, Status::TimeLimit);
+    assert!(model.accuracy(&x, &y).unwrap() > 0.8);
+}
+
+#[test]
+fn the_callback_hears_of_inner_fits_and_can_cancel_them() {
+    let ((x, y), calls) = (blobs(600, 2, 3, 0.5, 2), Arc::new(AtomicUsize::new(0)));
+    let after = calls.clone();
+    let outcome = Svc::new().probability(true).threads(1).progress(move |progress| {
+        assert_eq!(progress.problems, 3 * 6);
+        if progress.problems_done < 2 {
+            ControlFlow::Continue(())
+        } else {
+            (after.fetch_add(1, Relaxed), ControlFlow::Break(())).1
+        }
+    });
+    assert!(matches!(outcome.fit(&x, &y), Err(Error::Cancelled)));
+    assert_eq!(calls.load(Relaxed), 1);
+}
+
+#[test]
+fn an_index_near_the_limit_costs_no_memory() {
+    let (x, y) = (thinned(80, 40, 0.1, 3), blobs(80, 1, 2, 0.0, 0).1);
+    let (starts, features, values) = sparse(&x).into_raw_storage();
+    let wide = CsMat::new(
+        (80, 1 << 31),
+        starts,
+        features.into_iter().map(|feature| (1 << 31) - 1 - (39 - feature) * 50_000_000).collect(),
+        values,
+    );
+    for device in devices() {
+        for kernel in [Kernel::Linear, Kernel::rbf(0.05)] {
+            let estimator = Svc::new().kernel(kernel).scale(Scaling::Standard).tol(1e-6).device(device);
+            let model =
+                gramsvm::Model::from_bytes(&estimator.fit(&wide, &y).unwrap().to_bytes().unwrap()).unwrap();
+            assert_within(
+                &model.decision_function(&wide).unwrap(),
+                &estimator.fit(&x, &y).unwrap().decision_function(&x).unwrap(),
+                1e-4,
+            );
+        }
+    }
+}
+
+#[test]
+fn more_than_four_billion_kernel_values_add_up() {
+    let x = Array2::from_shape_fn((66_000, 1), |(row, _)| (row % 3) as f32);
+    let sums =
+        Gram::new(Kernel::Linear).device(Device::Cpu).product(&x, &x, &Array1::<f32>::ones(66_000)).unwrap();
+    assert_eq!(sums, &x.column(0) * 66_000.0);
+}
+
+#[test]
+fn fits_from_several_threads_agree() {
+    let (x, y) = blobs(700, 4, 3, 1.0, 4);
+    for device in devices() {
+        let fit = || Svc::new().device(device).fit(&x, &y).unwrap().predict(&x).unwrap();
+        let all = std::thread::scope(|scope| {
+            [(); 4].map(|()| scope.spawn(fit)).map(|thread| thread.join().unwrap())
+        });
+        assert!(all.iter().all(|labels| *labels == all[0]));
+    }
+}

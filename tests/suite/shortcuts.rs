@@ -1,0 +1,114 @@
+//! Each shortcut, and each other way of giving a kernel, has the answer of the plain way.
+
+use gramsvm::{Device, Gram, Kernel, Model, Scaling, Svc};
+use ndarray::{Array2, Axis, concatenate, s};
+
+use crate::generate::{TASKS, blobs, noise, params, sparse, targets, thinned};
+use crate::referee::{assert_certified, assert_within, gram, largest};
+use crate::{assert_fails, devices};
+
+#[test]
+fn binary_data_give_the_sparse_kernels_bits() {
+    let x = thinned(150, 400, 0.1, 1).mapv(|value| f32::from(value != 0.0));
+    let (spoilt, subject) = (
+        concatenate![Axis(0), x, Array2::from_elem((1, 400), 0.5)],
+        Gram::new(Kernel::rbf(0.02)).device(Device::Cpu),
+    );
+    assert_eq!(subject.compute(&x, &x).unwrap(), subject.compute(&spoilt, &x).unwrap().slice(s![..150, ..]));
+    // A byte cannot count 300 ones.
+    let mut long = x.mapv(f64::from);
+    long.slice_mut(s![..2, ..300]).fill(1.0);
+    assert_eq!(Gram::new(Kernel::Linear).compute(&long, &long).unwrap(), long.dot(&long.t()));
+}
+
+#[test]
+fn the_cache_saves_work_and_changes_no_bit() {
+    let (x, y) = blobs(1500, 200, 2, 0.08, 2);
+    let [none, some, all] = [0, 1 << 20, 1 << 30]
+        .map(|bytes| Svc::new().c(10.0).cache_bytes(bytes).device(Device::Cpu).fit(&x, &y).unwrap());
+    assert!(none.machines() == all.machines() && some.machines() == all.machines());
+    let work = [&none, &some, &all].map(|model| model.report().usage.kernel_values);
+    assert!(work[0] > work[1] && work[1] > work[2], "{work:?}");
+    assert_certified(&all, &x, &y);
+}
+
+#[test]
+fn duplicate_rows_share_their_kernel_values() {
+    let (x, y) = blobs(3000, 2, 2, 0.5, 3);
+    let x = x.mapv(f64::round);
+    let model = Svc::new().fit(&x, &y).unwrap();
+    assert_certified(&model, &x, &y);
+    assert!(model.report().usage.kernel_values < 100_000);
+}
+
+#[test]
+fn the_weight_vector_gives_the_kernel_matrixs_optimum() {
+    for (x, task) in
+        [noise(1800, 6, 4) + 0.5, thinned(1800, 50, 0.1, 4)].iter().flat_map(|x| TASKS.map(|task| (x, task)))
+    {
+        let [by_weights, by_matrix] = [Kernel::Linear, Kernel::polynomial(1.0, 1, 0.0)].map(|kernel| {
+            let mut params = params(task, kernel);
+            (params.tol, params.nu) = (1e-5, 0.8);
+            params.fit(x, &targets(task, x), None).unwrap()
+        });
+        let (found, expected) = (by_weights.report(), by_matrix.report());
+        assert!(
+            found.converged() && found.usage.kernel_values < expected.usage.kernel_values / 4,
+            "{task}: {found:?}"
+        );
+        approx::assert_relative_eq!(
+            found.dual_objective,
+            expected.dual_objective,
+            max_relative = 1e-5,
+            epsilon = 1e-5
+        );
+        let scores = x.dot(&by_weights.weights().unwrap().t()) + by_weights.intercept();
+        assert_within(&by_weights.decision_function(x).unwrap(), &scores, 1e-9 * (1.0 + largest(&scores)));
+    }
+}
+
+#[test]
+fn the_container_does_not_matter() {
+    for (density, scale) in
+        [(1.0, Scaling::None), (0.1, Scaling::None), (0.1, Scaling::Standard), (0.1, Scaling::Range)]
+    {
+        let (x, y) = (thinned(100, 30, density, 5), blobs(100, 1, 2, 0.0, 0).1);
+        let estimator = Svc::new().kernel(Kernel::rbf(0.05)).scale(scale);
+        let (from_dense, from_sparse) =
+            (estimator.fit(&x, &y).unwrap(), estimator.fit(&sparse(&x).to_csc(), &y).unwrap());
+        assert_eq!(from_dense.machines(), from_sparse.machines());
+        assert_eq!(from_sparse.support_vectors().is_sparse(), scale != Scaling::Range);
+    }
+}
+
+#[test]
+fn precomputed_and_custom_kernels_match_the_built_in_one() {
+    let (x, new, rbf) = (noise(120, 3, 6), noise(30, 3, 7), Kernel::rbf(0.5));
+    let custom = Kernel::custom(|x: &[f64], y: &[f64]| {
+        (-0.5 * x.iter().zip(y).map(|(x, y)| (x - y).powi(2)).sum::<f64>()).exp()
+    });
+    let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    for (task, device) in
+        TASKS.into_iter().flat_map(|task| devices().into_iter().map(move |device| (task, device)))
+    {
+        let fit = |kernel: &Kernel, samples: &Array2<f64>| {
+            let mut params = params(task, kernel.clone());
+            (params.tol, params.compute) = (1e-7, device.into());
+            params.fit(samples, &targets(task, &x), None).unwrap()
+        };
+        let expected = fit(&rbf, &x).decision_function(&new).unwrap();
+        fit(&Kernel::Precomputed, &gram(&rbf, &x, &x)).save(&path).unwrap();
+        assert_within(
+            &Model::load(&path).unwrap().decision_function(&gram(&rbf, &new, &x)).unwrap(),
+            &expected,
+            1e-5,
+        );
+        fit(&custom, &x).save(&path).unwrap();
+        assert_fails(Model::load(&path), &["custom kernel", "load_with_kernel"]);
+        assert_within(
+            &Model::load_with_kernel(&path, custom.clone()).unwrap().decision_function(&new).unwrap(),
+            &expected,
+            1e-5,
+        );
+    }
+}

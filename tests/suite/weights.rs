@@ -1,0 +1,144 @@
+//! Labels and weights.
+
+use gramsvm::{ClassWeight, Kernel, Label, MultiClass, NuSvc, Scaling, Solver, Svc, Task};
+use ndarray::{Array1, Axis, array, s};
+
+use crate::generate::{TASKS, blobs, noise, params, targets};
+use crate::referee::assert_within;
+use crate::{assert_fails, devices};
+
+#[test]
+fn classes_are_sorted_and_positive_scores_point_to_the_second() {
+    let (x, y) = blobs(40, 2, 2, 4.0, 1);
+    for order in [(0..40).collect::<Vec<_>>(), (0..40).rev().collect()] {
+        let model = Svc::new().fit(&x.select(Axis(0), &order), &y.select(Axis(0), &order)).unwrap();
+        assert_eq!(model.classes(), [0, 1]);
+        assert_eq!(model.decision_function(&x).unwrap().column(0).mapv(|score| usize::from(score > 0.0)), y);
+    }
+}
+
+#[test]
+fn labels_may_be_of_any_kind() {
+    let x = array![[0.0], [0.1], [5.0], [5.1]];
+    assert_eq!(
+        Svc::new().fit(&x, &["b", "b", "a", "a"]).unwrap().predict(&x).unwrap(),
+        array!["b", "b", "a", "a"]
+    );
+    assert_eq!(Svc::new().fit(&x, &[0.5, 0.5, -7.25, -7.25]).unwrap().classes(), [-7.25, 0.5]);
+    assert_eq!(
+        Svc::new().fit(&x, &[i64::MAX, i64::MAX, i64::MAX - 1, i64::MAX - 1]).unwrap().classes(),
+        [i64::MAX - 1, i64::MAX]
+    );
+    assert_eq!(
+        Svc::new().fit(&x, &[true, true, false, false]).unwrap().predict(&x).unwrap(),
+        array![true, true, false, false]
+    );
+}
+
+#[test]
+fn a_class_of_weight_zero_keeps_its_place_and_is_never_predicted() {
+    let (x, y) = blobs(90, 2, 3, 5.0, 2);
+    for (scheme, silent, probability) in [MultiClass::OneVsOne, MultiClass::OneVsRest]
+        .into_iter()
+        .flat_map(|s| (0..6).map(move |at| (s, at % 3, at < 3)))
+    {
+        let weights = ClassWeight::Given(vec![(Label::Integer(silent as i64), 0.0)]);
+        let model = Svc::new()
+            .multi_class(scheme)
+            .class_weight(weights)
+            .probability(probability)
+            .fit(&x, &y)
+            .unwrap();
+        assert_eq!(
+            (model.classes().len(), model.decision_function(&x).unwrap().ncols(), model.n_support()[silent]),
+            (3, 3, 0)
+        );
+        assert!(
+            model
+                .predict(&x)
+                .unwrap()
+                .iter()
+                .zip(&y)
+                .all(|(&found, &label)| found != silent && (label == silent || found == label))
+        );
+        assert!(!probability || model.predict_proba(&x).unwrap().column(silent).sum() == 0.0);
+    }
+}
+
+#[test]
+fn integer_weights_give_the_model_of_the_repeated_rows() {
+    let (x, weights) = (noise(60, 3, 3), (0..60).map(|row| f64::from(row % 4)).collect::<Vec<_>>());
+    let repeated: Vec<usize> = (0..60).flat_map(|row| vec![row; row % 4]).collect();
+    for (task, device) in
+        TASKS.into_iter().flat_map(|task| devices().into_iter().map(move |device| (task, device)))
+    {
+        for solver in [Solver::Decomposition, Solver::Clarabel] {
+            let (mut params, y) = (params(task, Kernel::rbf(0.5)), targets(task, &x));
+            (params.tol, params.solver, params.compute, params.scale) =
+                (1e-7, solver, device.into(), Scaling::Standard);
+            let weighted = params.fit(&x, &y, Some(&weights)).unwrap();
+            let copied = params.fit(&x.select(Axis(0), &repeated), &y.select(&repeated), None).unwrap();
+            assert_within(
+                &weighted.decision_function(&x).unwrap(),
+                &copied.decision_function(&x).unwrap(),
+                1e-5,
+            );
+        }
+    }
+}
+
+#[test]
+fn rows_of_weight_zero_are_as_good_as_absent() {
+    let (mut x, y) = blobs(60, 3, 2, 1.0, 4);
+    x.slice_mut(s![..20, ..]).mapv_inplace(|value| 50.0 * value);
+    let weights: Array1<f64> = (0..60).map(|row| f64::from(row >= 20)).collect();
+    let weighted = Svc::new().tol(1e-7).sample_weight(&weights).fit(&x, &y).unwrap();
+    let others = Svc::new().tol(1e-7).fit(x.slice(s![20.., ..]), y.slice(s![20..])).unwrap();
+    assert_within(&weighted.decision_function(&x).unwrap(), &others.decision_function(&x).unwrap(), 1e-5);
+    assert_eq!(weighted.support(), others.support().iter().map(|row| row + 20).collect::<Vec<_>>());
+}
+
+#[test]
+fn class_weights_reach_the_class_that_they_name() {
+    let (x, y) = blobs(100, 2, 3, 1.0, 5);
+    let by_row = |factors: [f64; 3]| y.mapv(|label| factors[label]).to_vec();
+    let balanced = [100.0 / 102.0, 100.0 / 99.0, 100.0 / 99.0];
+    for task in [Task::Svc, Task::NuSvc] {
+        for (class_weight, factors) in [
+            (ClassWeight::Given(vec![(Label::Number(2.0), 2.5)]), [1.0, 1.0, 2.5]),
+            (ClassWeight::Balanced, balanced),
+        ] {
+            let (mut params, y) = (
+                params(task, Kernel::rbf(1.0)),
+                gramsvm::Targets::Values(y.iter().map(|&label| label as f64).collect()),
+            );
+            params.tol = 1e-7;
+            let expected = params.fit(&x, &y, Some(&by_row(factors))).unwrap().decision_function(&x).unwrap();
+            params.class_weight = class_weight;
+            assert_within(&params.fit(&x, &y, None).unwrap().decision_function(&x).unwrap(), &expected, 1e-5);
+        }
+    }
+}
+
+#[test]
+fn bad_weights_and_labels_say_which() {
+    let (x, y) = blobs(4, 2, 2, 1.0, 6);
+    let with = |weights: [f64; 4]| Svc::new().sample_weight(&weights).fit(&x, &y);
+    assert_fails(with([1.0, -2.0, 1.0, 1.0]), &["row 1", "-2", "negative"]);
+    assert_fails(with([1.0, 1.0, f64::NAN, 1.0]), &["row 2", "NaN"]);
+    assert_fails(with([0.0; 4]), &["all sample weights are zero"]);
+    assert_fails(with([1.0, 0.0, 1.0, 0.0]), &["only one class, 0, has any weight"]);
+    assert_fails(NuSvc::new().fit(&x, &[7; 4]), &["only one class, 7"]);
+    assert_fails(
+        Svc::new().class_weight(ClassWeight::Given(vec![(Label::Integer(9), 2.0)])).fit(&x, &y),
+        &["class 9"],
+    );
+}
+
+#[test]
+fn a_label_for_every_row_suggests_regression() {
+    for rows in [30, 100_000] {
+        let x = noise(rows, 1, 7);
+        assert_fails(Svc::new().fit(&x, &x), &["different labels", "regression"]);
+    }
+}
