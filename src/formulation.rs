@@ -33,6 +33,16 @@ impl Task {
         matches!(self, Self::Svr | Self::NuSvr)
     }
 
+    /// Whether it has the parameter `c`.
+    pub fn has_c(self) -> bool {
+        matches!(self, Self::Svc | Self::Svr | Self::NuSvr)
+    }
+
+    /// Whether it has the parameter `nu`.
+    pub fn has_nu(self) -> bool {
+        !matches!(self, Self::Svc | Self::Svr)
+    }
+
     pub(crate) fn variables_per_case(self) -> usize {
         1 + usize::from(self.is_regression())
     }
@@ -62,6 +72,8 @@ pub(crate) struct Formulation {
 pub(crate) struct Reading {
     pub scale: f64,
     pub intercept: f64,
+    /// Half the width of a regression's tube.
+    pub tube: Option<f64>,
 }
 
 /// The total weight of the negative and of the positive cases.
@@ -115,7 +127,11 @@ impl Formulation {
 
     pub fn read(self, solution: &Solution) -> Result<Reading> {
         let ([first, second], extremes) = (solution.optimality.thresholds, solution.optimality.extremes);
-        let plain = |threshold: f64| Ok(Reading { scale: 1.0, intercept: 0.0 - threshold });
+        let tube = self
+            .task
+            .is_regression()
+            .then(|| if self.task == Task::Svr { self.epsilon } else { ((second - first) / 2.0).max(0.0) });
+        let plain = |threshold: f64| Ok(Reading { scale: 1.0, intercept: 0.0 - threshold, tube });
         match self.task {
             Task::Svc | Task::Svr => plain(first),
             Task::NuSvr => plain((first + second) / 2.0),
@@ -126,7 +142,7 @@ impl Formulation {
             }
             Task::NuSvc => match ((first - second) / 2.0).max(extremes.gap()) {
                 margin if margin > 1e-14 * first.abs() && margin.recip().is_finite() => {
-                    Ok(Reading { scale: 1.0 / margin, intercept: -(first + second) / 2.0 / margin })
+                    Ok(Reading { scale: 1.0 / margin, intercept: -(first + second) / 2.0 / margin, tube })
                 }
                 _ if solution.status >= Status::IterationLimit => plain((first + second) / 2.0),
                 _ => Err(Error::Unsolvable(format!(

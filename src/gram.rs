@@ -70,16 +70,27 @@ impl Gram {
         x: X,
         y: impl IntoSamples<'b>,
     ) -> Result<Array2<X::Element>> {
-        let job = Job::new(self, x.into_samples()?, y.into_samples()?, X::Element::PRECISION)?;
-        let (n_rows, n_columns) = job.shape();
-        let values =
-            bytemuck::allocation::try_zeroed_vec(n_rows.saturating_mul(n_columns)).map_err(|()| {
-                Error::TooLarge(format!(
-                    "a matrix of {n_rows} by {n_columns} does not fit in memory; stream it tile by tile"
-                ))
-            })?;
-        let mut matrix = Array2::from_shape_vec((n_rows, n_columns), values)
-            .map_err(|cause| Error::TooLarge(cause.to_string()))?;
+        self.matrix(x.into_samples()?, y.into_samples()?, &mut Usage::default())
+    }
+
+    /// The same matrix, and the device that computed it.
+    pub fn compute_with_usage<'a, 'b, X: IntoSamples<'a>>(
+        &self,
+        x: X,
+        y: impl IntoSamples<'b>,
+    ) -> Result<(Array2<X::Element>, Usage)> {
+        let mut usage = Usage::default();
+        Ok((self.matrix(x.into_samples()?, y.into_samples()?, &mut usage)?, usage))
+    }
+
+    pub(crate) fn matrix<T: Element>(
+        &self,
+        x: Samples<'_>,
+        y: Samples<'_>,
+        usage: &mut Usage,
+    ) -> Result<Array2<T>> {
+        let job = Job::new(self, x, y, T::PRECISION)?;
+        let ((n_rows, n_columns), mut matrix) = (job.shape(), zeros(job.shape())?);
         let out = matrix.as_slice_mut().unwrap_or_default();
         job.run(|| {
             if job.mirrors() {
@@ -88,6 +99,7 @@ impl Gram {
                 job.fill(0..n_rows, 0..n_columns, out, n_columns)
             }
         })?;
+        usage.add(&job.engine.usage());
         Ok(matrix)
     }
 
@@ -97,9 +109,18 @@ impl Gram {
         &self,
         x: X,
         y: impl IntoSamples<'b>,
-        mut visit: impl FnMut(Tile<'_, X::Element>) -> Result<(), E>,
+        visit: impl FnMut(Tile<'_, X::Element>) -> Result<(), E>,
     ) -> Result<Usage, E> {
-        let job = Job::new(self, x.into_samples()?, y.into_samples()?, X::Element::PRECISION)?;
+        self.tiles(x.into_samples()?, y.into_samples()?, visit)
+    }
+
+    pub(crate) fn tiles<T: Element, E: From<Error>>(
+        &self,
+        x: Samples<'_>,
+        y: Samples<'_>,
+        mut visit: impl FnMut(Tile<'_, T>) -> Result<(), E>,
+    ) -> Result<Usage, E> {
+        let job = Job::new(self, x, y, T::PRECISION)?;
         let ((n_rows, n_columns), is_symmetric) = (job.shape(), job.rows.is_none());
         let mut buffer = Array2::zeros((TILE.min(n_rows), TILE.min(n_columns)));
         for rows in spans(0, n_rows, TILE) {
@@ -123,6 +144,16 @@ impl Gram {
         y: impl IntoSamples<'b>,
         coefficients: &ArrayBase<impl Data<Elem: Element>, D>,
     ) -> Result<Array<X::Element, D>> {
+        self.product_with_usage(x, y, coefficients).map(|(sums, _)| sums)
+    }
+
+    /// The same product, and the device that computed it.
+    pub fn product_with_usage<'a, 'b, X: IntoSamples<'a>, D: Dimension>(
+        &self,
+        x: X,
+        y: impl IntoSamples<'b>,
+        coefficients: &ArrayBase<impl Data<Elem: Element>, D>,
+    ) -> Result<(Array<X::Element, D>, Usage)> {
         let job = Job::new(self, x.into_samples()?, y.into_samples()?, X::Element::PRECISION)?;
         let ((n_rows, n_columns), mut shape) = (job.shape(), coefficients.raw_dim());
         if !matches!(*coefficients.shape(), [len] | [len, _] if len == n_columns) {
@@ -156,8 +187,14 @@ impl Gram {
             )
         })?;
         shape[0] = n_rows;
-        Array::from_shape_vec(shape, sums.into_iter().map(X::Element::of).collect())
-            .map_err(|cause| Error::TooLarge(cause.to_string()))
+        let sums: Vec<X::Element> = sums.into_iter().map(X::Element::of).collect();
+        if let Some(at) = sums.iter().position(|sum| !sum.wide().is_finite()) {
+            return Err(Error::Overflow { row: at / n_outputs });
+        }
+        Ok((
+            Array::from_shape_vec(shape, sums).map_err(|cause| Error::TooLarge(cause.to_string()))?,
+            job.engine.usage(),
+        ))
     }
 }
 
@@ -295,4 +332,12 @@ impl<'a> Job<'a> {
 
 fn spans(start: usize, end: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
     (start..end).step_by(step).map(move |first| first..end.min(first + step))
+}
+
+/// A matrix of zeros, or an error if the system will not grant so much memory.
+pub(crate) fn zeros<T: Element>((n_rows, n_columns): (usize, usize)) -> Result<Array2<T>> {
+    let values = bytemuck::allocation::try_zeroed_vec(n_rows.saturating_mul(n_columns)).ok();
+    let matrix = values.and_then(|values| Array2::from_shape_vec((n_rows, n_columns), values).ok());
+    matrix
+        .ok_or_else(|| Error::TooLarge(format!("a matrix of {n_rows} by {n_columns} does not fit in memory")))
 }

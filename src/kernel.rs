@@ -165,19 +165,22 @@ impl Kernel {
 
     /// Gamma, if the kernel has one. In a fitted model it is a number.
     pub fn gamma(&self) -> Option<Gamma> {
-        match *self {
-            Self::Polynomial { gamma, .. } | Self::Rbf { gamma } | Self::Sigmoid { gamma, .. } => Some(gamma),
-            _ => None,
-        }
+        self.clone().gamma_mut().copied()
     }
 
     /// The same kernel with another gamma, if it has one.
     pub fn with_gamma(mut self, value: impl Into<Gamma>) -> Self {
-        if let Self::Polynomial { gamma, .. } | Self::Rbf { gamma } | Self::Sigmoid { gamma, .. } = &mut self
-        {
+        if let Some(gamma) = self.gamma_mut() {
             *gamma = value.into();
         }
         self
+    }
+
+    pub(crate) fn gamma_mut(&mut self) -> Option<&mut Gamma> {
+        match self {
+            Self::Polynomial { gamma, .. } | Self::Rbf { gamma } | Self::Sigmoid { gamma, .. } => Some(gamma),
+            _ => None,
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

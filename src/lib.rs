@@ -17,6 +17,9 @@
 //! | Predict numbers | [`Svr`], [`NuSvr`] |
 //! | Detect novelty | [`OneClass`] |
 //! | Choose the task at run time | [`Params`], [`Model`] |
+//! | Tune parameters | [`Search`], [`Grid`], [`cross_validate`], [`k_fold`], [`train_test_split`] |
+//! | Learn batch by batch | [`Learner`] |
+//! | Approximate a kernel | [`Nystroem`], [`Params::n_landmarks`] |
 //! | Compute kernel matrices | [`Gram`] |
 //! | Read data files, save and load models | [`io`], [`Model::save`], [`Model::load`] |
 //! | Judge predictions | [`metrics`] |
@@ -42,6 +45,8 @@ mod solver;
 mod formulation;
 mod gram;
 
+mod nystroem;
+
 mod params;
 
 pub mod metrics;
@@ -49,21 +54,25 @@ mod model;
 
 mod estimator;
 
+mod selection;
+
 pub mod io;
 
 pub use backend::{Adapter, Compute, Cpu, Device, Usage, adapters, cpu};
 pub use data::{
-    ClassLabel, Element, IntoSamples, Label, Labels, MAX_FEATURES, Samples, Scaling, Schema, Split, Targets,
-    k_fold, train_test_split,
+    ClassLabel, Column, Element, IntoSamples, Label, Labels, MAX_FEATURES, Role, Samples, Scaling, Schema,
+    Split, Targets, k_fold, train_test_split,
 };
 pub use error::{Error, Result};
 pub use estimator::{
-    Classifier, Detector, Estimator, MAX_CLASSES, NuSvc, NuSvr, OneClass, Regressor, Svc, Svr, tasks,
+    Classifier, Detector, Estimator, Learner, MAX_CLASSES, NuSvc, NuSvr, OneClass, Regressor, Svc, Svr, tasks,
 };
 pub use formulation::Task;
 pub use gram::{Gram, Tile};
 pub use kernel::{Gamma, Kernel, KernelFunction};
 pub use model::{Machine, Model, Report, Sigmoid};
+pub use nystroem::{MAX_LANDMARKS, Nystroem};
 pub use params::{ClassWeight, MultiClass, Params};
+pub use selection::{Grid, Metric, Outcome, Search, Trial, cross_validate};
 pub use solver::{Observer, Progress, Solver, Status};
 pub use {ndarray, sprs};

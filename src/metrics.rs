@@ -18,20 +18,13 @@ impl Confusion {
     /// Compares two lists of labels, which need not have the same classes.
     pub fn new(truth: &Labels, predicted: &Labels) -> Result<Self> {
         check_lengths(truth.codes().len(), predicted.codes().len())?;
-        let mut classes = [truth.classes(), predicted.classes()].concat();
-        classes.sort();
-        classes.dedup();
-        let ranks = |labels: &Labels| {
-            labels
-                .classes()
-                .iter()
-                .map(|label| classes.partition_point(|class| class < label))
-                .collect::<Vec<_>>()
-        };
-        let (ranks, mut counts, mut totals) =
-            ([ranks(truth), ranks(predicted)], BTreeMap::new(), vec![[0; 2]; classes.len()]);
-        for (&truth, &predicted) in truth.codes().iter().zip(predicted.codes()) {
-            let (truth, predicted) = (ranks[0][truth as usize], ranks[1][predicted as usize]);
+        let both = truth.chain(predicted);
+        let (classes, (truth, predicted)) =
+            (both.classes().to_vec(), both.codes().split_at(truth.codes().len()));
+        let (mut counts, mut totals) = (BTreeMap::new(), vec![[0; 2]; classes.len()]);
+        for (truth, predicted) in
+            truth.iter().zip(predicted).map(|(&truth, &predicted)| (truth as usize, predicted as usize))
+        {
             *counts.entry((truth, predicted)).or_default() += 1;
             totals[truth][0] += 1;
             totals[predicted][1] += 1;
@@ -54,6 +47,16 @@ impl Confusion {
         self.totals[class][0]
     }
 
+    /// The rows that were predicted as this class.
+    pub fn predicted(&self, class: usize) -> u64 {
+        self.totals[class][1]
+    }
+
+    /// The harmonic mean of this class's precision and recall.
+    pub fn f1(&self, class: usize) -> f64 {
+        share(2 * self.count(class, class), self.rows(class) + self.predicted(class))
+    }
+
     /// The rows that were predicted rightly.
     pub fn correct(&self) -> u64 {
         (0..self.classes.len()).map(|class| self.count(class, class)).sum()
@@ -66,7 +69,7 @@ impl Confusion {
 
     /// Of the rows predicted as this class, the share that are. Zero if there are none.
     pub fn precision(&self, class: usize) -> f64 {
-        share(self.count(class, class), self.totals[class][1])
+        share(self.count(class, class), self.predicted(class))
     }
 
     /// Of this class's rows, the share that were found. Zero if there are none.
@@ -86,6 +89,23 @@ pub fn r2(truth: &[f64], predicted: &[f64]) -> Result<f64> {
     let mean = truth.iter().sum::<f64>() / truth.len() as f64;
     let (error, spread) = (rmse(truth, predicted)?, rmse(truth, &vec![mean; truth.len()])?);
     Ok(if spread > 0.0 { 1.0 - (error / spread).powi(2) } else { f64::from(error == 0.0) })
+}
+
+/// The chance that a positive row scores above a negative one, with ties counting half.
+pub fn roc_auc(is_positive: &[bool], scores: &[f64]) -> Result<f64> {
+    check_lengths(is_positive.len(), scores.len())?;
+    let mut ranked: Vec<(f64, bool)> = scores.iter().copied().zip(is_positive.iter().copied()).collect();
+    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut wins, mut positives, mut negatives) = (0.0, 0.0, 0.0);
+    for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
+        let up = tied.iter().filter(|(_, positive)| *positive).count() as f64;
+        let down = tied.len() as f64 - up;
+        (wins, positives, negatives) =
+            (wins + up * (negatives + down / 2.0), positives + up, negatives + down);
+    }
+    Some(wins / (positives * negatives))
+        .filter(|area| !area.is_nan())
+        .ok_or_else(|| Error::Data("ROC AUC needs rows of both kinds".into()))
 }
 
 fn share(part: u64, whole: u64) -> f64 {

@@ -10,7 +10,7 @@ use crate::data::{Label, Labels, Scaling};
 use crate::error::{Error, Result, require};
 use crate::formulation::{Formulation, Task};
 use crate::kernel::Kernel;
-use crate::solver::{Observer, Solver};
+use crate::solver::{Limits, Observer, Solver, Watch};
 
 choice! {
     /// How more than two classes are told apart.
@@ -19,6 +19,8 @@ choice! {
         OneVsOne = "ovo",
         /// A machine for each class against all the others. The highest score wins.
         OneVsRest = "ovr",
+        /// Crammer and Singer's joint problem for all classes, with no intercepts. The highest score wins.
+        CrammerSinger = "crammer_singer",
     }
 }
 
@@ -71,6 +73,9 @@ pub struct Params {
     pub seed: u64,
     /// The default is [`Scaling::None`]. The model keeps the scaler and applies it.
     pub scale: Scaling,
+    /// Approximates the kernel by [`Nystroem`](crate::Nystroem) features of this many rows, so that time grows
+    /// only linearly with the rows. The default is the exact kernel.
+    pub n_landmarks: Option<usize>,
     /// The most memory for cached kernel values, over all threads. The default is 200 MiB.
     pub cache_bytes: usize,
     /// The device and the threads. A model keeps them for prediction, but does not save them.
@@ -103,6 +108,7 @@ impl Default for Params {
             probability: false,
             seed: 0,
             scale: Scaling::default(),
+            n_landmarks: None,
             cache_bytes: 200 << 20,
             compute: Compute::default(),
             progress: None,
@@ -129,8 +135,25 @@ impl Params {
         )?;
         let can_scale = self.scale == Scaling::None || !matches!(self.kernel, Kernel::Precomputed);
         require(can_scale, "scale", self.scale, "none with a precomputed kernel")?;
+        if self.multi_class == MultiClass::CrammerSinger {
+            let suits = task == Task::Svc
+                && c.is_finite()
+                && !self.probability
+                && self.solver == Solver::Decomposition;
+            require(
+                suits,
+                "multi_class",
+                self.multi_class,
+                "ovo or ovr, except in svc with a finite C, the decomposition solver and no probabilities",
+            )?;
+        }
+        self.n_landmarks.map_or(Ok(()), crate::nystroem::check_count)?;
         self.kernel.check()?;
         self.compute.check()
+    }
+
+    pub(crate) fn limits<'a>(&self, watch: &'a Watch) -> Limits<'a> {
+        Limits { tol: self.tol, max_iterations: self.max_iterations.unwrap_or(u64::MAX), watch }
     }
 
     pub(crate) fn formulation(&self) -> Formulation {

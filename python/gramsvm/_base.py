@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gramsvm import _convert, _native
 from gramsvm._convert import ARRAY_RULES, Array, Settings
@@ -38,6 +38,12 @@ SHARED_DOC = """
         The most solver steps for each machine, or -1 for no limit.
     time_limit : float, default=None
         The most seconds for a fit.
+    warm_start : bool, default=False
+        Whether ``fit`` starts from the last solution. The answer is the same, and comes sooner after a small change.
+    n_landmarks : int, default=None
+        Approximate the kernel by this many landmarks, up to 5,000, so that time grows linearly with the rows.
+    max_rows : int, default=None
+        The most rows that ``partial_fit`` keeps between batches: those nearest a margin.
     solver : {"decomposition", "clarabel"}, default="decomposition"
         The method for the dual QP. "clarabel" takes at most 4,000 variables.
     device : {"auto", "cpu", "gpu"}, default="auto"
@@ -75,6 +81,9 @@ class BaseSVM(BaseEstimator):
     verbose: bool | int = False
     max_iter: int = -1
     time_limit: float | None = None
+    warm_start: bool = False
+    n_landmarks: int | None = None
+    max_rows: int | None = None
     solver: str = "decomposition"
     device: str = "auto"
     adapter: str | None = None
@@ -90,14 +99,50 @@ class BaseSVM(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_first_batch"}
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A sample's weight is a factor on C, and a weight of zero leaves it out."""
-        self.__dict__.pop("_model", None)
-        X, y = self._training_input(X, y)
-        targets, weights = self._targets(y), _convert.weights(sample_weight, X.shape[0])
-        report = show_progress if self.verbose else None
-        model = _native.fit(self._settings(), _convert.matrix(X), targets, weights, report)
+        earlier = self.__dict__.pop("_model", None)
+        for name in "_learner", "_first_batch", "_encodes", "_takes_any_width":
+            self.__dict__.pop(name, None)
+        X, data = self._training_data(X, y, sample_weight)
+        model = _native.fit(self._settings(), data, self._reporter(), earlier if self.warm_start else None)
+        # No copy is made, and none is pickled. It is there in case partial_fit follows.
+        self._first_batch = self._settings(), data
         return self._finish(model, X)
+
+    def _can_learn_in_batches(self) -> bool:
+        return self.kernel != "precomputed" and not callable(self.kernel) and self.n_landmarks is None
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        is_first = not self.__sklearn_is_fitted__()
+        learner = _native.Learner(None) if is_first else self._resume()
+        before = dict(self.__dict__)
+        try:
+            X, data = self._training_data(X, y, sample_weight, is_first, classes)
+            model = learner.partial_fit(self._settings(), data, self._reporter())
+        except BaseException:
+            self.__dict__ = before
+            raise
+        self._learner: _native.Learner = learner
+        return self._finish(model, X)
+
+    def _resume(self) -> _native.Learner:
+        if not hasattr(self, "_learner"):
+            if not hasattr(self, "_first_batch"):
+                raise ValueError("this model holds only its support vectors; learning goes on from a checkpoint")
+            learner = _native.Learner(None)
+            learner.partial_fit(*self._first_batch, None)
+            self._learner = learner
+            del self._first_batch
+        return self._learner
+
+    def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
+        """Write all that ``partial_fit`` needs to go on after ``gramsvm.load_checkpoint``, rows included."""
+        check_is_fitted(self)
+        self._resume().save(path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which ``gramsvm.load`` and the ``gramsvm`` command read."""
@@ -124,17 +169,25 @@ class BaseSVM(BaseEstimator):
         weights = self._sign * sparse.csr_matrix(*parts)
         return weights if self._sparse else weights.toarray()
 
-    def _training_input(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, Any]:
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any, is_first: bool = True, classes: Any = None
+    ) -> tuple[Any, tuple[Any, Any, Array | None]]:
+        """The checked samples, and then what the native module takes."""
         if callable(self.kernel):
             self._X_fit = X
             X = _convert.dense(self.kernel(X, X))
-        if y is None and self._task == "one-class":
-            return validate_data(self, X, reset=reset, **ARRAY_RULES), None
-        X, y = validate_data(self, X, y, reset=reset, **ARRAY_RULES)
-        return X, y
+        if self._task == "one-class":
+            X, targets = validate_data(self, X, reset=is_first, **ARRAY_RULES), None
+        else:
+            X, y = validate_data(self, X, y, reset=is_first, **ARRAY_RULES)
+            targets = self._targets(y, is_first, classes)
+        return X, (_convert.matrix(X), targets, _convert.weights(sample_weight, X.shape[0]))
 
-    def _targets(self, y: Any) -> Any:
-        return None if y is None else np.require(y, np.float64, "A")
+    def _targets(self, y: Any, is_first: bool, classes: Any) -> Any:
+        return np.require(y, np.float64, "A")
+
+    def _reporter(self) -> Callable[[int, int, int, float], None] | None:
+        return show_progress if self.verbose else None
 
     def _hardware(self) -> Settings:
         n_threads = _convert.threads(self.n_threads)
@@ -144,7 +197,8 @@ class BaseSVM(BaseEstimator):
         settings = {field.name: getattr(self, field.name) for field in fields(self)} | self._hardware()
         settings["kernel"] = "precomputed" if callable(self.kernel) else self.kernel
         settings["max_iter"] = None if self.max_iter == -1 else self.max_iter
-        return settings | {"task": self._task}
+        names = getattr(self, "feature_names_in_", None)
+        return settings | {"task": self._task, "feature_names": None if names is None else list(names)}
 
     def _finish(self, model: _native.Model, X: Any) -> Self:
         self._adopt(model, model.describe(), sparse.issparse(X))
@@ -179,6 +233,11 @@ class BaseSVM(BaseEstimator):
             check_is_fitted(self)
         if callable(self.kernel):
             X = _convert.dense(self.kernel(X, self._X_fit))
+        if getattr(self, "_encodes", False) and hasattr(X, "to_csv"):
+            X = sparse.csr_matrix(*self._model.encode(X.to_csv(index=False, na_rep="").encode()))
+            return _convert.matrix(X), self._hardware()
+        if getattr(self, "_takes_any_width", False):
+            return _convert.matrix(check_array(X, **ARRAY_RULES)), self._hardware()
         # scikit-learn's checks take longer than predicting a row, and such an array would pass them.
         is_plain = type(X) is np.ndarray and X.dtype in (np.float64, np.float32) and X.size > 0
         if not (is_plain and X.shape[1:] == (self.n_features_in_,)) or hasattr(self, "feature_names_in_"):

@@ -1,13 +1,13 @@
 """SVC and NuSVC."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from gramsvm import _native
 from gramsvm._base import SHARED_DOC, BaseSVM
@@ -19,14 +19,15 @@ CLASSIFIER_DOC = """
         scikit-learn the two never disagree. The scores do not change.
     class_weight : dict or "balanced", default=None
         A factor on each class's sample weights.
-    multi_class : {"ovo", "ovr"}, default="ovo"
-        Whether there is a machine for each pair of classes, or for each class against the rest.
+    multi_class : {"ovo", "ovr", "crammer_singer"}, default="ovo"
+        Whether there is a machine for each pair of classes, for each class against the rest, or
+        (in SVC) one joint problem for all classes.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         Whether "ovo" machines give a score for each class, or for each pair.
     break_ties : bool, default=False
         Whether tied votes go to the class with the highest score, and not to the first.
     random_state : int, RandomState or None, default=None
-        Seeds the folds for probabilities. None is a fixed seed."""
+        Seeds the folds for probabilities, and the landmarks. None is a fixed seed."""
 
 
 def _has_probabilities(estimator: "BaseSVC") -> bool:
@@ -76,11 +77,21 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.predict_proba(X)))
 
-    def _targets(self, y: Any) -> Any:
-        check_classification_targets(y)
-        self.classes_: Array
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        return self.classes_.tolist(), codes.astype(np.uint32)
+    @available_if(lambda self: self._can_learn_in_batches() and self.multi_class != "crammer_singer")
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch, and continue to the model of all the rows so far. ``classes`` may name some yet to come.
+
+        "scale" gamma and "balanced" weights stay those of the first batch.
+        """
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def _targets(self, y: Any, is_first: bool, classes: Any) -> Any:
+        # scikit-learn's check is slow, and whole numbers always pass it.
+        if y.dtype.kind not in "iub" and not (y.dtype.kind == "f" and np.array_equal(y, y.round())):
+            check_classification_targets(y)
+        known = [np.unique(y)] + ([] if classes is None else [np.asarray(classes)]) + ([] if is_first else [self.classes_])
+        self.classes_: Array = known[0] if len(known) == 1 else unique_labels(*known)
+        return self.classes_.tolist(), np.searchsorted(self.classes_, y).astype(np.uint32)
 
     def _settings(self) -> Settings:
         if self.decision_function_shape not in ("ovr", "ovo"):

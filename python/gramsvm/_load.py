@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from pathlib import Path
 
 import numpy as np
 
@@ -16,12 +17,25 @@ ESTIMATORS: list[type[BaseSVM]] = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
 
 
 def load(path: str | os.PathLike[str]) -> BaseSVM:
-    """Read a model that ``save`` or the ``gramsvm`` command wrote, as a fitted estimator.
+    """Read a model that ``save``, the ``gramsvm`` command or LIBSVM wrote, as a fitted estimator.
 
     If the command scaled the features, the model takes raw ones and scales them itself;
-    ``support_vectors_`` and ``coef_`` then refer to the scaled features.
+    ``support_vectors_`` and ``coef_`` then refer to the scaled features. If it read a table with a header,
+    the model takes a data frame with the same columns.
     """
-    model = _native.load(path)
+    return _estimator(_native.load(path))
+
+
+def load_checkpoint(path: str | os.PathLike[str]) -> BaseSVM:
+    """Read what ``save_checkpoint`` or the command's ``--checkpoint`` wrote, to go on with ``partial_fit``."""
+    learner = _native.Learner(Path(path).read_bytes())
+    model, _, max_rows = learner.state()
+    estimator = _estimator(model)
+    estimator._learner, estimator.max_rows = learner, max_rows
+    return estimator
+
+
+def _estimator(model: _native.Model) -> BaseSVM:
     facts = model.describe()
     described = json.loads(facts["json"])
     params, kernel = described["params"], described["kernel"]
@@ -37,6 +51,14 @@ def load(path: str | os.PathLike[str]) -> BaseSVM:
     estimator = next(kind for kind in ESTIMATORS if kind._task == params["task"])()
     estimator.set_params(**{name: params[name] for name in estimator.get_params() if name in params})
     estimator.n_features_in_ = facts["n_features"]
+    if facts["feature_names"] is not None:
+        # The command may have encoded text and filled gaps, so a data frame goes through its reader too.
+        roles = [column["role"] for column in described["schema"]["table"]]
+        if all(role == {"number": {"fill": None}} for role in roles):
+            estimator.feature_names_in_ = np.array(facts["feature_names"], dtype=object)
+        else:
+            estimator._encodes = True
+    estimator._takes_any_width = facts["takes_any_width"]
     if isinstance(estimator, BaseSVC):
         estimator.classes_ = np.array(facts["classes"])
     estimator._adopt(model, facts, facts["is_sparse"])

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
 
 from gramsvm import _native
 from gramsvm._base import SHARED_DOC, BaseSVM
@@ -26,6 +27,11 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn where the samples lie. ``y`` is ignored."""
         return super().fit(X, None, sample_weight)
+
+    @available_if(BaseSVM._can_learn_in_batches)
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch, and continue to the model of all the rows so far. "scale" gamma stays the first's."""
+        return self._partial_fit(X, None, sample_weight)
 
     def decision_function(self, X: Any) -> Array:
         """A score for each sample, negative for an outlier."""

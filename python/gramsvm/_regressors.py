@@ -1,9 +1,10 @@
 """SVR and NuSVR."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from sklearn.base import RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
 from gramsvm._base import SHARED_DOC, BaseSVM
 from gramsvm._convert import Array
@@ -12,6 +13,11 @@ from gramsvm._convert import Array
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseSVR(RegressorMixin, BaseSVM):
     C: float = 1.0
+
+    @available_if(BaseSVM._can_learn_in_batches)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add a batch, and continue to the model of all the rows so far. "scale" gamma stays the first's."""
+        return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> Array:
         """The value of each sample."""

@@ -45,3 +45,18 @@ pub fn gram_product(
 pub fn devices(py: Python<'_>) -> String {
     py.detach(|| serde_json::json!([gramsvm::cpu(), gramsvm::adapters()]).to_string())
 }
+
+/// Gamma as a number, and the Nyström projection for these landmark rows.
+#[pyfunction]
+pub fn nystroem(
+    py: Python<'_>,
+    settings: Settings<'_>,
+    x: Matrix<'_>,
+    rows: Vec<usize>,
+) -> PyResult<Py<PyAny>> {
+    let (kernel, compute, samples) = (settings.kernel()?, settings.compute()?, x.samples(py)?);
+    let map =
+        py.detach(|| gramsvm::Nystroem::with_landmarks(&kernel, &samples, rows, compute)).map_err(raise)?;
+    let gamma = if let Some(gramsvm::Gamma::Value(gamma)) = map.kernel().gamma() { gamma } else { 0.0 };
+    (gamma, map.projection().clone().into_pyarray(py)).into_py_any(py)
+}

@@ -11,8 +11,8 @@ mod settings;
 mod _native {
     #[pymodule_export]
     use crate::{
-        fit::fit,
-        gram::{devices, gram, gram_product},
+        fit::{Learner, fit, search},
+        gram::{devices, gram, gram_product, nystroem},
         model::{Model, from_bytes, load},
     };
 

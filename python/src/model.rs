@@ -74,8 +74,9 @@ impl Model {
         let (machines, mut report) = (model.machines(), json!(model.report()));
         (report["converged"], report["seconds"]) =
             (json!(model.report().converged()), json!(model.report().seconds));
+        report["approximate"] = json!(model.is_approximate());
         report["serial_seconds"] = json!(model.report().serial_seconds);
-        let facts = json!({ "report": report, "params": model.params(), "kernel": model.params().kernel, "fitted_kernel": model.kernel() });
+        let facts = json!({ "report": report, "params": model.params(), "kernel": model.params().kernel, "fitted_kernel": model.kernel(), "schema": model.schema() });
         all.set_item("json", facts.to_string())?;
         all.set_item("n_features", model.n_features())?;
         all.set_item("classes", model.labels().iter().cloned().map(PyLabel::from).collect::<Vec<_>>())?;
@@ -96,6 +97,8 @@ impl Model {
                 .map(|s| (s.slope, s.offset))
                 .collect::<Vec<_>>(),
         )?;
+        all.set_item("feature_names", model.schema().and_then(|schema| schema.feature_names()))?;
+        all.set_item("takes_any_width", model.takes_any_width())?;
         all.set_item("is_sparse", model.support_vectors().is_sparse())?;
         Ok(all)
     }
@@ -107,6 +110,14 @@ impl Model {
         } else {
             model.support_vectors().to_dense().into_pyarray(py).into_py_any(py)
         }
+    }
+
+    /// The features of CSV text, read as the command read the model's training table.
+    fn encode(&self, py: Python<'_>, text: &[u8]) -> PyResult<Py<PyAny>> {
+        let model = self.get(None);
+        let mut reader = gramsvm::io::Reader::for_model(&model);
+        (reader.header, reader.decimal) = (Some(true), Some(gramsvm::io::Decimal::Point));
+        csr_arguments(py, py.detach(|| reader.read_from(text, "X.csv")).map_err(raise)?.samples.to_sparse())
     }
 
     fn weights(&self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {

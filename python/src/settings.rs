@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gramsvm::{ClassWeight, Compute, Error, Gamma, Kernel, Params};
+use gramsvm::{ClassWeight, Column, Compute, Error, Gamma, Kernel, Params, Role, Schema};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -18,7 +18,7 @@ fn refuse(name: &'static str, value: impl ToString, expected: &str) -> PyErr {
 }
 
 impl<'py> Settings<'py> {
-    fn get<T: FromPyObjectOwned<'py>>(&self, name: &str, expected: &str) -> PyResult<Option<T>> {
+    pub fn get<T: FromPyObjectOwned<'py>>(&self, name: &str, expected: &str) -> PyResult<Option<T>> {
         let Some(value) = self.0.get_item(name)?.filter(|value| !value.is_none()) else { return Ok(None) };
         value
             .extract()
@@ -75,6 +75,14 @@ impl<'py> Settings<'py> {
         })
     }
 
+    /// A data frame's headings, so that the command matches a file's columns to them.
+    pub fn schema(&self) -> PyResult<Option<Schema>> {
+        let column = |name| Column { name: Some(name), role: Role::Number { fill: None } };
+        Ok(self
+            .get::<Vec<String>>("feature_names", "strings")?
+            .map(|names| Schema::Table(names.into_iter().map(column).collect())))
+    }
+
     pub fn params(&self) -> PyResult<Params> {
         let mut params = Params::default();
         (params.task, params.solver, params.multi_class) =
@@ -96,7 +104,7 @@ impl<'py> Settings<'py> {
         params.time_limit = self.number("time_limit")?.map(duration).transpose()?;
         params.cache_bytes = self.bytes("cache_size")?.map_or(params.cache_bytes, |bytes| bytes as usize);
         params.probability = self.get("probability", "True or False")?.unwrap_or(false);
-        params.seed = self.count("seed")?.unwrap_or(0);
+        (params.seed, params.n_landmarks) = (self.count("seed")?.unwrap_or(0), self.count("n_landmarks")?);
         params.class_weight = match self.get::<String>("class_weight", "") {
             Ok(Some(text)) if text == "balanced" => ClassWeight::Balanced,
             Ok(Some(text)) => {

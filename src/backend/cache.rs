@@ -12,11 +12,19 @@ use crate::threads;
 const BATCH_VALUES: usize = 1 << 20;
 /// The rows of one task in a sum or a transposition.
 const ROWS: usize = 512;
+/// The rows whose support vectors' columns one of two problems can keep by default.
+const MOST_PINNED: usize = 7000;
 
 pub(super) struct Cached<'a> {
     set: &'a TrainingSet<'a>,
     focus: Vec<u32>,
     budget_bytes: usize,
+    /// Many problems will come, over the same rows.
+    is_reused: bool,
+    /// Values are worth keeping even for one problem.
+    is_dear: bool,
+    /// The focus stays on all the rows, so that the columns outlast each problem.
+    is_pinned: bool,
     single: Columns<f32>,
     double: Columns<f64>,
 }
@@ -30,14 +38,41 @@ struct Columns<T> {
 }
 
 impl<'a> Cached<'a> {
-    pub fn new(set: &'a TrainingSet<'a>, budget_bytes: usize) -> Self {
-        Self { set, focus: Vec::new(), budget_bytes, single: Columns::default(), double: Columns::default() }
+    pub fn new(set: &'a TrainingSet<'a>, budget_bytes: usize, is_reused: bool, is_dear: bool) -> Self {
+        let (single, double) = Default::default();
+        Self { set, focus: Vec::new(), budget_bytes, is_reused, is_dear, is_pinned: false, single, double }
+    }
+
+    fn whole_product(
+        &mut self,
+        columns: &[u32],
+        coefficients: &[f64],
+        precision: Precision,
+    ) -> Result<Vec<f64>> {
+        let (terms, budget) = ((columns, coefficients), self.budget_bytes);
+        if precision == Precision::Single {
+            self.double = Columns::default();
+            return self.single.product(self.set, &self.focus, terms, budget);
+        }
+        self.single = Columns::default();
+        self.double.product(self.set, &self.focus, terms, budget)
+    }
+
+    /// The positions of these rows in a pinned focus, if reading all its rows is cheaper than computing these.
+    fn positions(&self, rows: &[u32], precision: Precision) -> Option<Vec<usize>> {
+        let is_worth = precision == self.set.coarsest()
+            && rows.len() as f64 * self.set.cost() > 25.0 * self.focus.len() as f64;
+        let mut focus = self.focus.iter().zip(0..);
+        is_worth.then(|| {
+            rows.iter().map(|row| focus.find(|&(sample, _)| sample == row).map(|(_, at)| at)).collect()
+        })?
     }
 }
 
 impl KernelMatrix for Cached<'_> {
     fn block(&mut self, samples: &[u32], out: Values<'_>, stride: usize) -> Result<()> {
         match out {
+            out if !self.is_dear => self.set.block(samples, out, stride),
             Values::Single(out) => self.single.block(self.set, &self.focus, samples, out, stride),
             Values::Double(out) => self.double.block(self.set, &self.focus, samples, out, stride),
         }
@@ -50,20 +85,19 @@ impl KernelMatrix for Cached<'_> {
         coefficients: &[f64],
         precision: Precision,
     ) -> Result<Vec<f64>> {
-        match precision {
-            _ if rows != self.focus => self.set.product(rows, columns, coefficients, precision),
-            Precision::Single => {
-                self.single.product(self.set, rows, (columns, coefficients), self.budget_bytes)
-            }
-            Precision::Double => {
-                self.single = Columns::default();
-                self.double.product(self.set, rows, (columns, coefficients), self.budget_bytes)
-            }
+        if !self.is_pinned && self.is_dear && rows == self.focus {
+            return self.whole_product(columns, coefficients, precision);
         }
+        let Some(positions) = self.is_pinned.then(|| self.positions(rows, precision)).flatten() else {
+            return self.set.product(rows, columns, coefficients, precision);
+        };
+        let whole = self.whole_product(columns, coefficients, precision)?;
+        Ok(positions.into_iter().map(|at| whole[at]).collect())
     }
 
     fn focus(&mut self, rows: &[u32]) {
-        if rows != self.focus {
+        if !self.is_pinned && rows != self.focus {
+            self.is_pinned = self.is_reused && self.focus.is_empty() && rows.len() <= MOST_PINNED;
             self.focus = rows.to_vec();
             self.single.kept.clear();
             self.double.kept.clear();
@@ -71,7 +105,7 @@ impl KernelMatrix for Cached<'_> {
     }
 
     fn keeps_columns(&self) -> bool {
-        true
+        self.is_dear && !self.is_pinned
     }
 
     fn coarsest(&self) -> Precision {

@@ -106,3 +106,18 @@ pub struct Usage {
     /// Bytes read back from it.
     pub bytes_downloaded: u64,
 }
+
+impl Usage {
+    /// Counts another call's work too.
+    pub(crate) fn add(&mut self, other: &Self) {
+        if self.dispatches == 0 {
+            self.device.clone_from(&other.device);
+        }
+        self.fallback = self.fallback.take().or(other.fallback.clone());
+        self.kernel_values += other.kernel_values;
+        self.float64_values += other.float64_values;
+        self.dispatches += other.dispatches;
+        self.bytes_uploaded += other.bytes_uploaded;
+        self.bytes_downloaded += other.bytes_downloaded;
+    }
+}

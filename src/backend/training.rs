@@ -16,6 +16,8 @@ use crate::simd::{Precision, Values};
 
 /// Above this price in multiply-adds, a value is cheaper to keep in fresh memory than to compute again.
 const WORTH_CACHING: f64 = 150.0;
+/// Above this, it is cheaper to read from memory that many problems share.
+const WORTH_REUSING: f64 = 60.0;
 
 /// What all the problems of a fit share.
 pub(crate) struct TrainingSet<'a> {
@@ -49,14 +51,18 @@ impl<'a> TrainingSet<'a> {
         (self.samples().n_rows() as f64).powi(2) * self.space.cost()
     }
 
-    /// A matrix for one problem, which may keep `cache_bytes` of kernel values.
-    pub fn matrix(&self, cache_bytes: usize) -> Box<dyn KernelMatrix + '_> {
+    pub fn into_samples(self) -> Samples<'a> {
+        Arc::unwrap_or_clone(self.operand.samples)
+    }
+
+    /// A matrix that may keep `cache_bytes` of kernel values. One that `is_reused` serves many problems over the same rows.
+    pub fn matrix(&self, cache_bytes: usize, is_reused: bool) -> Box<dyn KernelMatrix + '_> {
         if self.by_weight_vector {
             Box::new(Linear(self))
-        } else if self.space.cost() > WORTH_CACHING
+        } else if self.space.cost() > if is_reused { WORTH_REUSING } else { WORTH_CACHING }
             && (self.coarsest == Precision::Double || !self.engine.has_gpu())
         {
-            Box::new(Cached::new(self, cache_bytes))
+            Box::new(Cached::new(self, cache_bytes, is_reused, self.space.cost() > WORTH_CACHING))
         } else {
             Box::new(self)
         }

@@ -181,6 +181,28 @@ impl Labels {
         self.codes.iter().map(|&code| &self.classes[code as usize])
     }
 
+    /// These labels and then the others, over the classes of both.
+    pub(crate) fn chain(&self, other: &Self) -> Self {
+        let mut classes = [&self.classes[..], &other.classes].concat();
+        classes.sort();
+        classes.dedup();
+        let mut codes = Vec::with_capacity(self.codes.len() + other.codes.len());
+        for labels in [self, other] {
+            let ranks: Vec<u32> = labels
+                .classes
+                .iter()
+                .map(|label| classes.partition_point(|class| class < label) as u32)
+                .collect();
+            codes.extend(labels.codes.iter().map(|&code| ranks[code as usize]));
+        }
+        Self { classes, codes }
+    }
+
+    /// The labels of these rows, with all the classes.
+    pub(crate) fn pick(&self, rows: &[usize]) -> Self {
+        Self { classes: self.classes.clone(), codes: rows.iter().map(|&row| self.codes[row]).collect() }
+    }
+
     /// The total weight of each class.
     pub(crate) fn totals(&self, weights: &[f64]) -> Vec<f64> {
         let mut totals = vec![0.0; self.classes.len()];

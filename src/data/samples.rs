@@ -196,6 +196,34 @@ impl<'a> Samples<'a> {
         CsMat::new((self.n_rows, self.n_features), starts, features, values)
     }
 
+    /// The same samples, stored sparsely if that is what they are.
+    pub(crate) fn compressed(self) -> Self {
+        if self.is_sparse() || !self.mostly_zero() {
+            return self;
+        }
+        Self { storage: Storage::Sparse(Cow::Owned(self.compress(0..self.n_rows))), ..self }
+    }
+
+    /// These rows and then the other's, at the greater of their widths.
+    pub(crate) fn stack(&self, other: &Samples<'_>) -> Result<Samples<'static>> {
+        let shape = (self.n_rows + other.n_rows, self.n_features.max(other.n_features));
+        let storage = match (&self.storage, &other.storage, self.n_features == other.n_features) {
+            (Storage::Single(a), Storage::Single(b), true) => Storage::Single([&a[..], b].concat().into()),
+            (Storage::Double(a), Storage::Double(b), true) => Storage::Double([&a[..], b].concat().into()),
+            (own, ..) => {
+                let mut csr = Csr::with_capacity(shape.0, self.non_zeros + other.non_zeros);
+                if let Storage::Sparse(own) = own {
+                    csr.append(own)
+                } else {
+                    csr.append(&self.compress(0..self.n_rows))
+                }
+                csr.append(&other.compress(0..other.n_rows));
+                Storage::Sparse(Cow::Owned(csr))
+            }
+        };
+        Ok(Samples::new(shape, storage)?.compact())
+    }
+
     /// The same samples, stored densely if most values are not zero.
     pub(crate) fn compact(self) -> Self {
         if !self.is_sparse() || 2 * self.non_zeros < self.n_rows * self.n_features {

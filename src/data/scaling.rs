@@ -7,7 +7,8 @@ use crate::choice::choice;
 use crate::error::{Error, Result};
 
 choice! {
-    /// How features are scaled before the kernel sees them.
+    /// How features are scaled before the kernel sees them. A regression's target is scaled alike for the
+    /// solver, so `c`, `epsilon` and `tol` refer to the scaled target; predictions are in its own units.
     Scaling as "scale" {
         /// Features stay as they are.
         None = "none",
@@ -118,5 +119,24 @@ impl Scaler {
             Samples::sparse(csr, width)
         };
         Ok(scaled?.open_ended(samples.is_open_ended()))
+    }
+}
+
+/// The solver sees `(target - shift) / spread`.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct TargetScale {
+    pub shift: f64,
+    pub spread: f64,
+}
+
+impl TargetScale {
+    pub fn fit(scaling: Scaling, targets: &[f64], weights: &[f64]) -> Result<Option<Self>> {
+        let column = Samples::new((targets.len(), 1), Storage::Double(Cow::Borrowed(targets)))?;
+        Ok(Scaler::fit(scaling, &column, weights)?
+            .map(|scaler| Self { shift: scaler.shifts[0], spread: 1.0 / scaler.factors[0] }))
+    }
+
+    pub fn apply(self, targets: &[f64]) -> Vec<f64> {
+        targets.iter().map(|target| (target - self.shift) / self.spread).collect()
     }
 }

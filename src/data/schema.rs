@@ -5,11 +5,67 @@ use serde::{Deserialize, Serialize};
 /// How the training file's fields became features. A model keeps it, so that later files are read alike.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Schema {
     /// LIBSVM text.
     Libsvm {
         /// Whether the first feature has index 0, not 1.
         zero_based: bool,
     },
+    /// A table, with all its columns in order.
+    Table(Vec<Column>),
+}
+
+/// A column of a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// Its heading, if the table had a header.
+    pub name: Option<String>,
+    /// What became of it.
+    pub role: Role,
+}
+
+/// What becomes of a table's column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// One feature.
+    Number {
+        /// What an empty cell stands for: the training median. Without it, such a cell is an error.
+        fill: Option<f64>,
+    },
+    /// A feature for each of these values, which is 1 where the cell has it.
+    Categories(Vec<String>),
+    /// The target.
+    Target {
+        /// Whether its labels are text, even those that look like numbers.
+        is_text: bool,
+    },
+    /// Nothing.
+    Ignored,
+}
+
+impl Role {
+    /// The features that the column gives.
+    pub fn n_features(&self) -> usize {
+        match self {
+            Self::Number { .. } => 1,
+            Self::Categories(values) => values.len(),
+            Self::Target { .. } | Self::Ignored => 0,
+        }
+    }
+}
+
+impl Schema {
+    /// A name for each feature, if the table had a header.
+    pub fn feature_names(&self) -> Option<Vec<String>> {
+        let Self::Table(columns) = self else { return None };
+        let names = |Column { name, role }: &Column| {
+            let name = name.clone()?;
+            Some(match role {
+                Role::Categories(values) => values.iter().map(|value| format!("{name}={value}")).collect(),
+                _ => vec![name; role.n_features()],
+            })
+        };
+        Some(columns.iter().map(names).collect::<Option<Vec<_>>>()?.concat())
+    }
 }

@@ -29,6 +29,23 @@ impl Targets {
         }
     }
 
+    /// Whether the targets look like measurements, not classes: numbers with many values, each of them rare,
+    /// or with decimals and more than a few values.
+    pub fn is_continuous(&self) -> bool {
+        let Ok(mut values) = self.to_values().map(Cow::into_owned) else { return false };
+        let (rows, has_decimals) = (values.len(), values.iter().any(|value| value.fract() != 0.0));
+        values.sort_unstable_by(f64::total_cmp);
+        values.dedup();
+        let are_rare = |each: usize| rows < each * values.len();
+        match values.len() {
+            ..=2 => false,
+            ..=10 => (has_decimals && are_rare(3)) || values.len() == rows,
+            ..=20 => has_decimals || are_rare(2),
+            ..=100 => has_decimals || are_rare(5),
+            count => has_decimals || are_rare(20) || count > 1000,
+        }
+    }
+
     /// The targets as classes. Each distinct number is one.
     pub fn to_labels(&self) -> Result<Cow<'_, Labels>> {
         match self {
@@ -61,6 +78,20 @@ impl Targets {
                 Err(Error::Data("regression needs a target for each row, and there are none".into()))
             }
         }
+    }
+
+    /// Like [`Self::select`], but classes stay even if none of the rows has them.
+    pub(crate) fn select_with_classes(&self, rows: &[usize]) -> Self {
+        if let Self::Labels(labels) = self { Self::Labels(labels.pick(rows)) } else { self.select(rows) }
+    }
+
+    /// These targets and then the others, which must be of the same kind.
+    pub(crate) fn chain(&self, other: &Self) -> Result<Self> {
+        Ok(match self {
+            Self::Labels(labels) => Self::Labels(labels.chain(&*other.to_labels()?)),
+            Self::Values(values) => Self::Values([&values[..], &other.to_values()?].concat()),
+            Self::None => Self::None,
+        })
     }
 
     pub(crate) fn check_len(&self, n_rows: usize) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::Lesson;
+use super::approximation::Approximation;
 use super::trainer::{Trained, Trainer};
 use crate::formulation::Task;
 use crate::kernel::Kernel;
@@ -9,15 +11,25 @@ use crate::model::{Machine, Model, Report};
 use crate::params::Params;
 use crate::solver::Status;
 
-pub(super) fn model(trainer: &Trainer<'_>, params: &Params, trained: Vec<Trained>) -> Model {
+pub(crate) fn assemble(
+    trainer: &Trainer<'_>,
+    lesson: &Lesson,
+    params: &Params,
+    trained: Vec<Trained>,
+) -> Model {
     let (samples, mut report) = (trainer.set.samples(), report(trainer, params, &trained));
     let mut machines: Vec<Machine> = trained.into_iter().map(|trained| trained.machine).collect();
+
+    if let Some(approximation) = &trainer.approximation {
+        machines.iter_mut().for_each(|machine| approximation.rewrite(machine, samples));
+        report.usage.add(&approximation.usage);
+    }
 
     let mut is_support = vec![false; samples.n_rows()];
     machines.iter().flat_map(|machine| &machine.vectors).for_each(|&row| is_support[row as usize] = true);
     let of_class =
         |rows: &Vec<u32>| rows.iter().map(|&row| row as usize).filter(|&row| is_support[row]).collect();
-    let by_class: Vec<Vec<usize>> = trainer.lesson.members.iter().map(of_class).collect();
+    let by_class: Vec<Vec<usize>> = lesson.members.iter().map(of_class).collect();
     let (support, mut position) = (by_class.concat(), vec![0; samples.n_rows()]);
     support.iter().zip(0..).for_each(|(&row, at)| position[row] = at);
     machines
@@ -25,28 +37,37 @@ pub(super) fn model(trainer: &Trainer<'_>, params: &Params, trained: Vec<Trained
         .flat_map(|machine| &mut machine.vectors)
         .for_each(|row| *row = position[*row as usize]);
 
-    let vectors = samples.select(if matches!(trainer.kernel, Kernel::Precomputed) { &[] } else { &support });
+    let vectors = match &trainer.approximation {
+        Some(Approximation { map, .. }) => map.landmarks().select(
+            &support.iter().map(|row| map.rows().partition_point(|other| other < row)).collect::<Vec<_>>(),
+        ),
+        None => samples.select(if matches!(trainer.kernel, Kernel::Precomputed) { &[] } else { &support }),
+    };
     report.seconds = trainer.started.elapsed().as_secs_f64();
-    Model {
+    let model = Model {
         params: Params { progress: None, ..params.clone() },
         kernel: trainer.kernel.clone(),
-        n_features: samples.n_features(),
+        n_features: vectors.n_features(),
         scaler: trainer.scaler.clone(),
         schema: None,
-        classes: trainer.lesson.classes.clone(),
+        target_scale: None,
+        is_open_ended: false,
+        classes: lesson.classes.clone(),
         n_support: by_class.iter().map(Vec::len).collect(),
         support,
         vectors: Arc::new(vectors),
         machines,
         report,
         scorer: OnceLock::new(),
-    }
+    };
+    model.in_target_units(lesson.target_scale)
 }
 
 fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report {
     let mut report = Report { usage: trainer.set.engine.usage(), ..Report::default() };
-    for Trained { machine, status, kkt_gap, duality_gap, effort } in trained {
+    for Trained { machine, status, kkt_gap, duality_gap, effort, tube } in trained {
         report.status = report.status.max(*status);
+        report.tube = *tube;
         report.kkt_gap = report.kkt_gap.max(*kkt_gap);
         report.dual_objective += machine.dual_objective;
         report.primal_objective += machine.dual_objective + duality_gap;
@@ -57,7 +78,7 @@ fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report
     let (gap, tol) = (report.kkt_gap, params.tol);
     let stopped = |limit| format!("the fit stopped early, at its {limit} limit, with a KKT gap of {gap:.3e}");
     report.warnings.extend(match report.status {
-        Status::Converged => None,
+        Status::Converged | Status::Unknown => None,
         Status::Stalled if params.task == Task::NuSvc && gap <= tol => {
             Some(format!("the fit stalled, because the classes overlap so much that nu {} leaves almost no margin; raise nu", params.nu))
         }

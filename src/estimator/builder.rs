@@ -105,6 +105,7 @@ impl<K: Kind> Estimator<K> {
         solver(solver: Solver) => solver = solver;
         scale(scaling: Scaling) => scale = scaling;
         seed(seed: u64) => seed = seed;
+        n_landmarks(count: usize) => n_landmarks = Some(count);
         cache_bytes(bytes: usize) => cache_bytes = bytes;
         device(device: Device) => compute.device = device;
         adapter(name: &str) => compute.adapter = Some(name.to_owned());

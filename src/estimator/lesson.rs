@@ -1,6 +1,6 @@
 //! The checked targets and weights of a fit, divided among its machines.
 
-use crate::data::{Labels, Targets};
+use crate::data::{Labels, Scaling, TargetScale, Targets};
 use crate::error::{Error, Result};
 use crate::formulation::{Case, Task};
 use crate::model::Classes;
@@ -13,6 +13,7 @@ pub(crate) struct Lesson {
     /// Each row's sample weight times its class weight.
     pub weights: Vec<f64>,
     pub classes: Option<Classes>,
+    pub target_scale: Option<TargetScale>,
     /// The rows of positive weight: of each class, or else all in one list.
     pub members: Vec<Vec<u32>>,
     pairs: Vec<(usize, usize)>,
@@ -41,9 +42,12 @@ impl Lesson {
             };
             let members =
                 vec![(0..).zip(&weights).filter(|&(_, &weight)| weight > 0.0).map(|(row, _)| row).collect()];
-            Self { weights, classes: None, members, pairs: Vec::new(), targets }
+            let scaling = if params.task.is_regression() { params.scale } else { Scaling::None };
+            let target_scale = TargetScale::fit(scaling, &targets, &weights)?;
+            let targets = target_scale.map(|scale| scale.apply(&targets)).unwrap_or(targets);
+            Self { weights, classes: None, target_scale, members, pairs: Vec::new(), targets }
         };
-        lesson.check(params).map(|()| lesson)
+        Ok(lesson)
     }
 
     fn of_classes(params: &Params, labels: &Labels, weights: Vec<f64>, factors: Vec<f64>) -> Result<Self> {
@@ -66,11 +70,18 @@ impl Lesson {
             }));
         }
         let by_pairs = params.multi_class == MultiClass::OneVsOne || members.len() == 2;
-        let classes = Classes { labels: labels.classes().to_vec(), factors, has_weight, by_pairs };
+        let classes = Classes {
+            labels: labels.classes().to_vec(),
+            factors,
+            has_weight,
+            by_pairs,
+            precedence: (0..members.len()).collect(),
+        };
         let pairs = if by_pairs { classes.pairs().collect() } else { Vec::new() };
         Ok(Self {
             weights,
             classes: Some(classes),
+            target_scale: None,
             members,
             pairs,
             targets: labels.codes().iter().map(|&code| code.into()).collect(),
@@ -79,6 +90,14 @@ impl Lesson {
 
     pub fn n_machines(&self) -> usize {
         self.classes.as_ref().map_or(1, Classes::n_machines)
+    }
+
+    /// The QPs that a fit solves.
+    pub fn n_problems(&self, params: &Params) -> usize {
+        match params.multi_class {
+            MultiClass::CrammerSinger => 1,
+            _ => self.n_machines() * if params.probability { 1 + super::calibration::FOLDS } else { 1 },
+        }
     }
 
     /// The rows that a machine learns from.
@@ -98,6 +117,12 @@ impl Lesson {
             Case { row, sample: samples[row as usize], target, weight: self.weights[row as usize] }
         };
         rows.into_iter().map(case).collect()
+    }
+
+    /// The case of another lesson over the same rows, as this lesson weighs and scales it.
+    pub fn adapt(&self, case: Case) -> Case {
+        let target = if self.classes.is_none() { self.targets[case.row as usize] } else { case.target };
+        Case { weight: self.weights[case.row as usize], target, ..case }
     }
 
     /// Names a machine's two sides, for a message.

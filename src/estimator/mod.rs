@@ -1,16 +1,25 @@
 //! Fitting: the builders that users call, and the work between them and the solver.
 
+mod approximation;
 mod assemble;
 mod builder;
 mod calibration;
 mod fitted;
+mod joint;
+mod learner;
 mod lesson;
 mod trainer;
+mod warm;
 
+pub(crate) use assemble::assemble;
 pub use builder::{Estimator, NuSvc, NuSvr, OneClass, Svc, Svr, tasks};
 pub use fitted::{Classifier, Detector, Regressor};
+pub use learner::Learner;
+pub(crate) use learner::Past;
+pub(crate) use lesson::Lesson;
 pub use lesson::MAX_CLASSES;
-pub(crate) use trainer::Trainer;
+pub(crate) use trainer::{Trained, Trainer, solve};
+pub(crate) use warm::{Memory, growth};
 
 use crate::data::{IntoSamples, Targets};
 use crate::error::Result;
@@ -26,9 +35,23 @@ impl Params {
         targets: &Targets,
         weights: Option<&[f64]>,
     ) -> Result<Model> {
+        self.fit_from(None, x, targets, weights)
+    }
+
+    /// The same, starting from an earlier model's coefficients. The answer does not depend on them, and comes
+    /// sooner if that model was fitted to the same rows with nearly the same parameters.
+    pub fn fit_from<'a>(
+        &self,
+        earlier: Option<&Model>,
+        x: impl IntoSamples<'a>,
+        targets: &Targets,
+        weights: Option<&[f64]>,
+    ) -> Result<Model> {
         let watch = Watch::new(self.time_limit, self.progress.clone());
-        let trainer = Trainer::new(self, x.into_samples()?, targets, weights)?;
-        watch.expect(trainer.n_problems(self));
-        trainer.fit(self, &watch)
+        let trainer = Trainer::new(self, x.into_samples()?, targets, weights, &watch)?;
+        watch.expect(trainer.lesson.n_problems(self));
+        Ok(trainer
+            .fit_from(self, &watch, false, |machine, cases| warm::from_model(earlier?, machine, self, cases))?
+            .0)
     }
 }

@@ -2,17 +2,19 @@
 
 use std::time::Instant;
 
+use super::approximation::Approximation;
 use super::lesson::Lesson;
-use super::{assemble, calibration};
-use crate::backend::TrainingSet;
+use super::warm::Remains;
+use super::{assemble, calibration, joint};
+use crate::backend::{Compute, Device, TrainingSet};
 use crate::data::{Samples, Scaler, Targets, checked_weights};
 use crate::error::{Error, Result};
 use crate::formulation::{Case, Reading, side_weights};
 use crate::kernel::Kernel;
 use crate::matrix::KernelMatrix;
 use crate::model::{Machine, Model};
-use crate::params::Params;
-use crate::solver::{Effort, Limits, Point, Problem, Solution, Status, Watch};
+use crate::params::{MultiClass, Params};
+use crate::solver::{Effort, Point, Problem, Solution, Status, Watch};
 use crate::threads;
 
 /// It serves any parameters that differ from its own only in `c`, `nu`, `epsilon` and the limits.
@@ -22,6 +24,7 @@ pub(crate) struct Trainer<'a> {
     pub scaler: Option<Scaler>,
     /// With gamma as a number.
     pub kernel: Kernel,
+    pub approximation: Option<Approximation>,
     first_copies: Vec<u32>,
     pub started: Instant,
 }
@@ -40,6 +43,7 @@ pub(crate) struct Trained {
     pub status: Status,
     pub kkt_gap: f64,
     pub duality_gap: f64,
+    pub tube: Option<f64>,
     pub effort: Effort,
 }
 
@@ -49,47 +53,82 @@ impl<'a> Trainer<'a> {
         samples: Samples<'a>,
         targets: &Targets,
         weights: Option<&[f64]>,
+        watch: &Watch,
     ) -> Result<Self> {
-        let started = Instant::now();
         params.check()?;
-        if samples.n_rows() == 0 || samples.n_features() == 0 {
-            let (rows, features) = (samples.n_rows(), samples.n_features());
-            return Err(Error::Data(format!(
-                "the samples are {rows} by {features}, but a fit needs at least one row and one feature"
-            )));
-        }
+        check_size(&samples)?;
         let weights = checked_weights(weights, samples.n_rows())?;
         let lesson = Lesson::new(params, targets, weights.clone())?;
+        lesson.check(params)?;
+        Self::for_lesson(params, samples, lesson, &weights, watch)
+    }
+
+    /// The scaler and gamma are learnt from the rows that have `weights`.
+    pub fn for_lesson(
+        params: &Params,
+        samples: Samples<'a>,
+        lesson: Lesson,
+        weights: &[f64],
+        watch: &Watch,
+    ) -> Result<Self> {
+        let started = Instant::now();
+        check_size(&samples)?;
         threads::run(params.compute.threads, 100.0 * samples.non_zeros() as f64, || {
-            let scaler = Scaler::fit(params.scale, &samples, &weights)?;
+            let scaler = Scaler::fit(params.scale, &samples, weights)?;
             let samples =
                 scaler.as_ref().map(|scaler| scaler.apply(&samples)).transpose()?.unwrap_or(samples);
-            let kernel = params.kernel.resolve(&samples, Some(&weights))?;
-            let set = TrainingSet::new(&kernel, samples, &params.compute)?;
-            Ok(Self { first_copies: set.first_copies(), set, lesson, scaler, kernel, started })
+            let kernel = params.kernel.resolve(&samples, Some(weights))?;
+            let (set, approximation) = match params.n_landmarks {
+                None => (TrainingSet::new(&kernel, samples, &params.compute)?, None),
+                Some(count) => {
+                    let (approximation, features) =
+                        Approximation::new(params, count, &kernel, &samples, &lesson, watch)?;
+                    let on_cpu = Compute { device: Device::Cpu, ..params.compute.clone() };
+                    (TrainingSet::new(&Kernel::Linear, features, &on_cpu)?, Some(approximation))
+                }
+            };
+            Ok(Self { first_copies: set.first_copies(), set, lesson, scaler, kernel, approximation, started })
         })
     }
 
-    pub fn n_problems(&self, params: &Params) -> usize {
-        self.lesson.n_machines() * if params.probability { 1 + calibration::FOLDS } else { 1 }
+    pub fn fit(&self, params: &Params, watch: &Watch) -> Result<Model> {
+        Ok(self.fit_from(params, watch, false, |_, _| None)?.0)
     }
 
-    pub fn fit(&self, params: &Params, watch: &Watch) -> Result<Model> {
-        let trained = self.each_machine(params, |_, cases, matrix| {
-            let solved = solve(params, cases, matrix, None, watch)?;
+    /// Starts each machine where `start` says. If it `remembers`, it returns each machine's solution too.
+    pub fn fit_from(
+        &self,
+        params: &Params,
+        watch: &Watch,
+        remembers: bool,
+        start: impl Fn(usize, &[Case]) -> Option<Point> + Sync,
+    ) -> Result<(Model, Vec<Remains>)> {
+        if params.multi_class == MultiClass::CrammerSinger {
+            return Ok((
+                assemble(self, &self.lesson, params, joint::train(self, params, watch)?),
+                Vec::new(),
+            ));
+        }
+        let results = self.each_machine(params, params.probability, |machine, cases, matrix| {
+            let solved = solve(params, cases, matrix, start(machine, cases), watch)?;
             let mut trained = Trained::new(cases, solved.as_ref());
             if params.probability {
                 calibration::calibrate(params, cases, solved.as_ref(), matrix, watch, &mut trained)?;
             }
-            Ok(trained)
+            Ok((
+                trained,
+                solved.filter(|_| remembers).map(|solved| Remains::new(cases, solved)).unwrap_or_default(),
+            ))
         })?;
-        Ok(assemble::model(self, params, trained))
+        let (trained, remains) = results.into_iter().unzip();
+        Ok((assemble(self, &self.lesson, params, trained), remains))
     }
 
     /// Runs a job for each machine on the pool, the largest first, with its cases and its share of the cache.
     pub fn each_machine<R: Send + Sync>(
         &self,
         params: &Params,
+        is_reused: bool,
         job: impl Fn(usize, &[Case], &mut dyn KernelMatrix) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let mut order: Vec<usize> = (0..self.lesson.n_machines()).collect();
@@ -98,7 +137,7 @@ impl<'a> Trainer<'a> {
         let mut results = self.set.engine.run(work, || {
             let cache_bytes = params.cache_bytes / threads::available().min(order.len());
             threads::queue(order.len(), |turn| {
-                let (machine, mut matrix) = (order[turn], self.set.matrix(cache_bytes));
+                let (machine, mut matrix) = (order[turn], self.set.matrix(cache_bytes, is_reused));
                 match (
                     job(machine, &self.lesson.cases(machine, &self.first_copies), &mut *matrix),
                     self.lesson.describe(machine),
@@ -115,6 +154,15 @@ impl<'a> Trainer<'a> {
     }
 }
 
+fn check_size(samples: &Samples<'_>) -> Result<()> {
+    match (samples.n_rows(), samples.n_features()) {
+        (1.., 1..) => Ok(()),
+        (rows, features) => Err(Error::Data(format!(
+            "the samples are {rows} by {features}, but a fit needs at least one row and one feature"
+        ))),
+    }
+}
+
 /// `None` if one of two classes has no weight, so that there is nothing to solve.
 pub(crate) fn solve(
     params: &Params,
@@ -127,10 +175,7 @@ pub(crate) fn solve(
         watch.finish_one();
         return Ok(None);
     }
-    let (problem, limits) = (
-        params.formulation().problem(cases),
-        Limits { tol: params.tol, max_iterations: params.max_iterations.unwrap_or(u64::MAX), watch },
-    );
+    let (problem, limits) = (params.formulation().problem(cases), params.limits(watch));
     let mut solution = params.solver.solve(&problem, matrix, start, limits)?;
     let reading = params.formulation().read(&solution)?;
     // Nu-SVC divides by its margin, and one too thin to resolve leaves the scores short of the tolerance.
@@ -186,6 +231,7 @@ impl Trained {
             kkt_gap: optimality.extremes.gap(),
             duality_gap: optimality.duality_gap,
             effort: *effort,
+            tube: reading.tube,
         }
     }
 }

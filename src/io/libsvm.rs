@@ -6,6 +6,7 @@ use std::path::Path;
 use super::{Dataset, Reader, source};
 use crate::data::{Csr, Label, Labels, MAX_FEATURES, Samples, Schema, Targets};
 use crate::error::{Error, Result};
+
 use crate::threads;
 
 /// Parsed lines, with indices as they were written.
@@ -17,6 +18,27 @@ pub(super) struct Lines {
     pub end: usize,
     /// The first line with index 0.
     zero_line: Option<u64>,
+}
+
+/// Whether most of these lines that have a second field have an `index:value` pair there.
+pub(super) fn is_likely(head: &[u8]) -> bool {
+    let is_pair = |field: &str| {
+        field.starts_with("qid:")
+            || field.split_once(':').is_some_and(|(index, value)| {
+                index.parse::<u64>().is_ok() && !value.contains([':', ';']) && value.matches(',').count() < 2
+            })
+    };
+    let has_pair = |line: &str| {
+        let mut fields = line.split('#').next()?.split_ascii_whitespace();
+        let (first, second) = (fields.next()?, fields.next());
+        (second.is_some() || first.contains([':', ',', ';', '|']))
+            .then(|| second.map_or(pair(first).is_ok(), is_pair) && !first.contains([';', '|']))
+    };
+    let verdicts: Vec<bool> =
+        String::from_utf8_lossy(head).split(['\n', '\r']).filter_map(has_pair).take(100).collect();
+    // A header would be the first line, and is no pair.
+    verdicts.first() == Some(&true)
+        && 2 * verdicts.iter().filter(|&&verdict| verdict).count() >= verdicts.len()
 }
 
 pub(super) fn read(reader: &Reader<'_>, path: &Path, text: impl Read) -> Result<Dataset> {
@@ -34,7 +56,7 @@ pub(super) fn read(reader: &Reader<'_>, path: &Path, text: impl Read) -> Result<
     if all.labels.is_empty() {
         return Err(Error::format(path, Some(1), "the file is empty: it has no samples"));
     }
-    let zero_based = match (reader.schema, all.zero_line) {
+    let zero_based = match (reader.earlier.and_then(|earlier| earlier.schema), all.zero_line) {
         _ if reader.precomputed => false,
         (Some(Schema::Libsvm { zero_based: false }), Some(line)) => {
             return Err(Error::format(
@@ -48,14 +70,20 @@ pub(super) fn read(reader: &Reader<'_>, path: &Path, text: impl Read) -> Result<
     };
     let targets = targets(path, &all.labels)?;
     if reader.precomputed {
-        all.drop_row_numbers(path, reader.n_columns)?;
+        all.drop_row_numbers(path, reader.earlier.map(|earlier| earlier.n_features))?;
     }
     let width = all.end.saturating_sub(usize::from(!zero_based));
     if !zero_based {
         all.rows.features.iter_mut().for_each(|feature| *feature -= 1);
     }
     let samples = Samples::sparse(all.rows, width)?.compact().open_ended(true);
-    Ok(Dataset { samples, targets, schema: Some(Schema::Libsvm { zero_based }) })
+    Ok(Dataset {
+        samples,
+        targets,
+        schema: Some(Schema::Libsvm { zero_based }),
+        notes: Vec::new(),
+        target_fault: None,
+    })
 }
 
 impl Lines {
@@ -78,7 +106,7 @@ impl Lines {
             // A test file's precomputed row has no number, and LIBSVM lets it write anything there.
             let is_skipped = |field: &&str| {
                 field.starts_with("qid:")
-                    || (reader.precomputed && reader.n_columns.is_some() && field.starts_with("0:"))
+                    || (reader.precomputed && reader.earlier.is_some() && field.starts_with("0:"))
             };
             lines
                 .push(fields.filter(|field| !is_skipped(field)), &mut pairs)

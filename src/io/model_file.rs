@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::tensors::{Contents, Tensors};
-use super::write_atomically;
-use crate::data::{Scaler, Schema, Vocabulary};
+use super::{libsvm_model, write_atomically};
+use crate::data::{Scaler, Schema, TargetScale, Vocabulary};
 use crate::error::{Error, Result};
 use crate::kernel::{Gamma, Kernel};
 use crate::model::{Classes, Machine, Model, Report, Sigmoid};
@@ -25,6 +25,8 @@ struct Header {
     /// As it was asked for, and with gamma as a number. A custom kernel is null.
     kernels: Option<[Kernel; 2]>,
     n_features: usize,
+    is_open_ended: bool,
+    target_scale: Option<TargetScale>,
     n_support: Vec<usize>,
     classes: Option<Classes>,
     schema: Option<Schema>,
@@ -38,7 +40,7 @@ impl Model {
         write_atomically(path, |file| file.write_all(&bytes).map_err(Error::io(path)))
     }
 
-    /// Reads a model file. Convert the result with `try_into` for a [`Classifier`](crate::Classifier),
+    /// Reads a model file, gramsvm's or LIBSVM's. Convert the result with `try_into` for a [`Classifier`](crate::Classifier),
     /// [`Regressor`](crate::Regressor) or [`Detector`](crate::Detector).
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::open(path.as_ref(), None)
@@ -117,6 +119,8 @@ impl Model {
                 kernels: (!matches!(self.kernel, Kernel::Custom(_)))
                     .then(|| [self.params.kernel.clone(), self.kernel.clone()]),
                 n_features: self.n_features,
+                is_open_ended: self.is_open_ended,
+                target_scale: self.target_scale,
                 n_support: self.n_support.clone(),
                 classes: self.classes.clone(),
                 schema: self.schema.clone(),
@@ -144,6 +148,9 @@ pub(super) fn decode(bytes: &[u8], custom: Option<Kernel>) -> Result<Model, Stri
     struct Versioned {
         version: u32,
     }
+    if libsvm_model::is_likely(bytes) {
+        return libsvm_model::decode(bytes).map(|file| file.model);
+    }
     let tensors = Tensors::new(bytes)?;
     let Versioned { version } = tensors.json("gramsvm")?;
     if version > VERSION {
@@ -151,8 +158,18 @@ pub(super) fn decode(bytes: &[u8], custom: Option<Kernel>) -> Result<Model, Stri
             "the model has format version {version}, which is newer than the {VERSION} that this gramsvm reads; upgrade gramsvm"
         ));
     }
-    let Header { params, kernels, n_features, n_support, classes, schema, report, .. } =
-        tensors.json("gramsvm")?;
+    let Header {
+        params,
+        kernels,
+        n_features,
+        is_open_ended,
+        target_scale,
+        n_support,
+        classes,
+        schema,
+        report,
+        ..
+    } = tensors.json("gramsvm")?;
     let [asked, kernel] =
         match (kernels, custom) {
             (Some(kernels), None) => kernels,
@@ -169,6 +186,8 @@ pub(super) fn decode(bytes: &[u8], custom: Option<Kernel>) -> Result<Model, Stri
         params: Params { kernel: asked, ..params },
         kernel,
         n_features,
+        is_open_ended,
+        target_scale,
         scaler: tensors.has("scaler.features").then(|| scaler(&tensors, n_features)).transpose()?,
         schema,
         classes,
@@ -248,10 +267,13 @@ pub(super) fn check(model: &Model) -> Result<(), String> {
         "parameters",
     )?;
     let are_classes_sound =
-        classes.as_ref().is_none_or(|Classes { labels, factors, has_weight, by_pairs }| {
+        classes.as_ref().is_none_or(|Classes { labels, factors, has_weight, by_pairs, precedence }| {
+            let mut ordered = precedence.clone();
+            ordered.sort_unstable();
             let are_sorted =
                 labels.is_sorted_by(|a, b| a < b) && (2..=crate::MAX_CLASSES).contains(&labels.len());
             are_sorted
+                && ordered.into_iter().eq(0..labels.len())
                 && [factors.len(), has_weight.len()] == [labels.len(); 2]
                 && has_weight.contains(&true)
                 && (*by_pairs || labels.len() > 2)

@@ -15,22 +15,55 @@ pub const MAX_LINE_BYTES: usize = 64 << 20;
 const BATCH_BYTES: usize = 8 << 20;
 const PIECE_BYTES: usize = 128 << 10;
 
-pub type Source = Box<dyn BufRead + Send>;
+/// A file's kind and dialect are told from this much text, and at least three lines.
+const HEAD_BYTES: usize = 64 << 10;
 
-/// The file's bytes, or standard input's for `-`, unzipped if they are gzip.
-pub fn open(path: &Path) -> Result<Source> {
-    let mut source: Source = if path == "-" {
-        Box::new(BufReader::new(io::stdin()))
+/// The file's bytes, or standard input's for `-`.
+pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
+    Ok(if path == "-" {
+        Box::new(io::stdin().lock())
     } else {
         Box::new(BufReader::new(File::open(path).map_err(Error::io(path))?))
-    };
-    let is_gzip = source.fill_buf().map_err(Error::io(path))?.starts_with(&[0x1f, 0x8b]);
-    Ok(if is_gzip { Box::new(BufReader::new(MultiGzDecoder::new(source))) } else { source })
+    })
+}
+
+/// The bytes, unzipped if they are gzip.
+pub fn unzip<'a>(path: &Path, mut bytes: impl BufRead + 'a) -> Result<Box<dyn BufRead + 'a>> {
+    let is_gzip = bytes.fill_buf().map_err(Error::io(path))?.starts_with(&[0x1f, 0x8b]);
+    Ok(if is_gzip { Box::new(BufReader::new(MultiGzDecoder::new(bytes))) } else { Box::new(bytes) })
 }
 
 /// UTF-8, without a byte-order mark.
-pub fn text(source: Source) -> impl Read + Send {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
+pub fn text(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// The first whole lines, and then all the text from its start.
+pub fn peek(path: &Path, mut text: impl Read) -> Result<(Vec<u8>, impl Read)> {
+    let (mut start, mut is_all) = (Vec::new(), false);
+    while !is_all && count_breaks(&start) < 3 && start.len() <= MAX_LINE_BYTES {
+        let more = start.len().max(HEAD_BYTES);
+        is_all = text.by_ref().take(more as u64).read_to_end(&mut start).map_err(Error::io(path))? < more;
+    }
+    let whole = if is_all { start.len() } else { start.iter().rposition(is_break).unwrap_or(0) };
+    Ok((start[..whole].to_vec(), io::Cursor::new(start).chain(text)))
+}
+
+fn too_long() -> String {
+    format!("the line is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)
+}
+
+/// Text that fails to be read once a line is past the limit.
+pub fn limit_lines(text: impl Read) -> impl Read {
+    struct Limited<R>(R, usize);
+    impl<R: Read> Read for Limited<R> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            let count = self.0.read(buffer)?;
+            self.1 = buffer[..count].iter().rposition(is_break).map_or(self.1 + count, |at| count - at);
+            if self.1 > MAX_LINE_BYTES { Err(io::Error::other(too_long())) } else { Ok(count) }
+        }
+    }
+    Limited(text, 0)
 }
 
 /// Hands over the text batch by batch, in pieces of whole lines, each with the number of its first line.
@@ -45,11 +78,7 @@ pub fn for_each_batch(
         let is_last =
             text.by_ref().take(BATCH_BYTES as u64).read_to_end(&mut buffer).map_err(Error::io(path))? == 0;
         if line_end(&buffer, 0) > MAX_LINE_BYTES {
-            return Err(Error::format(
-                path,
-                Some(line),
-                format!("the line is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20),
-            ));
+            return Err(Error::format(path, Some(line), too_long()));
         }
         // A CR at the very end may be half of a CR LF.
         let settled = buffer.strip_suffix(b"\r").unwrap_or(&buffer);

@@ -15,6 +15,8 @@ pub(crate) struct Classes {
     pub has_weight: Vec<bool>,
     /// A machine for each pair, whose positive scores point to the second; or else one for each class.
     pub by_pairs: bool,
+    /// The classes in the order in which they win ties.
+    pub precedence: Vec<usize>,
 }
 
 impl Classes {
@@ -28,8 +30,17 @@ impl Classes {
         (0..count).flat_map(move |first| (first + 1..count).map(move |second| (first, second)))
     }
 
+    /// The machine of two classes, and the sign that makes its scores point to `one`.
+    pub fn machine_of(&self, one: usize, other: usize) -> (usize, f64) {
+        let (first, second) = (one.min(other), one.max(other));
+        (
+            first * (2 * self.labels.len() - first - 1) / 2 + second - first - 1,
+            if one == second { 1.0 } else { -1.0 },
+        )
+    }
+
     /// The most probable class if the machines know probabilities, and otherwise the one with the most
-    /// votes or the highest score. Of equals the first wins.
+    /// votes or the highest score.
     pub fn decide(&self, machines: &[Machine], scores: &[f64]) -> u32 {
         match self.probabilities(machines, scores) {
             Some(probabilities) => self.best(&probabilities).0,
@@ -120,7 +131,12 @@ impl Classes {
     /// The class with the highest merit, and its lead over the next.
     fn best(&self, merits: &[f64]) -> (u32, f64) {
         let (mut best, mut highest, mut next) = (0, f64::NEG_INFINITY, f64::NEG_INFINITY);
-        for (class, &merit) in (0..).zip(merits).filter(|&(class, _)| self.has_weight[class as usize]) {
+        for (class, merit) in self
+            .precedence
+            .iter()
+            .filter(|&&class| self.has_weight[class])
+            .map(|&class| (class as u32, merits[class]))
+        {
             next = next.max(merit.min(highest));
             if merit > highest {
                 (best, highest) = (class, merit);

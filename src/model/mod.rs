@@ -17,7 +17,7 @@ pub use report::Report;
 use sprs::{CsMat, TriMat};
 
 use crate::backend::{Compute, Weights};
-use crate::data::{Label, Samples, Scaler, Schema};
+use crate::data::{Label, Samples, Scaler, Schema, TargetScale};
 use crate::formulation::Task;
 use crate::kernel::Kernel;
 use crate::params::Params;
@@ -33,7 +33,11 @@ pub struct Model {
     /// With gamma as a number.
     pub(crate) kernel: Kernel,
     pub(crate) n_features: usize,
+    /// A LIBSVM file gives no width, so its model takes samples of any.
+    pub(crate) is_open_ended: bool,
     pub(crate) scaler: Option<Scaler>,
+    /// What the solver saw of a regression's target. The coefficients are in the target's own units.
+    pub(crate) target_scale: Option<TargetScale>,
     pub(crate) schema: Option<Schema>,
     pub(crate) classes: Option<Classes>,
     pub(crate) support: Vec<usize>,
@@ -67,9 +71,14 @@ impl Model {
         &self.report
     }
 
-    /// The columns that samples must have.
+    /// The columns that samples must have, unless [`Self::takes_any_width`].
     pub fn n_features(&self) -> usize {
         self.n_features
+    }
+
+    /// Whether it came from a LIBSVM file, which gives no width. Absent features are then zero.
+    pub fn takes_any_width(&self) -> bool {
+        self.is_open_ended
     }
 
     /// The classes, ascending. Empty in other tasks.
@@ -80,6 +89,11 @@ impl Model {
     /// The factor that each class's weights had. Empty in other tasks.
     pub fn class_weights(&self) -> &[f64] {
         self.classes.as_ref().map_or(&[], |classes| &classes.factors)
+    }
+
+    /// Whether it was trained on landmarks, and so only approximates the kernel's SVM. Its support vectors are the landmarks.
+    pub fn is_approximate(&self) -> bool {
+        self.params.n_landmarks.is_some()
     }
 
     /// Whether it gives probabilities.
@@ -97,10 +111,10 @@ impl Model {
         self.machines.iter().map(|machine| machine.intercept).collect()
     }
 
-    /// All coefficients, with a column for each support vector and a row for each machine. One-vs-one has
+    /// All coefficients, with a column for each support vector and a row for each machine. Exact one-vs-one has
     /// LIBSVM's compact layout instead: a vector has a row for each class other than its own, in order.
     pub fn dual_coefficients(&self) -> Array2<f64> {
-        let by_pairs = self.classes.as_ref().filter(|classes| classes.by_pairs);
+        let by_pairs = self.classes.as_ref().filter(|classes| classes.by_pairs && !self.is_approximate());
         let mut pairs = by_pairs.into_iter().flat_map(Classes::pairs);
         let ends: Vec<usize> = self
             .n_support
@@ -178,6 +192,48 @@ impl Model {
     /// Chooses the hardware for prediction. A model starts with its fit's, or when loaded with the default.
     pub fn set_compute(&mut self, compute: impl Into<Compute>) {
         self.params.compute = compute.into();
+    }
+
+    /// The same model without its probabilities, so that it predicts by its scores.
+    #[must_use]
+    pub fn without_probabilities(mut self) -> Self {
+        self.machines.iter_mut().for_each(|machine| machine.sigmoid = None);
+        self.params.probability = false;
+        self
+    }
+
+    /// The classes, as positions in [`Self::labels`], in the order in which they win tied votes.
+    pub fn precedence(&self) -> &[usize] {
+        self.classes.as_ref().map_or(&[], |classes| &classes.precedence)
+    }
+
+    /// Moves these classes to the front of that order, the first foremost. It starts out ascending.
+    pub fn prefer<'a>(&mut self, labels: impl IntoIterator<Item = &'a Label>) {
+        let Some(classes) = &mut self.classes else { return };
+        let mut first_seen = vec![usize::MAX; classes.labels.len()];
+        for (turn, class) in
+            labels.into_iter().filter_map(|label| classes.labels.binary_search(label).ok()).enumerate()
+        {
+            first_seen[class] = first_seen[class].min(turn);
+        }
+        classes.precedence.sort_by_key(|&class| first_seen[class]);
+    }
+
+    /// Turns a model of the scaled target into one of the target itself.
+    pub(crate) fn in_target_units(mut self, scale: Option<TargetScale>) -> Self {
+        if let Some(TargetScale { shift, spread }) = scale {
+            for machine in &mut self.machines {
+                machine.coefficients.iter_mut().for_each(|coefficient| *coefficient *= spread);
+                machine.intercept = machine.intercept * spread + shift;
+            }
+            (self.report.tube, self.target_scale) = (self.report.tube.map(|tube| tube * spread), scale);
+        }
+        self
+    }
+
+    /// The size of the solver's unit of score, in the target's units.
+    pub(crate) fn unit(&self) -> f64 {
+        self.target_scale.map_or(1.0, |scale| scale.spread)
     }
 
     fn support_where(&self, at_bound: bool) -> Vec<usize> {

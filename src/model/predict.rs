@@ -84,6 +84,26 @@ impl Model {
             .0)
     }
 
+    /// For each row, whether it equals one of the support vectors.
+    pub fn is_support_vector<'a>(&self, x: impl IntoSamples<'a>) -> Result<Vec<bool>> {
+        let samples = self.scaled(x.into_samples()?)?;
+        let key = |samples: &Samples<'_>, row: usize| {
+            let mut entries = Vec::new();
+            samples.row(row).for_each(|feature, value| entries.push((feature, value.to_bits())));
+            entries
+        };
+        let known: std::collections::HashSet<_> =
+            (0..self.vectors.n_rows()).map(|row| key(&self.vectors, row)).collect();
+        Ok((0..samples.n_rows()).map(|row| known.contains(&key(&samples, row))).collect())
+    }
+
+    pub(crate) fn scaled<'a>(&self, samples: Samples<'a>) -> Result<Samples<'a>> {
+        self.scaler
+            .as_ref()
+            .map_or(Ok(None), |scaler| scaler.apply(&samples).map(Some))
+            .map(|scaled| scaled.unwrap_or(samples))
+    }
+
     fn table(
         &self,
         samples: &Samples<'_>,
@@ -135,10 +155,7 @@ impl Model {
     }
 
     fn scores(&self, scorer: &Scorer, samples: Samples<'_>, engine: &Engine) -> Result<Vec<f64>> {
-        let samples = match &self.scaler {
-            Some(scaler) => scaler.apply(&samples)?,
-            None => samples,
-        };
+        let samples = self.scaled(samples)?;
         let scores = match scorer {
             Scorer::Linear(weights) => {
                 let mut scores = weights.apply(&samples);
@@ -165,10 +182,12 @@ impl Model {
 
     fn check_width(&self, samples: &Samples<'_>) -> Result<()> {
         match self.kernel {
+            Kernel::Precomputed if self.is_open_ended && samples.n_features() >= self.n_features => Ok(()),
             Kernel::Precomputed => samples
                 .view()
                 .open_ended(false)
                 .check_width(self.n_features, "the precomputed kernel of the training rows"),
+            _ if self.is_open_ended => Ok(()),
             _ => samples.check_width(self.n_features, "the model"),
         }
     }
@@ -186,7 +205,7 @@ impl Model {
                         self.vectors.clone(),
                         self.parts(),
                         self.intercept().to_vec(),
-                        self.params.tol,
+                        self.params.tol * self.unit(),
                     )
                 };
                 Scorer::Kernel(Box::new(threads::run(
@@ -205,7 +224,10 @@ impl Model {
         let column = |at: usize| {
             if matches!(self.kernel, Kernel::Precomputed) { self.support[at] as u32 } else { at as u32 }
         };
-        let by_class = self.classes.as_ref().filter(|classes| classes.by_pairs && self.machines.len() > 3);
+        let by_class = self
+            .classes
+            .as_ref()
+            .filter(|classes| classes.by_pairs && self.machines.len() > 3 && !self.is_approximate());
         let (sizes, mut outputs) = match by_class {
             Some(classes) => (self.n_support.clone(), vec![Vec::new(); classes.labels.len()]),
             None => (vec![self.support.len()], vec![(0..self.machines.len()).collect()]),

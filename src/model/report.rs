@@ -17,6 +17,8 @@ pub struct Report {
     pub primal_objective: f64,
     /// The dual objective, as a maximum. LIBSVM prints its negative.
     pub dual_objective: f64,
+    /// In regression, half the tube's width in the target's units: `epsilon`, or what `nu` made it.
+    pub tube: Option<f64>,
     /// Solver steps.
     pub iterations: u64,
     /// Working sets solved.
@@ -35,6 +37,10 @@ pub struct Report {
 }
 
 impl Report {
+    pub(crate) fn imported() -> Self {
+        Self { status: Status::Unknown, ..Self::default() }
+    }
+
     /// Whether the KKT gap is certain to be at most `tol`.
     pub fn converged(&self) -> bool {
         self.status == Status::Converged

@@ -3,6 +3,7 @@
 mod decomposition;
 mod duplicates;
 mod interior_point;
+pub(crate) mod joint;
 mod optimality;
 mod primal;
 mod problem;
@@ -64,7 +65,13 @@ impl Solver {
             }
             (Self::Decomposition, None) => (start, 0),
         };
-        let solution = decomposition::solve(&merged.problem, matrix, (&start, iterations), limits)?;
+        let solution = decomposition::solve(
+            &merged.problem,
+            matrix,
+            (&start, iterations),
+            self == Self::Clarabel,
+            limits,
+        )?;
         limits.watch.finish_one();
         Ok(merged.spread(solution))
     }

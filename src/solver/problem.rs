@@ -45,6 +45,11 @@ impl Point {
         Self { values: vec![0.0; n_variables], outputs: vec![0.0; n_variables], drift: 0.0 }
     }
 
+    /// The same values, for another kernel.
+    pub fn without_outputs(self) -> Self {
+        Self { outputs: vec![f64::NAN; self.values.len()], drift: 0.0, ..self }
+    }
+
     pub fn scaled(&self, factor: f64) -> Self {
         let scale = |numbers: &[f64]| numbers.iter().map(|number| number * factor).collect();
         Self { values: scale(&self.values), outputs: scale(&self.outputs), drift: self.drift * factor }

@@ -21,6 +21,8 @@ choice! {
         IterationLimit = "iteration-limit",
         /// The time limit was reached. The report's gap and objectives are then estimates.
         TimeLimit = "time-limit",
+        /// The model came from a LIBSVM file, which does not say. The rest of the report is empty.
+        Unknown = "unknown",
     }
 }
 

@@ -7,7 +7,7 @@ use gramsvm::metrics::{Confusion, r2, rmse};
 use gramsvm::{Label, Model, Targets, Task};
 use serde_json::{Value, json};
 
-use crate::options::ModelAndData;
+use crate::input::ModelAndData;
 use crate::output::{self, Fields};
 use crate::progress::Bar;
 
@@ -17,8 +17,8 @@ const MOST_SHOWN: usize = 40;
 /// Measure a model on a data file that has targets
 #[derive(Args)]
 #[command(after_help = "Examples:
-  gramsvm evaluate iris.model data/iris.test
-  gramsvm evaluate iris.model data/iris.test --json")]
+  gramsvm evaluate iris.model data/iris.csv
+  gramsvm evaluate iris.model data/iris.csv --json")]
 pub struct Evaluate {
     /// Print JSON
     #[arg(long)]
@@ -29,10 +29,9 @@ pub struct Evaluate {
 
 impl Evaluate {
     pub fn run(self) -> Result<()> {
-        let bar = Bar::new("evaluating");
         let (model, data) = self.input.load()?;
         let evaluation = Evaluation::new(&model, &data)?;
-        drop(bar);
+
         if self.json {
             output::print_json(&evaluation.json())
         } else {
@@ -52,6 +51,8 @@ pub struct Evaluation {
 
 impl Evaluation {
     pub fn new(model: &Model, data: &Dataset) -> Result<Self> {
+        let _bar = Bar::new("evaluating");
+        data.target_fault.iter().try_for_each(|fault| anyhow::bail!("{fault}"))?;
         ensure!(
             data.targets != Targets::None || model.task() == Task::OneClass,
             "the data have no targets to compare with; use gramsvm predict"

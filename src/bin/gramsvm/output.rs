@@ -37,10 +37,9 @@ pub fn check_destination<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a P
     let absolute = std::path::absolute(path)?;
     ensure!(!absolute.is_dir(), "{} is a folder, and the output needs a file name", path.display());
     ensure!(absolute.parent().is_some_and(Path::is_dir), "{}: its folder does not exist", path.display());
-    let target = absolute.canonicalize().ok().filter(|target| target.is_file());
-    if let Some(input) =
-        inputs.into_iter().find(|input| target.is_some() && input.canonicalize().ok() == target)
-    {
+    let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let target = resolve(path).filter(|target| target.is_file() || !target.exists());
+    if let Some(input) = inputs.into_iter().find(|input| target.is_some() && resolve(input) == target) {
         bail!("the output would replace the input {}; choose another name", input.display());
     }
     Ok(())
@@ -77,6 +76,8 @@ pub fn table(rows: &[Vec<String>]) -> String {
                 },
             )
             .collect::<String>()
+            .trim_end()
+            .to_owned()
             + "\n"
     };
     rows.iter().map(line).collect()

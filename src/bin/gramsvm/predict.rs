@@ -4,17 +4,19 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use gramsvm::Targets;
+use gramsvm::ndarray::Array2;
+use gramsvm::{Label, Model, Targets};
+use serde_json::{Value, json};
 
-use crate::options::ModelAndData;
+use crate::input::ModelAndData;
 use crate::output;
 use crate::progress::Bar;
 
 /// Print a model's prediction for each row of a data file, one a line
 #[derive(Args)]
 #[command(after_help = "Examples:
-  gramsvm predict iris.model data/iris.test
-  gramsvm predict iris.model data/iris.test --scores -o scores.txt")]
+  gramsvm predict iris.model data/iris.csv
+  gramsvm predict iris.model data/iris.csv --scores -o scores.csv")]
 pub struct Predict {
     /// Add each machine's decision score, after a tab
     #[arg(long)]
@@ -22,7 +24,10 @@ pub struct Predict {
     /// Add each class's probability, after a tab, in the order of the classes
     #[arg(long, visible_alias = "probability")]
     probabilities: bool,
-    /// Write to this file, not to standard output
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Write to this file, not to standard output; a name that ends with .csv gets a table with a header
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -34,29 +39,66 @@ impl Predict {
         self.output
             .iter()
             .try_for_each(|path| output::check_destination(path, [&self.input.model, &self.input.data]))?;
-        let bar = Bar::new("predicting");
         let (model, data) = self.input.load()?;
+        let bar = Bar::new("predicting");
         let scores = self.scores.then(|| model.decision_function(&data.samples)).transpose()?;
         let probabilities = self.probabilities.then(|| model.predict_proba(&data.samples)).transpose()?;
         let predicted = model.predict(&data.samples)?;
         drop(bar);
+        let predicted: Vec<Label> = match predicted {
+            Targets::Labels(labels) => labels.iter().cloned().collect(),
+            other => other.to_values()?.iter().map(|&value| Label::Number(value)).collect(),
+        };
+        let numbers = |row: usize| scores.iter().chain(&probabilities).flat_map(move |table| table.row(row));
+        let is_csv = self
+            .output
+            .iter()
+            .filter_map(|path| path.extension())
+            .any(|ending| ending.eq_ignore_ascii_case("csv"));
         output::write(self.output.as_deref(), |out| {
-            for row in 0..data.samples.n_rows() {
-                match &predicted {
-                    Targets::Labels(labels) => {
-                        write!(out, "{}", labels.classes()[labels.codes()[row] as usize])?
-                    }
-                    Targets::Values(values) => write!(out, "{}", values[row])?,
-                    Targets::None => {}
+            if self.json {
+                let nested = |table: &Option<Array2<f64>>| {
+                    table
+                        .as_ref()
+                        .map(|table| table.rows().into_iter().map(|row| row.to_vec()).collect::<Value>())
+                };
+                let all = json!({ "predictions": predicted, "classes": model.labels(), "scores": nested(&scores), "probabilities": nested(&probabilities) });
+                writeln!(out, "{all}")?;
+            } else if is_csv {
+                let mut table = csv::Writer::from_writer(out);
+                table.write_record(self.headings(&model))?;
+                for (row, label) in predicted.iter().enumerate() {
+                    table
+                        .write_record([as_cell(label)].into_iter().chain(numbers(row).map(f64::to_string)))?;
                 }
-                scores
-                    .iter()
-                    .chain(&probabilities)
-                    .flat_map(|table| table.row(row))
-                    .try_for_each(|number| write!(out, "\t{number}"))?;
-                writeln!(out)?;
+                table.flush()?;
+            } else {
+                for (row, label) in predicted.iter().enumerate() {
+                    write!(out, "{}", label.to_string().replace(['\n', '\r', '\t'], " "))?;
+                    numbers(row).try_for_each(|number| write!(out, "\t{number}"))?;
+                    writeln!(out)?;
+                }
             }
             Ok(())
         })
+    }
+
+    fn headings(&self, model: &Model) -> Vec<String> {
+        let scores =
+            (1..=model.machines().len()).filter(|_| self.scores).map(|machine| format!("score {machine}"));
+        let probabilities = model
+            .labels()
+            .iter()
+            .filter(|_| self.probabilities)
+            .map(|label| format!("probability of {label}"));
+        ["prediction".to_owned()].into_iter().chain(scores).chain(probabilities).collect()
+    }
+}
+
+/// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
+fn as_cell(label: &Label) -> String {
+    match label {
+        Label::Text(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{text}"),
+        _ => label.to_string(),
     }
 }

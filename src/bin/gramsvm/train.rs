@@ -4,32 +4,90 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use gramsvm::Model;
-use gramsvm::io::Reader;
+use gramsvm::io::{Dataset, Reader};
+use gramsvm::{Learner, Model, train_test_split};
 use serde_json::{Value, json};
 
 use crate::evaluate::Evaluation;
-use crate::options::{ModelFlags, Training};
+use crate::input::{TableFlags, Training, TrainingInput};
 use crate::progress::Bar;
-use crate::{output, summary};
+use crate::{inspect, output};
 
 /// Fit a model to a data file, and save it
 #[derive(Args)]
 #[command(after_help = "Examples:
-  gramsvm train data/iris.train --test data/iris.test -o iris.model
-  gramsvm train data/iris.train --kernel linear --c 10 --probability -o iris.model")]
+  gramsvm train data/iris.csv --target species --test-fraction 0.2 -o iris.model
+  gramsvm train data/iris.train --kernel linear --c 10 --probability --test data/iris.test -o linear.model")]
 pub struct Train {
     #[command(flatten)]
-    files: Files,
+    results: Results,
     #[command(flatten)]
-    model: ModelFlags,
+    holdout: Holdout,
+    /// Start from this model's coefficients, which is quicker if only C has changed a little
+    #[arg(long, value_name = "MODEL", conflicts_with = "checkpoint")]
+    warm_start: Option<PathBuf>,
+    /// Also write all that `gramsvm update` needs to go on learning, which includes the rows
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Keep at most this many rows in the checkpoint: those nearest a margin
+    #[arg(long, value_name = "N", requires = "checkpoint")]
+    max_rows: Option<usize>,
+    #[command(flatten)]
+    input: TrainingInput,
 }
 
-/// The input and the output of a fit.
+impl Train {
+    pub fn run(self) -> Result<()> {
+        let inputs = || [&self.input.data].into_iter().chain(&self.input.weights);
+        self.results.check(inputs(), self.checkpoint.as_ref())?;
+        let earlier = self.warm_start.as_ref().map(Model::load).transpose()?;
+        let (Training { mut params, data, weights, .. }, held_out) =
+            self.holdout.split(self.input.load(false)?)?;
+        let bar = Bar::new("training");
+        params.progress = bar.observer();
+        let mut model = match &self.checkpoint {
+            None => params.fit_from(earlier.as_ref(), &data.samples, &data.targets, weights.as_deref())?,
+            Some(path) => {
+                let mut learner = Learner::new(params);
+                learner.max_rows = self.max_rows;
+                let model = learner.partial_fit(&data.samples, &data.targets, weights.as_deref())?.clone();
+                learner.set_schema(data.schema.clone());
+                learner.save_checkpoint(path).map(|()| model)?
+            }
+        };
+        drop(bar);
+        model.set_schema(data.schema);
+        self.results.finish(&model, (held_out, &self.input.table), ("", json!({})))
+    }
+}
+
 #[derive(Args)]
-pub struct Files {
-    /// The training data, gzipped or not; - is standard input
-    data: PathBuf,
+pub struct Holdout {
+    /// Evaluate the model on this share of the rows, which are then not trained on
+    #[arg(long, value_name = "SHARE", conflicts_with = "test")]
+    test_fraction: Option<f64>,
+}
+
+impl Holdout {
+    pub fn split(&self, mut training: Training) -> Result<(Training, Option<Dataset>)> {
+        let Some(fraction) = self.test_fraction else { return Ok((training, None)) };
+        let split = train_test_split(
+            training.data.samples.n_rows(),
+            &training.data.targets,
+            fraction,
+            training.params.seed,
+        )?;
+        let test = training.data.select(&split.test);
+        training.data = training.data.select(&split.train);
+        training.weights =
+            training.weights.map(|weights| split.train.iter().map(|&row| weights[row]).collect());
+        Ok((training, Some(test)))
+    }
+}
+
+/// What becomes of a fitted model.
+#[derive(Args)]
+pub struct Results {
     /// Where to save the model
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
@@ -38,53 +96,49 @@ pub struct Files {
     test: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
-    pub json: bool,
+    json: bool,
 }
 
-impl Train {
-    pub fn run(self) -> Result<()> {
-        let Training { mut params, data, weights } = self.files.load(&self.model)?;
-        let bar = Bar::new("training");
-        params.progress = bar.observer();
-        let mut model = params.fit(&data.samples, &data.targets, weights.as_deref())?;
-        drop(bar);
-        model.set_schema(data.schema);
-        self.files.finish(&model, "", json!({}))
-    }
-}
-
-impl Files {
-    pub fn load(&self, flags: &ModelFlags) -> Result<Training> {
-        output::check_destination(
-            &self.output,
-            [&self.data].into_iter().chain(&self.test).chain(flags.weights_file()),
-        )?;
-        if let Some(test) = self.test.as_ref().filter(|&test| test != "-") {
-            anyhow::ensure!(test.exists(), "{}: there is no such file", test.display());
-        }
-        let _bar = Bar::new("reading");
-        flags.load(&self.data)
+impl Results {
+    /// Finds what would fail or do harm after the fit. `other` is a second output.
+    pub fn check<'a>(
+        &'a self,
+        inputs: impl Iterator<Item = &'a PathBuf> + Clone,
+        other: Option<&'a PathBuf>,
+    ) -> Result<()> {
+        let inputs = inputs.chain(&self.test);
+        output::check_destination(&self.output, inputs.clone().chain(other))?;
+        other.into_iter().try_for_each(|path| output::check_destination(path, inputs.clone()))?;
+        let absent = self.test.as_ref().filter(|&test| test != "-" && !test.exists());
+        absent.map_or(Ok(()), |test| anyhow::bail!("{}: there is no such file", test.display()))
     }
 
-    /// Saves the model first, so that a bad test file loses nothing. Then describes it after `preface`, or within `extra`.
-    pub fn finish(&self, model: &Model, preface: &str, extra: Value) -> Result<()> {
+    /// Saves the model first, so that a bad test file loses nothing. Then describes it, with a preface or more JSON.
+    pub fn finish(
+        &self,
+        model: &Model,
+        (held_out, table): (Option<Dataset>, &TableFlags),
+        (preface, extra): (&str, Value),
+    ) -> Result<()> {
         model.save(&self.output)?;
         model.report().warnings.iter().for_each(|warning| output::remark("warning", warning));
         let test = || {
-            let _bar = Bar::new("testing");
-            self.test
+            let data = self
+                .test
                 .as_ref()
-                .map(|path| Evaluation::new(model, &Reader::for_model(model).read(path)?))
-                .transpose()
+                .map(|path| table.read(Reader::for_model(model), path))
+                .transpose()?
+                .or(held_out);
+            data.map(|data| Evaluation::new(model, &data)).transpose()
         };
         if self.json {
-            let mut all = summary::json(model);
-            all["seconds"] = json!(model.report().seconds);
-            all["test"] = test()?.map(|test| test.json()).into();
+            let mut all = inspect::json(model);
+            (all["seconds"], all["test"]) =
+                (json!(model.report().seconds), test()?.map(|test| test.json()).into());
             extra.as_object().into_iter().flatten().for_each(|(key, value)| all[key] = value.clone());
             return output::print_json(&all);
         }
-        let mut fields = summary::fields(model);
+        let mut fields = inspect::fields(model);
         fields.add("fit time", format_args!("{:.3} s", model.report().seconds));
         output::print(format_args!("{preface}{fields}"))?;
         test()?.map_or(Ok(()), |test| output::print(test.headline("test ")))

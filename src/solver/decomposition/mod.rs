@@ -27,14 +27,16 @@ const HEADROOM: f64 = 0.9;
 /// The noise estimate is about three times the true noise.
 const NOISE_SHARE: f64 = 0.3;
 
-/// `start` comes with the iterations that it took.
+/// `start` comes with the iterations that it took. One that `is_close` is finished in float64 alone.
 pub fn solve(
     problem: &Problem,
     matrix: &mut dyn KernelMatrix,
     start: (&Point, u64),
+    is_close: bool,
     limits: Limits<'_>,
 ) -> Result<Solution> {
-    let state = State::new(&problem.variables, matrix, start.0, limits.watch);
+    let mut state = State::new(&problem.variables, matrix, start.0, limits.watch);
+    state.precision = if is_close { Precision::Double } else { state.precision };
     let effort = Effort { iterations: start.1, ..Effort::default() };
     let mut run = Run {
         problem,
@@ -105,12 +107,11 @@ impl Run<'_> {
     /// Completes the start's outputs, and moves it into the feasible set. Returns false if time ran out.
     fn enter(&mut self, start: &Point) -> Result<bool> {
         let state = &mut self.state;
+        state.matrix.focus(&self.active.rows.samples);
         let unknown: Vec<u32> =
             (0..state.samples.len() as u32).filter(|&row| state.outputs[row as usize].is_nan()).collect();
         unknown.iter().for_each(|&row| state.outputs[row as usize] = 0.0);
-        if unknown.len() == state.samples.len() {
-            (state.precision, state.drift) = (Precision::Double, 0.0);
-        } else if !unknown.is_empty() && state.precision == Precision::Single {
+        if !unknown.is_empty() && state.precision == Precision::Single {
             state.drift = state.drift.max(
                 state
                     .coefficients

@@ -1,16 +1,17 @@
 //! Flags that several subcommands share.
 
-use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gramsvm::io::{Dataset, Reader};
+
 use gramsvm::{
-    ClassWeight, Compute, Device, Gamma, Kernel, Label, Model, MultiClass, Params, Scaling, Solver, Task,
+    ClassWeight, Compute, Device, Gamma, Grid, Kernel, Label, MultiClass, Params, Scaling, Solver, Task,
 };
+
+pub const NO_LISTS: &str = "only gramsvm tune takes a list of values; write decimals with a point";
 
 /// Lists a choice's names in the help, and parses them with the library.
 pub fn one_of<T: FromStr<Err = gramsvm::Error> + Clone + Send + Sync + 'static>(
@@ -21,7 +22,7 @@ pub fn one_of<T: FromStr<Err = gramsvm::Error> + Clone + Send + Sync + 'static>(
 
 pub fn megabytes(text: &str) -> Result<u64> {
     let size: f64 = text.parse()?;
-    anyhow::ensure!(size >= 0.0, "a size cannot be negative");
+    ensure!(size >= 0.0, "a size cannot be negative");
     Ok((size * f64::from(1 << 20)) as u64)
 }
 
@@ -57,41 +58,48 @@ impl Hardware {
 #[command(next_help_heading = "Kernel", allow_negative_numbers = true)]
 pub struct KernelFlags {
     /// The similarity between samples
-    #[arg(long, default_value = "rbf", value_parser = PossibleValuesParser::new(Kernel::NAMES))]
-    pub kernel: String,
-    /// The kernel's scale: a number, scale or auto
-    #[arg(long, default_value_t)]
-    pub gamma: Gamma,
+    #[arg(long, default_value = "rbf", value_delimiter = ',', value_parser = PossibleValuesParser::new(Kernel::NAMES))]
+    kernel: Vec<String>,
+    /// The kernel's scale: a number, scale or auto [default: scale]
+    #[arg(long, value_delimiter = ',')]
+    gamma: Vec<Gamma>,
     /// The degree of poly
-    #[arg(long, default_value_t = 3)]
-    pub degree: u32,
+    #[arg(long, default_value = "3", value_delimiter = ',')]
+    degree: Vec<u32>,
     /// The constant term of poly and sigmoid
     #[arg(long, default_value_t = 0.0)]
-    pub coef0: f64,
+    coef0: f64,
 }
 
 impl KernelFlags {
-    pub fn kernel(&self) -> Result<Kernel> {
-        Ok(Kernel::named(&self.kernel, self.gamma, self.degree, self.coef0)?)
+    /// Each kernel that is named, with the first of each parameter's values.
+    fn all(&self) -> Result<Vec<Kernel>> {
+        let gamma = self.gamma.first().copied().unwrap_or_default();
+        self.kernel.iter().map(|name| Ok(Kernel::named(name, gamma, self.degree[0], self.coef0)?)).collect()
+    }
+
+    pub fn single(&self) -> Result<Kernel> {
+        ensure!(self.kernel.len().max(self.gamma.len()).max(self.degree.len()) == 1, NO_LISTS);
+        Ok(self.all()?.remove(0))
     }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelFlags {
-    /// What to learn [default: svc]
+    /// What to learn [default: svc, or svr for a continuous target]
     #[arg(long, value_parser = one_of::<Task>(Task::NAMES))]
-    task: Option<Task>,
-    /// The penalty on errors; inf asks for a hard margin
-    #[arg(short, long, default_value_t = Params::default().c)]
-    c: f64,
-    /// For nu-svc, nu-svr and one-class: the most errors and the fewest support vectors, as a share
-    #[arg(long, default_value_t = Params::default().nu)]
-    nu: f64,
-    /// For svr: errors up to this size cost nothing
-    #[arg(long, default_value_t = Params::default().epsilon)]
-    epsilon: f64,
-    /// How features are scaled; the model keeps the scaler [default: standard]
+    pub task: Option<Task>,
+    /// The penalty on errors; inf asks for a hard margin [default: 1]
+    #[arg(short, long, value_delimiter = ',')]
+    c: Vec<f64>,
+    /// For nu-svc, nu-svr and one-class: the most errors and the fewest support vectors, as a share [default: 0.5]
+    #[arg(long, value_delimiter = ',')]
+    nu: Vec<f64>,
+    /// For svr: errors up to this size, in the scaled target, cost nothing [default: 0.1]
+    #[arg(long, value_delimiter = ',')]
+    epsilon: Vec<f64>,
+    /// How features, and a regression's target, are scaled; the model keeps the scaler [default: standard]
     #[arg(long, value_parser = one_of::<Scaling>(Scaling::NAMES))]
     scale: Option<Scaling>,
     /// How more than two classes are told apart
@@ -100,9 +108,9 @@ pub struct ModelFlags {
     /// A factor on C for each class: balanced, or LABEL=WEIGHT,LABEL=WEIGHT
     #[arg(long, value_name = "WEIGHTS", value_parser = class_weight, allow_hyphen_values = true)]
     class_weight: Option<ClassWeight>,
-    /// A file with a weight for each training row, one a line
-    #[arg(long, value_name = "FILE", visible_alias = "sample-weight")]
-    weights: Option<PathBuf>,
+    /// Approximate the kernel by this many landmarks, for data too large for an exact fit
+    #[arg(long, value_name = "N")]
+    n_landmarks: Option<usize>,
     /// Learn probabilities too, and predict the most probable class
     #[arg(long)]
     probability: bool,
@@ -150,59 +158,38 @@ fn class_weight(text: &str) -> Result<ClassWeight> {
     })
 }
 
-/// All that a fit needs.
-pub struct Training {
-    pub params: Params,
-    pub data: Dataset,
-    pub weights: Option<Vec<f64>>,
-}
-
 impl ModelFlags {
-    /// Checks the flags, and only then reads the files.
-    pub fn load(&self, path: &Path) -> Result<Training> {
+    /// The parameters, with the first of each flag's values, and then all those values.
+    pub fn params(&self) -> Result<(Params, Grid)> {
+        let (c, nu, epsilon) = (self.c.clone(), self.nu.clone(), self.epsilon.clone());
+        let grid = Grid {
+            kernel: self.kernel.all()?,
+            c,
+            nu,
+            epsilon,
+            degree: self.kernel.degree.clone(),
+            gamma: self.kernel.gamma.clone(),
+        };
         let mut params = Params::default();
-        params.task = self.task.unwrap_or_default();
-        params.kernel = self.kernel.kernel()?;
-        let precomputed = matches!(params.kernel, Kernel::Precomputed);
-        params.scale = self.scale.unwrap_or(if precomputed { Scaling::None } else { Scaling::Standard });
-        (params.c, params.nu, params.epsilon) = (self.c, self.nu, self.epsilon);
+        (params.task, params.kernel) = (self.task.unwrap_or_default(), grid.kernel[0].clone());
+        for (field, values) in
+            [(&mut params.c, &grid.c), (&mut params.nu, &grid.nu), (&mut params.epsilon, &grid.epsilon)]
+        {
+            *field = values.first().copied().unwrap_or(*field);
+        }
+        params.scale = self.scale.unwrap_or(if matches!(params.kernel, Kernel::Precomputed) {
+            Scaling::None
+        } else {
+            Scaling::Standard
+        });
         (params.multi_class, params.class_weight) =
             (self.multi_class, self.class_weight.clone().unwrap_or_default());
-        (params.probability, params.seed) = (self.probability, self.seed);
+        (params.probability, params.seed, params.n_landmarks) =
+            (self.probability, self.seed, self.n_landmarks);
         let SolverFlags { tol, solver, max_iterations, time_limit, cache_size } = self.solver;
         (params.tol, params.solver, params.max_iterations, params.time_limit) =
             (tol, solver, max_iterations, time_limit);
         (params.cache_bytes, params.compute) = (cache_size as usize, self.hardware.compute());
-        params.check()?;
-        let data = Reader::new().precomputed(precomputed).read(path)?;
-        Ok(Training {
-            params,
-            data,
-            weights: self.weights.as_ref().map(gramsvm::io::read_weights).transpose()?,
-        })
-    }
-
-    pub fn weights_file(&self) -> Option<&PathBuf> {
-        self.weights.as_ref()
-    }
-}
-
-/// A model, and data to give it.
-#[derive(Args)]
-pub struct ModelAndData {
-    /// A model file
-    pub model: PathBuf,
-    /// A data file, gzipped or not; - is standard input
-    pub data: PathBuf,
-    #[command(flatten)]
-    hardware: Hardware,
-}
-
-impl ModelAndData {
-    pub fn load(&self) -> Result<(Model, Dataset)> {
-        let mut model = Model::load(&self.model)?;
-        model.set_compute(self.hardware.compute());
-        let data = Reader::for_model(&model).read(&self.data)?;
-        Ok((model, data))
+        Ok(params.check().map(|()| (params, grid))?)
     }
 }

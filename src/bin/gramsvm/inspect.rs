@@ -1,12 +1,55 @@
-//! Describes a model, for people and for scripts.
+//! `gramsvm inspect`
 
-use gramsvm::{Model, Task};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use gramsvm::{Column, Model, Role, Schema, Status, Task};
 use serde_json::{Value, json};
 
-use crate::output::Fields;
+use crate::output::{self, Fields};
 
 /// Longer lists are left to `--json`.
 const MOST_LISTED: usize = 30;
+
+/// Describe a model: its parameters, its columns, and how good its fit was
+#[derive(Args)]
+#[command(after_help = "Example:\n  gramsvm inspect iris.model --json")]
+pub struct Inspect {
+    /// A model file, gramsvm's or LIBSVM's, or a checkpoint
+    model: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Inspect {
+    pub fn run(self) -> Result<()> {
+        let model = Model::load(&self.model)?;
+        if self.json {
+            return output::print_json(&json(&model));
+        }
+        let (mut fields, columns) = (
+            fields(&model),
+            if let Some(Schema::Table(columns)) = model.schema() { &columns[..] } else { &[] },
+        );
+        model.report().warnings.iter().for_each(|warning| fields.add("warning", warning));
+        for (Column { name, role }, number) in columns.iter().zip(1..).take(10 * MOST_LISTED) {
+            let role = match role {
+                Role::Number { fill: Some(fill) } => format!("a number; an empty cell is {fill}"),
+                Role::Number { fill: None } => "a number".into(),
+                Role::Categories(values) => format!("one-hot over {}", list(values.iter())),
+                Role::Target { .. } => "the target".into(),
+                Role::Ignored => "left out".into(),
+            };
+            fields.add(
+                &format!("column {number}"),
+                name.as_ref().map_or(role.clone(), |name| format!("{name}: {role}")),
+            );
+        }
+        output::print(fields)
+    }
+}
 
 fn list<T: ToString>(items: impl ExactSizeIterator<Item = T>) -> String {
     let more = if items.len() > MOST_LISTED { ", …" } else { "" };
@@ -16,7 +59,9 @@ fn list<T: ToString>(items: impl ExactSizeIterator<Item = T>) -> String {
 pub fn fields(model: &Model) -> Fields {
     let (params, report, mut fields) = (model.params(), model.report(), Fields::default());
     let (c, nu, epsilon) = (params.c, params.nu, params.epsilon);
+    let is_known = report.status != Status::Unknown;
     let settings = match params.task {
+        _ if !is_known => "from a LIBSVM file".into(),
         Task::Svc => format!("C {c}"),
         Task::Svr => format!("C {c}, epsilon {epsilon}"),
         Task::NuSvr => format!("C {c}, nu {nu}"),
@@ -41,15 +86,22 @@ pub fn fields(model: &Model) -> Fields {
         ),
     }
     let (all, at_bound) = (model.support().len(), model.support_at_bound().len());
-    fields.add(
-        "support vectors",
-        format_args!("{all}: {} on the margin, {at_bound} at the bound", all - at_bound),
-    );
+    match (model.is_approximate(), is_known) {
+        (true, _) => fields.add("approximate", format_args!("by {all} landmarks")),
+        (_, true) => fields.add(
+            "support vectors",
+            format_args!("{all}: {} on the margin, {at_bound} at the bound", all - at_bound),
+        ),
+        _ => fields.add("support vectors", all),
+    }
     if let [machine] = model.machines() {
         if let Some(weights) = (model.n_features() <= MOST_LISTED).then(|| model.weights()).flatten() {
             fields.add("w", list(weights.iter().map(|weight| format!("{weight:.4}"))));
         }
         fields.add("intercept", format_args!("{:.4}", machine.intercept));
+    }
+    if !is_known {
+        return fields;
     }
     fields.add(
         "status",
@@ -78,6 +130,7 @@ pub fn json(model: &Model) -> Value {
         "support_vectors": model.support().len(),
         "support_vectors_at_bound": model.support_at_bound().len(),
         "intercept": model.intercept().to_vec(),
+        "approximate": model.is_approximate(),
         "schema": model.schema(),
         "report": report,
     })

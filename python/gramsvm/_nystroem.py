@@ -1,0 +1,70 @@
+"""Nystroem."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gramsvm import _convert, _native
+from gramsvm._convert import ARRAY_RULES, Array, Settings
+
+
+@dataclass(eq=False, repr=False)
+class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Features whose dot products approximate a kernel, in place of ``sklearn.kernel_approximation.Nystroem``.
+
+    The same ``random_state`` picks the same landmarks as there. The features then differ by a rotation,
+    which puts the strongest first.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "linear", "poly", "sigmoid"}, default="rbf"
+    gamma : float, "scale" or "auto", default=None
+        None is "auto": 1 / n_features.
+    coef0 : float, default=None
+        None is 1.
+    degree : int, default=None
+        None is 3.
+    n_components : int, default=100
+        The landmarks, and so the features: at most 5,000, and no more than the rows.
+    random_state : int, RandomState or None, default=None
+    device : {"auto", "cpu", "gpu"}, default="auto"
+    n_threads : int, default=None
+    """
+
+    kernel: str = "rbf"
+    gamma: float | str | None = None
+    coef0: float | None = None
+    degree: int | None = None
+    n_components: int = 100
+    random_state: Any = None
+    device: str = "auto"
+    n_threads: int | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the landmarks. ``y`` is ignored."""
+        X = validate_data(self, X, **ARRAY_RULES)
+        rows = check_random_state(self.random_state).permutation(X.shape[0])[: max(self.n_components, 0)]
+        gamma = "auto" if self.gamma is None else self.gamma
+        self._gamma, self.normalization_ = _native.nystroem(self._settings(gamma), _convert.matrix(X), rows.tolist())
+        self.component_indices_, self.components_, self._n_features_out = rows, X[rows], len(rows)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The features, of shape (n_samples, n_components). Dense float32 gives float32."""
+        check_is_fitted(self)
+        x = _convert.matrix(validate_data(self, X, reset=False, **ARRAY_RULES))
+        projection = np.ascontiguousarray(self.normalization_.T)
+        return _native.gram_product(self._settings(self._gamma), x, _convert.matrix(self.components_), projection)
+
+    def _settings(self, gamma: float | str) -> Settings:
+        coef0 = 1.0 if self.coef0 is None else self.coef0
+        return {**self.get_params(), "gamma": gamma, "coef0": coef0, "n_threads": _convert.threads(self.n_threads)}

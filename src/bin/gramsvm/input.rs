@@ -1,0 +1,149 @@
+//! Reads what the subcommands work on.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use gramsvm::io::{Dataset, Decimal, Reader};
+use gramsvm::{Grid, Kernel, Model, Params, Samples, Targets, Task};
+
+use crate::flags::{Hardware, ModelFlags, NO_LISTS, one_of};
+use crate::output;
+use crate::progress::Bar;
+
+#[derive(Args)]
+#[command(next_help_heading = "Tables")]
+pub struct TableFlags {
+    /// The column to predict, by its heading or its number from 1 [default: the last]
+    #[arg(long, value_name = "COLUMN")]
+    target: Option<String>,
+    /// The first row is a header [default: told from the first rows]
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// The first row is data
+    #[arg(long)]
+    no_header: bool,
+    /// The decimal mark [default: told from the numbers]
+    #[arg(long, value_parser = one_of::<Decimal>(Decimal::NAMES))]
+    decimal: Option<Decimal>,
+}
+
+impl TableFlags {
+    /// Reads a file, and passes on what was done to it.
+    pub fn read(&self, mut reader: Reader<'_>, path: &Path) -> Result<Dataset> {
+        let bar = Bar::new("reading");
+        (reader.target, reader.decimal) = (self.target.clone().or(reader.target), self.decimal);
+        reader.header = (self.header || self.no_header).then_some(self.header);
+        let data = reader.read(path)?;
+        drop(bar);
+        data.notes.iter().for_each(|note| output::remark("note", note));
+        Ok(data)
+    }
+
+    /// Reads features alone, which are every column of a table but any that `--target` names. If there is a
+    /// `reference` file, `path` is read as that one was, and the two are returned in this order.
+    pub fn read_pair(
+        &self,
+        path: &Path,
+        reference: Option<&Path>,
+    ) -> Result<(Option<Samples<'static>>, Samples<'static>)> {
+        let mut reader = Reader::new();
+        reader.is_unlabelled = true;
+        let first = self.read(reader, reference.unwrap_or(path))?;
+        let other = reference.map(|_| self.read(Reader::like(&first), path)).transpose()?;
+        Ok((other.map(|other| other.samples), first.samples))
+    }
+}
+
+/// Training data, and how to fit them.
+#[derive(Args)]
+pub struct TrainingInput {
+    /// The training data: CSV, TSV, LIBSVM text or .npy, gzipped or not; - is standard input
+    pub data: PathBuf,
+    /// A file with a weight for each training row, one a line
+    #[arg(long, value_name = "FILE", visible_alias = "sample-weight")]
+    pub weights: Option<PathBuf>,
+    #[command(flatten)]
+    pub table: TableFlags,
+    /// Columns to one-hot encode even if they hold numbers
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    categorical: Vec<String>,
+    /// Columns to leave out
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    ignore: Vec<String>,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+/// All that a fit needs.
+pub struct Training {
+    pub params: Params,
+    /// The values of each flag that was given.
+    pub grid: Grid,
+    pub data: Dataset,
+    pub weights: Option<Vec<f64>>,
+}
+
+impl TrainingInput {
+    /// Checks the flags, and only then reads the files.
+    pub fn load(&self, takes_lists: bool) -> Result<Training> {
+        let (mut params, grid) = self.model.params()?;
+        let counts = [
+            grid.kernel.len(),
+            grid.c.len(),
+            grid.nu.len(),
+            grid.epsilon.len(),
+            grid.degree.len(),
+            grid.gamma.len(),
+        ];
+        ensure!(takes_lists || counts.iter().all(|&count| count < 2), NO_LISTS);
+        let mut reader = Reader::new();
+        (reader.precomputed, reader.is_unlabelled) =
+            (matches!(params.kernel, Kernel::Precomputed), params.task == Task::OneClass);
+        (reader.categorical, reader.ignored) = (self.categorical.clone(), self.ignore.clone());
+        let mut data = self.table.read(reader, &self.data)?;
+        if self.model.task.is_none() && data.targets.is_continuous() {
+            output::remark(
+                "note",
+                "the target is continuous, so the task is regression (svr); --task svc would take it as classes",
+            );
+            params.task = Task::Svr;
+        }
+        // Splits keep each class's share, and must not take a regression's whole numbers for classes.
+        data.targets = match params.task {
+            task if task.is_classification() => Targets::Labels(data.targets.to_labels()?.into_owned()),
+            task if task.is_regression() => Targets::Values(data.targets.to_values()?.into_owned()),
+            _ => data.targets,
+        };
+        let weights = self.weights.as_ref().map(gramsvm::io::read_weights).transpose()?;
+        let (rows, given) = (data.samples.n_rows(), weights.as_ref().map(Vec::len));
+        ensure!(
+            given.is_none_or(|given| given == rows),
+            "there are {rows} samples but {} weights",
+            given.unwrap_or(0)
+        );
+        Ok(Training { params, grid, data, weights })
+    }
+}
+
+/// A model, and data to give it.
+#[derive(Args)]
+pub struct ModelAndData {
+    /// A model file, gramsvm's or LIBSVM's
+    pub model: PathBuf,
+    /// A data file; - is standard input
+    pub data: PathBuf,
+    #[command(flatten)]
+    table: TableFlags,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+impl ModelAndData {
+    pub fn load(&self) -> Result<(Model, Dataset)> {
+        let mut model = Model::load(&self.model)?;
+        model.set_compute(self.hardware.compute());
+        let data = self.table.read(Reader::for_model(&model), &self.data)?;
+        Ok((model, data))
+    }
+}

@@ -1,0 +1,271 @@
+//! `gramsvm svm-train`
+
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Args, value_parser};
+use gramsvm::io::{Dataset, LibsvmModel, Reader};
+use gramsvm::{ClassWeight, Kernel, Label, Model, Params, Schema, Targets, Task, k_fold};
+
+use super::{Agreement, laplace_line};
+use crate::flags::{Hardware, megabytes};
+use crate::output;
+use crate::progress::Bar;
+
+const TASKS: [Task; 5] = [Task::Svc, Task::NuSvc, Task::OneClass, Task::Svr, Task::NuSvr];
+const KERNELS: [&str; 5] = ["linear", "poly", "rbf", "sigmoid", "precomputed"];
+
+/// LIBSVM's svm-train: the same flags, defaults, result lines and model file
+#[derive(Args)]
+#[command(
+    disable_help_flag = true,
+    arg_required_else_help = true,
+    args_override_self = true,
+    allow_negative_numbers = true
+)]
+#[command(after_help = "Example:\n  gramsvm svm-train -c 4 -g 0.5 -w1 2 data/iris.train libsvm.model")]
+pub struct SvmTrain {
+    /// 0 C-SVC, 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR
+    #[arg(short, default_value_t = 0, value_parser = value_parser!(u8).range(0..5))]
+    svm_type: u8,
+    /// 0 linear, 1 polynomial, 2 RBF, 3 sigmoid, 4 precomputed
+    #[arg(short = 't', default_value_t = 2, value_parser = value_parser!(u8).range(0..5))]
+    kernel_type: u8,
+    /// The polynomial's degree
+    #[arg(short, default_value_t = 3)]
+    degree: u32,
+    /// The kernel's scale; 0 means 1 / features
+    #[arg(short, default_value_t = 0.0)]
+    gamma: f64,
+    /// The kernel's constant term
+    #[arg(short = 'r', default_value_t = 0.0)]
+    coef0: f64,
+    /// The penalty C
+    #[arg(short, default_value_t = 1.0)]
+    cost: f64,
+    /// The parameter nu
+    #[arg(short, default_value_t = 0.5)]
+    nu: f64,
+    /// Epsilon of epsilon-SVR
+    #[arg(short = 'p', default_value_t = 0.1)]
+    epsilon: f64,
+    /// The cache, in MB
+    #[arg(short = 'm', default_value = "100", value_parser = megabytes)]
+    cache_size: u64,
+    /// The KKT gap to reach
+    #[arg(short = 'e', default_value_t = 0.001)]
+    tolerance: f64,
+    /// Has no effect: the solver shrinks where that pays
+    #[arg(short = 'h', default_value_t = 1, value_parser = value_parser!(u8).range(0..2))]
+    shrinking: u8,
+    /// 1 to learn probabilities
+    #[arg(short = 'b', default_value_t = 0, value_parser = value_parser!(u8).range(0..2))]
+    probability: u8,
+    /// A factor on C for a class, also written -wLABEL WEIGHT
+    #[arg(long, num_args = 2, value_names = ["LABEL", "WEIGHT"])]
+    weight: Vec<f64>,
+    /// Cross-validate on so many folds, and write no model
+    #[arg(short = 'v', value_parser = value_parser!(u32).range(2..))]
+    folds: Option<u32>,
+    /// Print only errors and the result of -v
+    #[arg(short)]
+    quiet: bool,
+    /// Print help
+    #[arg(long, action = clap::ArgAction::Help)]
+    help: Option<bool>,
+    /// The training data
+    training_set_file: PathBuf,
+    /// The model to write [default: the training file's name, plus .model]
+    model_file: Option<PathBuf>,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+/// Rewrites each `-wLABEL` as `--weight LABEL`, a form that clap can parse.
+pub fn gather_weights(arguments: Vec<OsString>) -> Vec<OsString> {
+    let rewrite = |argument: OsString| match argument.to_str().and_then(|text| text.strip_prefix("-w")) {
+        Some(label) if !label.is_empty() => vec!["--weight".into(), label.into()],
+        _ => vec![argument],
+    };
+    arguments.into_iter().flat_map(rewrite).collect()
+}
+
+impl SvmTrain {
+    pub fn run(self) -> Result<()> {
+        let name = self.training_set_file.file_name().context("the training data need a file name")?;
+        let path =
+            self.model_file.clone().unwrap_or_else(|| PathBuf::from(name).with_added_extension("model"));
+        output::check_destination(&path, [&self.training_set_file])?;
+        let (mut reader, task, bar) =
+            (Reader::new(), TASKS[usize::from(self.svm_type)], Bar::new("training"));
+        reader.precomputed = KERNELS[usize::from(self.kernel_type)] == "precomputed";
+        let mut data = reader.read(&self.training_set_file)?;
+        if !task.is_classification() {
+            data.targets = Targets::Values(data.targets.to_values()?.into_owned());
+        }
+        let mut params = self.params(task, &data)?;
+        params.progress = bar.observer();
+        if let Some(folds) = self.folds {
+            let found = Agreement::new(&data.targets, &held_out(&params, &data, folds as usize)?)?;
+            drop(bar);
+            return output::print(match task.is_regression() {
+                true => format!(
+                    "Cross Validation Mean squared error = {}\nCross Validation Squared correlation coefficient = {}\n",
+                    found.squared_error, found.squared_correlation
+                ),
+                false => format!("Cross Validation Accuracy = {}%\n", found.percent),
+            });
+        }
+        let mut model = fit(&params, &data, None)?;
+        model.set_schema(data.schema.clone());
+        let (mut lines, mut spread) = (result_lines(&model, &data)?, Vec::new());
+        if self.probability == 1 && task.is_regression() {
+            spread = vec![laplace_scale(&data.targets.to_values()?, &held_out(&params, &data, 5)?)];
+            lines.insert_str(0, &laplace_line(" ", spread[0]));
+        } else if self.probability == 1 && task == Task::OneClass {
+            spread = density_marks(model.decision_function(&data.samples)?.into_iter().collect());
+        }
+        drop(bar);
+        model.report().warnings.iter().for_each(|warning| output::remark("warning", warning));
+        LibsvmModel { model, spread }.save(path)?;
+        if self.quiet { Ok(()) } else { output::print(lines) }
+    }
+
+    fn params(&self, task: Task, data: &Dataset) -> Result<Params> {
+        let largest_index = data
+            .samples
+            .n_features()
+            .saturating_sub(usize::from(data.schema == Some(Schema::Libsvm { zero_based: true })));
+        let (mut params, gamma) = (
+            Params::default(),
+            if self.gamma == 0.0 { 1.0 / largest_index.max(1) as f64 } else { self.gamma },
+        );
+        params.kernel =
+            Kernel::named(KERNELS[usize::from(self.kernel_type)], gamma.into(), self.degree, self.coef0)?;
+        (params.task, params.c, params.nu, params.epsilon, params.tol) =
+            (task, self.cost, self.nu, self.epsilon, self.tolerance);
+        (params.cache_bytes, params.compute) = (self.cache_size as usize, self.hardware.compute());
+        params.probability = self.probability == 1 && task.is_classification();
+        // LIBSVM weighs classes in C-SVC alone, and only warns of a class that is not there.
+        if task == Task::Svc {
+            let (labels, given) = (
+                data.targets.to_labels()?,
+                self.weight.chunks(2).map(|pair| (Label::Number(pair[0]), pair[1])),
+            );
+            let (known, unknown): (Vec<_>, Vec<_>) =
+                given.partition(|(label, _)| labels.classes().contains(label));
+            unknown.iter().for_each(|(label, _)| {
+                output::remark(
+                    "WARNING",
+                    format_args!("class label {label} specified in weight is not found"),
+                )
+            });
+            params.class_weight = ClassWeight::Given(known);
+        }
+        Ok(params)
+    }
+}
+
+/// Classes take LIBSVM's order: as first met, but 1 before -1.
+fn fit(params: &Params, data: &Dataset, weights: Option<&[f64]>) -> Result<Model> {
+    let mut model = params.fit(&data.samples, &data.targets, weights)?;
+    if model.labels() == [Label::Integer(-1), Label::Integer(1)] {
+        model.prefer(&[Label::Integer(1)]);
+    } else if params.task.is_classification() {
+        model.prefer(data.targets.to_labels()?.iter());
+    }
+    Ok(model)
+}
+
+/// Each row's prediction by a model of the other folds.
+fn held_out(params: &Params, data: &Dataset, folds: usize) -> Result<Vec<f64>> {
+    let (rows, mut predicted) = (data.samples.n_rows(), vec![0.0; data.samples.n_rows()]);
+    for split in k_fold(rows, &data.targets, folds.min(rows), 0)? {
+        let mut weights = vec![1.0; rows];
+        split.test.iter().for_each(|&row| weights[row] = 0.0);
+        let found = fit(params, data, Some(&weights))?.predict(&data.samples.select(&split.test))?;
+        split.test.iter().zip(found.to_values()?.iter()).for_each(|(&row, &value)| predicted[row] = value);
+    }
+    Ok(predicted)
+}
+
+fn result_lines(model: &Model, data: &Dataset) -> Result<String> {
+    let (params, mut lines, mut sizes) = (model.params(), String::new(), vec![0.0; model.labels().len()]);
+    if params.task.is_classification() {
+        data.targets.to_labels()?.codes().iter().for_each(|&code| sizes[code as usize] += 1.0);
+    }
+    let order = model.precedence();
+    let mut pairs = order
+        .iter()
+        .enumerate()
+        .flat_map(|(at, &first)| order[at + 1..].iter().map(move |&second| (first, second)));
+    for (machine, sign) in model.libsvm_pairs() {
+        let (total, largest) = machine
+            .coefficients
+            .iter()
+            .fold((0.0, 0.0), |(total, largest), value| (total + value.abs(), value.abs().max(largest)));
+        let (pair, mut objective, weights) = (pairs.next(), -machine.dual_objective, model.class_weights());
+        let rows = pair.map_or(data.samples.n_rows() as f64, |(first, second)| sizes[first] + sizes[second]);
+        writeln!(lines, "*\noptimization finished, #iter = {}", machine.iterations)?;
+        match (params.task, pair) {
+            (Task::Svc, Some((first, second))) if weights[first] == weights[second] => {
+                writeln!(lines, "nu = {:.6}", total / (params.c * weights[first] * rows))?
+            }
+            (Task::Svr, _) => writeln!(lines, "nu = {:.6}", total / (params.c * rows))?,
+            (Task::NuSvr, _) => writeln!(lines, "epsilon = {:.6}", model.report().tube.unwrap_or(0.0))?,
+            (Task::NuSvc, _) => {
+                let c = (total / (params.nu * rows)).max(largest);
+                objective *= c * c;
+                writeln!(lines, "C = {c:.6}")?;
+            }
+            _ => {}
+        }
+        writeln!(lines, "obj = {objective:.6}, rho = {:.6}", -sign * machine.intercept)?;
+        writeln!(
+            lines,
+            "nSV = {}, nBSV = {}",
+            machine.vectors.len(),
+            machine.at_bound.iter().filter(|&&bound| bound).count()
+        )?;
+    }
+    Ok(lines
+        + &if params.task.is_classification() {
+            format!("Total nSV = {}\n", model.support().len())
+        } else {
+            String::new()
+        })
+}
+
+/// The mean absolute error, without the errors beyond five deviations of a Laplace distribution.
+fn laplace_scale(truth: &[f64], predicted: &[f64]) -> f64 {
+    let mean_within = |limit: f64| {
+        let errors: Vec<f64> =
+            truth.iter().zip(predicted).map(|(a, b)| (a - b).abs()).filter(|&error| error <= limit).collect();
+        errors.iter().sum::<f64>() / errors.len() as f64
+    };
+    mean_within(5.0 * std::f64::consts::SQRT_2 * mean_within(f64::INFINITY))
+}
+
+/// The middles of five equal bins of the negative training scores, and of five of the others.
+fn density_marks(mut scores: Vec<f64>) -> Vec<f64> {
+    scores.sort_by(f64::total_cmp);
+    let (below, above) = scores.split_at(scores.partition_point(|&score| score < 0.0));
+    if below.len().min(above.len()) < 5 {
+        output::remark(
+            "warning",
+            "probabilities need five training scores on each side of zero, so the model has none",
+        );
+        return Vec::new();
+    }
+    let (lower, upper) =
+        ((0..5).map(|bin| below[bin * below.len() / 5]), (1..=5).map(|bin| above[bin * above.len() / 5 - 1]));
+    lower
+        .chain([0.0])
+        .chain(upper)
+        .collect::<Vec<_>>()
+        .windows(2)
+        .map(|edges| (edges[0] + edges[1]) / 2.0)
+        .collect()
+}

@@ -1,0 +1,221 @@
+//! A table's cells, as numbers where they plainly are, and otherwise as words.
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use super::dialect::{self, Dialect};
+use super::number::{Decimal, is_missing};
+use super::{Fault, MAX_COLUMNS};
+use crate::io::libsvm::quoted;
+
+/// A word's position among its column's words is stored in the payload of a NaN.
+const WORD: u64 = 0x7ff8 << 48;
+
+pub struct Cells {
+    pub names: Vec<Option<String>>,
+    /// Row by row.
+    pub values: Vec<f64>,
+    pub columns: Vec<Words>,
+    /// Each row's line.
+    pub lines: Vec<u64>,
+}
+
+/// One column's cells that are not numbers.
+#[derive(Clone, Default)]
+pub struct Words {
+    /// Each word as it was typed, and its value as a number once the decimal mark is settled.
+    pub list: Vec<(String, Option<f64>)>,
+    positions: HashMap<String, usize>,
+    decimal: Option<Decimal>,
+    /// Every cell is kept as typed.
+    pub is_verbatim: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    pub number: Option<f64>,
+    /// `None` for a number whose spelling was not kept.
+    pub word: Option<&'a str>,
+}
+
+impl Cell<'_> {
+    pub fn is_missing(self) -> bool {
+        self.word.is_some_and(is_missing)
+    }
+
+    /// The cell as a category. Numbers have one spelling.
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        self.number.map_or_else(|| self.word.unwrap_or_default().into(), |number| number.to_string().into())
+    }
+}
+
+impl Words {
+    /// The first cell that only one decimal mark can explain settles the column's.
+    #[inline]
+    fn read(&mut self, cell: &str) -> f64 {
+        let number = match self.decimal {
+            _ if self.is_verbatim && self.positions.contains_key(cell) => None,
+            Some(decimal) => decimal.parse(cell),
+            None if cell.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') => {
+                Decimal::Point.parse(cell)
+            }
+            None if self.positions.contains_key(cell) => None,
+            None => {
+                let (point, comma) = (Decimal::Point.parse(cell), Decimal::Comma.parse(cell));
+                if point.is_some() != comma.is_some() {
+                    self.decimal = Some(if point.is_some() { Decimal::Point } else { Decimal::Comma });
+                }
+                point.xor(comma).or(point.filter(|_| point == comma))
+            }
+        };
+        number.filter(|_| !self.is_verbatim).unwrap_or_else(|| self.word(cell))
+    }
+
+    pub fn word(&mut self, cell: &str) -> f64 {
+        let position = self.positions.get(cell).copied().unwrap_or_else(|| {
+            self.positions.insert(cell.to_owned(), self.list.len());
+            self.list.push((cell.to_owned(), None));
+            self.list.len() - 1
+        });
+        f64::from_bits(WORD | position as u64)
+    }
+}
+
+impl Cells {
+    pub fn new(
+        names: Vec<Option<String>>,
+        verbatim: &[usize],
+        decimal: Option<Decimal>,
+    ) -> Result<Self, Fault> {
+        if names.len() > MAX_COLUMNS {
+            return Err((
+                None,
+                format!("the table has {} columns, and the limit is {MAX_COLUMNS}", names.len()),
+            ));
+        }
+        let columns = (0..names.len())
+            .map(|at| Words { decimal, is_verbatim: verbatim.contains(&at), ..Words::default() })
+            .collect();
+        Ok(Self { names, values: Vec::new(), columns, lines: Vec::new() })
+    }
+
+    /// Reads the rows below the first `skipped`.
+    pub fn read(&mut self, dialect: &Dialect, mut skipped: usize, text: impl Read) -> Result<(), Fault> {
+        let (mut reader, mut record) = (dialect::reader(dialect.separator, text), csv::StringRecord::new());
+        let width = self.names.len();
+        loop {
+            let is_more = reader.read_record(&mut record);
+            let line = reader.position().line()
+                - u64::from(reader.position().line() > record.position().map_or(0, csv::Position::line));
+            match is_more {
+                Ok(true) => {}
+                Ok(false) => return self.settle(dialect.separator),
+                Err(cause) if cause.is_io_error() => {
+                    return Err((Some(reader.position().line()), cause.to_string()));
+                }
+                Err(_) => return Err((Some(line), "this is not UTF-8 text; save the file as UTF-8".into())),
+            }
+            let filled = record.len() - record.iter().rev().take_while(|cell| cell.trim().is_empty()).count();
+            if filled == 0 || skipped > 0 {
+                skipped -= usize::from(filled > 0);
+                continue;
+            }
+            if record.len() < width || filled > width {
+                return Err((
+                    Some(line),
+                    format!("this row has {} cells, but the table has {width} columns", record.len()),
+                ));
+            }
+            for (cell, column) in record.iter().zip(&mut self.columns) {
+                let value = column.read(cell.trim());
+                if value.is_nan()
+                    && cell.contains('\n')
+                    && cell.bytes().filter(|&byte| byte == dialect.separator).count() + 1 >= width
+                {
+                    let first = record.position().map_or(line, csv::Position::line);
+                    return Err((
+                        Some(first),
+                        format!("a quotation mark before {} is not closed", quoted(cell)),
+                    ));
+                }
+                self.values.push(value);
+            }
+            self.lines.push(line);
+        }
+    }
+
+    /// Gives the words their values. A column with no decimal mark of its own follows the others, if they agree.
+    fn settle(&mut self, separator: u8) -> Result<(), Fault> {
+        let seen = |decimal| self.columns.iter().any(|column| column.decimal == Some(decimal));
+        let shared = match (seen(Decimal::Point), seen(Decimal::Comma)) {
+            (true, false) => Some(Decimal::Point),
+            (false, true) => Some(Decimal::Comma),
+            _ => None,
+        };
+        for at in 0..self.columns.len() {
+            let decimal = self.columns[at].decimal.or(shared);
+            // Only where semicolons separate is a point likely to group thousands.
+            let is_unclear = |word: &str| {
+                decimal.is_none()
+                    && (separator == b';' || word.contains(','))
+                    && Decimal::Point.parse(word) != Decimal::Comma.parse(word)
+            };
+            if let Some(row) = self.columns[at]
+                .list
+                .iter()
+                .any(|(word, _)| is_unclear(word))
+                .then(|| self.column(at).position(|cell| cell.word.is_some_and(is_unclear)))
+                .flatten()
+            {
+                return Err(self.fault(
+                    row,
+                    at,
+                    "could have decimals or thousands; say which mark is the decimal one with --decimal",
+                ));
+            }
+            self.columns[at]
+                .list
+                .iter_mut()
+                .for_each(|(word, number)| *number = decimal.unwrap_or_default().parse(word));
+        }
+        Ok(())
+    }
+
+    pub fn n_rows(&self) -> usize {
+        self.lines.len()
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize, column: usize) -> Cell<'_> {
+        let value = self.values[row * self.names.len() + column];
+        if !value.is_nan() {
+            return Cell { number: Some(value), word: None };
+        }
+        let (word, number) = &self.columns[column].list[(value.to_bits() ^ WORD) as usize];
+        Cell { number: *number, word: Some(word) }
+    }
+
+    pub fn column(&self, column: usize) -> impl Iterator<Item = Cell<'_>> + Clone {
+        (0..self.n_rows()).map(move |row| self.get(row, column))
+    }
+
+    /// Names a column for a message.
+    pub fn title(&self, column: usize) -> String {
+        self.names[column]
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .map_or_else(|| format!("column {}", column + 1), |name| format!("column {}", quoted(name)))
+    }
+
+    pub fn fault(&self, row: usize, column: usize, cause: &str) -> Fault {
+        let cell = self.get(row, column);
+        (
+            Some(self.lines[row]),
+            format!(
+                "{} in {} {cause}",
+                quoted(&cell.word.map_or_else(|| cell.text(), Into::into)),
+                self.title(column)
+            ),
+        )
+    }
+}

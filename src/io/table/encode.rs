@@ -1,0 +1,84 @@
+//! Turns cells into samples and targets, by their columns' roles.
+
+use std::borrow::Cow;
+
+use super::Fault;
+use super::cells::Cells;
+use crate::data::{Csr, Label, Labels, Role, Samples, Storage, Targets};
+
+/// `features` pairs each role with its column. Filled and unknown cells are reported in `notes`.
+pub fn samples(
+    cells: &Cells,
+    features: &[(usize, &Role)],
+    notes: &mut Vec<String>,
+) -> Result<Samples<'static>, Fault> {
+    let (n_rows, width) = (cells.n_rows(), features.iter().map(|(_, role)| role.n_features()).sum::<usize>());
+    // One-hot columns are stored sparsely once they would take much more room than their cells.
+    let is_dense = width <= 2 * features.len();
+    let (mut dense, mut sparse) =
+        (vec![0.0; if is_dense { n_rows * width } else { 0 }], Csr::with_capacity(0, 0));
+    let mut odd = vec![0usize; features.len()];
+    for row in 0..n_rows {
+        let mut first = 0;
+        for (&(at, role), odd) in features.iter().zip(&mut odd) {
+            let cell = cells.get(row, at);
+            let entry = match (role, cell.number) {
+                (Role::Number { .. }, Some(number)) => Some((0, number)),
+                (&Role::Number { fill: Some(fill) }, None) if cell.is_missing() => {
+                    (*odd += 1, Some((0, fill))).1
+                }
+                (Role::Number { .. }, None) => return Err(cells.fault(row, at, "is not a finite number")),
+                (Role::Categories(values), _) => values
+                    .binary_search_by(|value| value.as_str().cmp(&cell.text()))
+                    .ok()
+                    .map(|which| (which, 1.0)),
+                _ => None,
+            };
+            match entry {
+                Some((offset, value)) if is_dense => dense[row * width + first + offset] = value,
+                Some((offset, value)) => sparse.push(first + offset, value),
+                None => *odd += 1,
+            }
+            first += role.n_features();
+        }
+        sparse.end_row();
+    }
+    for (&(at, role), count) in features.iter().zip(odd).filter(|&(_, count)| count > 0) {
+        notes.push(match role {
+            Role::Number { fill: Some(fill) } => format!(
+                "{} has {count} empty cells, which are filled with the training median, {fill}",
+                cells.title(at)
+            ),
+            _ => format!(
+                "{} has {count} cells with a value that has no feature, so they are all zeros",
+                cells.title(at)
+            ),
+        });
+    }
+    let samples = if is_dense {
+        Samples::new((n_rows, width), Storage::Double(Cow::Owned(dense)))
+    } else {
+        Samples::sparse(sparse, width)
+    };
+    samples.map_err(|cause| (None, cause.to_string()))
+}
+
+pub fn targets(cells: &Cells, at: usize, is_text: bool) -> Result<Targets, Fault> {
+    let label = |row: usize| match cells.get(row, at) {
+        cell if cell.word == Some("") || (!is_text && cell.is_missing()) => {
+            Err(cells.fault(row, at, "is no target; fill it in, or remove the row"))
+        }
+        cell if is_text => Ok(Label::Text(cell.word.map_or_else(|| cell.text().into_owned(), str::to_owned))),
+        cell => match (cell.word.and_then(|word| word.parse().ok()), cell.number) {
+            (Some(integer), _) => Ok(Label::Integer(integer)),
+            (_, Some(number)) => Ok(Label::parse(&number.to_string())),
+            _ => Err(cells.fault(row, at, "is not a number, as the other targets are")),
+        },
+    };
+    if !is_text && cells.column(at).any(|cell| cell.number.is_some_and(|number| number.fract() != 0.0)) {
+        let value = |row| cells.get(row, at).number.map_or_else(|| label(row).map(|_| f64::NAN), Ok);
+        return (0..cells.n_rows()).map(value).collect::<Result<_, _>>().map(Targets::Values);
+    }
+    let labels: Vec<Label> = (0..cells.n_rows()).map(label).collect::<Result<_, _>>()?;
+    Labels::new(&labels).map(Targets::Labels).map_err(|cause| (None, cause.to_string()))
+}

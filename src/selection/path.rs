@@ -1,0 +1,192 @@
+//! Walks the candidates that share a kernel through all the folds, each fit starting from a neighbour.
+//!
+//! A fold is the whole data with its test rows' weights at zero. So all folds have the same variables, and
+//! where nothing is learnt from the fold before the kernel is, they have the same kernel values too.
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+use super::{Search, Trial};
+use crate::data::{Samples, Scaling, Split, Targets};
+use crate::error::{Error, Result};
+use crate::estimator::{Lesson, Trained, Trainer, assemble, growth, solve};
+use crate::formulation::Case;
+use crate::kernel::{Gamma, Kernel};
+use crate::model::Model;
+use crate::params::{MultiClass, Params};
+use crate::solver::{Point, Watch};
+
+/// The candidates of each path, in the order to fit them.
+pub fn group(candidates: &[Params]) -> Vec<Vec<usize>> {
+    let key = |params: &Params| {
+        let custom = if let Kernel::Custom(function) = &params.kernel {
+            std::sync::Arc::as_ptr(function).addr()
+        } else {
+            0
+        };
+        format!("{custom} {:?}", Params { c: 1.0, nu: 1.0, epsilon: 0.0, ..params.clone() })
+    };
+    let mut order: Vec<(String, usize)> = candidates.iter().map(key).zip(0..).collect();
+    let place = |at: usize| [candidates[at].nu, -candidates[at].epsilon, candidates[at].c];
+    order.sort_by(|a, b| {
+        a.0.cmp(&b.0).then(place(a.1).partial_cmp(&place(b.1)).unwrap_or(std::cmp::Ordering::Equal))
+    });
+    // The largest gamma tends to take longest, so it goes first.
+    order.chunk_by(|a, b| a.0 == b.0).rev().map(|path| path.iter().map(|&(_, at)| at).collect()).collect()
+}
+
+pub struct Job<'a> {
+    pub search: &'a Search,
+    pub samples: &'a Samples<'a>,
+    pub targets: &'a Targets,
+    pub weights: &'a [f64],
+    pub watch: &'a Watch,
+}
+
+/// A machine's result for one candidate on one fold, and the seconds that it took.
+type Attempt = Result<(Trained, f64)>;
+
+/// Errors that end the search. Any other belongs to one trial.
+fn is_fatal(error: &Error) -> bool {
+    matches!(error, Error::Cancelled | Error::Device(_) | Error::TooLarge(_) | Error::Parameter { .. })
+}
+
+impl Job<'_> {
+    pub fn n_problems(&self, params: &Params) -> Result<usize> {
+        Ok(self.whole_lesson(params)?.n_problems(params))
+    }
+
+    /// For each of the path's candidates, a trial for each split.
+    pub fn walk(&self, path: &[usize], at_once: usize) -> Result<Vec<Vec<Trial>>> {
+        let share = |params: &Params| Params { cache_bytes: params.cache_bytes / at_once, ..params.clone() };
+        let path: Vec<Params> = path.iter().map(|&at| share(&self.search.candidates[at])).collect();
+        let (first, splits) = (&path[0], &self.search.splits);
+        let mut trials = vec![Vec::new(); path.len()];
+        // These learn more from a fold than one solution for each machine, so each trial is a fit of its own.
+        if first.probability || first.n_landmarks.is_some() || first.multi_class == MultiClass::CrammerSinger
+        {
+            for (params, trials) in path.iter().zip(&mut trials) {
+                for split in splits {
+                    let trainer = Trainer::new(
+                        params,
+                        self.samples.view(),
+                        self.targets,
+                        Some(&self.fold_weights(split)),
+                        self.watch,
+                    );
+                    let fitted = trainer.and_then(|trainer| trainer.fit(params, self.watch));
+                    trials.push(self.test(fitted.map(|model| (model.report().seconds, model)), split)?);
+                }
+            }
+            return Ok(trials);
+        }
+        let is_shared = first.scale == Scaling::None && first.kernel.gamma() != Some(Gamma::Scale);
+        let carried = Mutex::new(vec![None; self.whole_lesson(first)?.n_machines()]);
+        for folds in splits.chunks(if is_shared { splits.len() } else { 1 }) {
+            let weights = if is_shared { self.weights.to_vec() } else { self.fold_weights(&folds[0]) };
+            let trainer = Trainer::for_lesson(
+                first,
+                self.samples.view(),
+                self.whole_lesson(first)?,
+                &weights,
+                self.watch,
+            )?;
+            let mut attempts = self.solve_all(&trainer, &path, folds, &carried)?;
+            for (params, trials) in path.iter().zip(&mut trials) {
+                for split in folds {
+                    let machines: Vec<Attempt> = attempts.iter_mut().filter_map(Iterator::next).collect();
+                    let fitted = self.lesson(params, split).and_then(|lesson| {
+                        let (trained, seconds): (Vec<Trained>, Vec<f64>) =
+                            machines.into_iter().collect::<Result<_>>()?;
+                        Ok((seconds.iter().sum(), assemble(&trainer, &lesson, params, trained)))
+                    });
+                    trials.push(self.test(fitted, split)?);
+                }
+            }
+        }
+        Ok(trials)
+    }
+
+    /// For each machine, its attempts candidate by candidate and fold by fold. `carried` holds each machine's
+    /// first solution under the last fold's kernel.
+    fn solve_all(
+        &self,
+        trainer: &Trainer<'_>,
+        path: &[Params],
+        folds: &[Split],
+        carried: &Mutex<Vec<Option<Point>>>,
+    ) -> Result<Vec<std::vec::IntoIter<Attempt>>> {
+        let lessons: Vec<Option<Lesson>> = folds
+            .iter()
+            .map(|split| Lesson::new(&path[0], self.targets, self.fold_weights(split)).ok())
+            .collect();
+        let carried = || carried.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        trainer.each_machine(&path[0], true, |machine, cases, matrix| {
+            let (mut attempts, mut last): (_, Option<(Point, &Params)>) =
+                (Vec::new(), carried()[machine].take().map(|point| (point, &path[0])));
+            for (params, lesson) in
+                path.iter().flat_map(|params| lessons.iter().map(move |lesson| (params, lesson)))
+            {
+                let Some(lesson) = lesson.as_ref().filter(|lesson| lesson.check(params).is_ok()) else {
+                    self.watch.finish_one();
+                    attempts.push(Ok(Default::default()));
+                    continue;
+                };
+                let (started, start) =
+                    (Instant::now(), last.take().map(|(point, before)| point.scaled(growth(before, params))));
+                let cases: Vec<Case> = cases.iter().map(|&case| lesson.adapt(case)).collect();
+                attempts.push(match solve(params, &cases, matrix, start, self.watch) {
+                    Err(error) if is_fatal(&error) => return Err(error),
+                    solved => solved.map(|solved| {
+                        let trained = Trained::new(&cases, solved.as_ref());
+                        last = solved.map(|solved| (solved.solution.point, params));
+                        (trained, started.elapsed().as_secs_f64())
+                    }),
+                });
+                if attempts.len() == 1 {
+                    carried()[machine] = last.as_ref().map(|(point, _)| point.clone().without_outputs());
+                }
+            }
+            Ok(attempts.into_iter())
+        })
+    }
+
+    fn test(&self, fitted: Result<(f64, Model)>, split: &Split) -> Result<Trial> {
+        let started = Instant::now();
+        let trial = fitted.and_then(|(fit_seconds, model)| {
+            let (score, report) = (
+                self.search.metric.of(
+                    &model,
+                    &self.samples.select(&split.test),
+                    &self.targets.select(&split.test),
+                )?,
+                model.report(),
+            );
+            let (status, kkt_gap, iterations, score_seconds) =
+                (report.status, report.kkt_gap, report.iterations, started.elapsed().as_secs_f64());
+            Ok(Trial { score, failure: None, status, kkt_gap, iterations, fit_seconds, score_seconds })
+        });
+        trial.or_else(|error| {
+            if is_fatal(&error) {
+                Err(error)
+            } else {
+                Ok(Trial { score: f64::NAN, failure: Some(error.to_string()), ..Trial::default() })
+            }
+        })
+    }
+
+    fn whole_lesson(&self, params: &Params) -> Result<Lesson> {
+        Lesson::new(params, self.targets, self.weights.to_vec())
+    }
+
+    fn lesson(&self, params: &Params, split: &Split) -> Result<Lesson> {
+        let lesson = Lesson::new(params, self.targets, self.fold_weights(split))?;
+        lesson.check(params).map(|()| lesson)
+    }
+
+    fn fold_weights(&self, split: &Split) -> Vec<f64> {
+        let mut weights = vec![0.0; self.weights.len()];
+        split.train.iter().for_each(|&row| weights[row] += self.weights[row]);
+        weights
+    }
+}
