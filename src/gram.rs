@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array, Array2, ArrayBase, ArrayView2, Data, Dimension, s};
+use ndarray::{Array, Array2, ArrayBase, ArrayView2, ArrayViewMut2, Data, Dimension, s};
 
 use crate::backend::{Compute, Device, Engine, Expansion, Operand, Part, Space, Usage};
 use crate::data::{Element, IntoSamples, Samples};
@@ -73,14 +73,28 @@ impl Gram {
         self.matrix(x.into_samples()?, y.into_samples()?, &mut Usage::default())
     }
 
-    /// The same matrix, and the device that computed it.
-    pub fn compute_with_usage<'a, 'b, X: IntoSamples<'a>>(
+    /// Writes the same matrix into a row-major array of yours. It returns the device that it used.
+    /// Fresh memory can cost more than the kernel values do.
+    pub fn compute_into<'a, 'b, T: Element>(
         &self,
-        x: X,
+        x: impl IntoSamples<'a>,
         y: impl IntoSamples<'b>,
-    ) -> Result<(Array2<X::Element>, Usage)> {
-        let mut usage = Usage::default();
-        Ok((self.matrix(x.into_samples()?, y.into_samples()?, &mut usage)?, usage))
+        mut out: ArrayViewMut2<'_, T>,
+    ) -> Result<Usage> {
+        let (job, given) = (Job::new(self, x.into_samples()?, y.into_samples()?, T::PRECISION)?, out.dim());
+        let (n_rows, n_columns) = job.shape();
+        let out = out.as_slice_mut().filter(|_| given == job.shape());
+        let out = out.ok_or_else(|| {
+            Error::Data(format!("the output must be a row-major array of {n_rows} by {n_columns}"))
+        })?;
+        job.run(|| {
+            if job.mirrors() {
+                job.fill_by_symmetry(out)
+            } else {
+                job.fill(0..n_rows, 0..n_columns, out, n_columns)
+            }
+        })?;
+        Ok(job.engine.usage())
     }
 
     pub(crate) fn matrix<T: Element>(
@@ -89,17 +103,8 @@ impl Gram {
         y: Samples<'_>,
         usage: &mut Usage,
     ) -> Result<Array2<T>> {
-        let job = Job::new(self, x, y, T::PRECISION)?;
-        let ((n_rows, n_columns), mut matrix) = (job.shape(), zeros(job.shape())?);
-        let out = matrix.as_slice_mut().unwrap_or_default();
-        job.run(|| {
-            if job.mirrors() {
-                job.fill_by_symmetry(out)
-            } else {
-                job.fill(0..n_rows, 0..n_columns, out, n_columns)
-            }
-        })?;
-        usage.add(&job.engine.usage());
+        let mut matrix = zeros((x.n_rows(), y.n_rows()))?;
+        usage.add(&self.compute_into(&x, &y, matrix.view_mut())?);
         Ok(matrix)
     }
 

@@ -76,3 +76,7 @@ pub use params::{ClassWeight, MultiClass, Params};
 pub use selection::{Grid, Metric, Outcome, Search, Trial, cross_validate};
 pub use solver::{Observer, Progress, Solver, Status};
 pub use {ndarray, sprs};
+
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/guide.md"))]
+struct Manual;

@@ -13,4 +13,17 @@ from gramsvm._regressors import SVR, NuSVR
 from gramsvm._search import GridSearchCV
 
 __version__ = VERSION
-__all__ = ["SVC", "SVR", "GridSearchCV", "NuSVC", "NuSVR", "Nystroem", "OneClassSVM", "devices", "gram", "gram_product", "load", "load_checkpoint"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "GridSearchCV",
+    "NuSVC",
+    "NuSVR",
+    "Nystroem",
+    "OneClassSVM",
+    "devices",
+    "gram",
+    "gram_product",
+    "load",
+    "load_checkpoint",
+]

@@ -64,7 +64,9 @@ SHARED_DOC = """
 
 
 def show_progress(done: int, problems: int, iterations: int, kkt_gap: float) -> None:
-    print(f"[gramsvm] {done} of {problems} problems, {iterations} iterations, KKT gap {kkt_gap:.3g}", flush=True)
+    print(
+        f"[gramsvm] {done} of {problems} problems, {iterations} iterations, KKT gap {kkt_gap:.3g}", flush=True
+    )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -132,7 +134,9 @@ class BaseSVM(BaseEstimator):
     def _resume(self) -> _native.Learner:
         if not hasattr(self, "_learner"):
             if not hasattr(self, "_first_batch"):
-                raise ValueError("this model holds only its support vectors; learning goes on from a checkpoint")
+                raise ValueError(
+                    "this model holds only its support vectors; learning goes on from a checkpoint"
+                )
             learner = _native.Learner(None)
             learner.partial_fit(*self._first_batch, None)
             self._learner = learner
@@ -191,7 +195,12 @@ class BaseSVM(BaseEstimator):
 
     def _hardware(self) -> Settings:
         n_threads = _convert.threads(self.n_threads)
-        return {"device": self.device, "adapter": self.adapter, "device_memory": self.device_memory, "n_threads": n_threads}
+        return {
+            "device": self.device,
+            "adapter": self.adapter,
+            "device_memory": self.device_memory,
+            "n_threads": n_threads,
+        }
 
     def _settings(self) -> Settings:
         settings = {field.name: getattr(self, field.name) for field in fields(self)} | self._hardware()
@@ -204,7 +213,11 @@ class BaseSVM(BaseEstimator):
         self._adopt(model, model.describe(), sparse.issparse(X))
         self.shape_fit_ = X.shape
         if self.verbose:
-            print("[gramsvm] {status}: {iterations} iterations on {device}, KKT gap {kkt_gap:.3g}".format(**self.report_))
+            print(
+                "[gramsvm] {status}: {iterations} iterations on {device}, KKT gap {kkt_gap:.3g}".format(
+                    **self.report_
+                )
+            )
         for index, text in enumerate(self.report_["warnings"]):
             is_about_stopping = index == 0 and not self.report_["converged"]
             warnings.warn(text, ConvergenceWarning if is_about_stopping else UserWarning, stacklevel=3)
@@ -215,9 +228,14 @@ class BaseSVM(BaseEstimator):
         described = json.loads(facts["json"])
         self.__dict__.pop("support_vectors_", None)
         self._model, self._sparse = model, is_sparse
-        self._kernel_name, self._gamma = described["kernel"]["name"], described["fitted_kernel"].get("gamma", 0.0)
+        self._kernel_name, self._gamma = (
+            described["kernel"]["name"],
+            described["fitted_kernel"].get("gamma", 0.0),
+        )
         # With more than two classes, scikit-learn's pair scores point to the first class, and ours to the second.
-        self._sign = -1.0 if len(facts["classes"]) > 2 and described["params"]["multi_class"] == "ovo" else 1.0
+        self._sign = (
+            -1.0 if len(facts["classes"]) > 2 and described["params"]["multi_class"] == "ovo" else 1.0
+        )
         self.report_: dict[str, Any] = described["report"]
         self.fit_status_ = int(not self.report_["converged"])
         self.support_: Array = facts["support"].astype(np.int32)

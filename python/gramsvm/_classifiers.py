@@ -89,13 +89,19 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         # scikit-learn's check is slow, and whole numbers always pass it.
         if y.dtype.kind not in "iub" and not (y.dtype.kind == "f" and np.array_equal(y, y.round())):
             check_classification_targets(y)
-        known = [np.unique(y)] + ([] if classes is None else [np.asarray(classes)]) + ([] if is_first else [self.classes_])
+        known = (
+            [np.unique(y)]
+            + ([] if classes is None else [np.asarray(classes)])
+            + ([] if is_first else [self.classes_])
+        )
         self.classes_: Array = known[0] if len(known) == 1 else unique_labels(*known)
         return self.classes_.tolist(), np.searchsorted(self.classes_, y).astype(np.uint32)
 
     def _settings(self) -> Settings:
         if self.decision_function_shape not in ("ovr", "ovo"):
-            raise ValueError(f"decision_function_shape is {self.decision_function_shape!r}, but must be ovr or ovo")
+            raise ValueError(
+                f"decision_function_shape is {self.decision_function_shape!r}, but must be ovr or ovo"
+            )
         settings = super()._settings()
         if settings["probability"] == "deprecated":  # scikit-learn's default, which its get_params hands on
             settings["probability"] = False
@@ -103,8 +109,14 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             settings["seed"] = check_random_state(self.random_state).randint(2**31 - 1)
         if isinstance(self.class_weight, dict):
             # As in scikit-learn, spare keys are fine once every class has one: a fold may lack a class.
-            known = [(label, self.class_weight[label]) for label in self.classes_.tolist() if label in self.class_weight]
-            settings["class_weight"] = known if len(known) == len(self.classes_) else list(self.class_weight.items())
+            known = [
+                (label, self.class_weight[label])
+                for label in self.classes_.tolist()
+                if label in self.class_weight
+            ]
+            settings["class_weight"] = (
+                known if len(known) == len(self.classes_) else list(self.class_weight.items())
+            )
         return settings
 
     def _adopt(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:

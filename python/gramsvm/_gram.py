@@ -34,7 +34,11 @@ def gram(
     A dense float32 X gives float32, and anything else float64. ``device="gpu"`` computes in float32
     either way. The other parameters are those of ``gramsvm.SVC``.
     """
-    return _native.gram(*_arguments(X, Y, locals()))
+    settings, x, y = _arguments(X, Y, locals())
+    shape = [len(side) if isinstance(side, np.ndarray) else side[0][0] for side in (x, y)]
+    matrix = np.empty(shape, x.dtype if isinstance(x, np.ndarray) else np.float64)
+    _native.gram(settings, x, y, matrix)
+    return matrix
 
 
 def gram_product(

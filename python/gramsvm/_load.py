@@ -46,7 +46,9 @@ def _estimator(model: _native.Model) -> BaseSVM:
         "max_iter": -1 if params["max_iterations"] is None else params["max_iterations"],
         "time_limit": None,
         "cache_size": params["cache_bytes"] / 2**20 or 1,
-        "class_weight": dict(class_weight["given"]) if isinstance(class_weight, dict) else {"balanced": "balanced"}.get(class_weight),
+        "class_weight": dict(class_weight["given"])
+        if isinstance(class_weight, dict)
+        else {"balanced": "balanced"}.get(class_weight),
     }
     estimator = next(kind for kind in ESTIMATORS if kind._task == params["task"])()
     estimator.set_params(**{name: params[name] for name in estimator.get_params() if name in params})

@@ -54,7 +54,9 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         X = validate_data(self, X, **ARRAY_RULES)
         rows = check_random_state(self.random_state).permutation(X.shape[0])[: max(self.n_components, 0)]
         gamma = "auto" if self.gamma is None else self.gamma
-        self._gamma, self.normalization_ = _native.nystroem(self._settings(gamma), _convert.matrix(X), rows.tolist())
+        self._gamma, self.normalization_ = _native.nystroem(
+            self._settings(gamma), _convert.matrix(X), rows.tolist()
+        )
         self.component_indices_, self.components_, self._n_features_out = rows, X[rows], len(rows)
         return self
 
@@ -63,8 +65,15 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         check_is_fitted(self)
         x = _convert.matrix(validate_data(self, X, reset=False, **ARRAY_RULES))
         projection = np.ascontiguousarray(self.normalization_.T)
-        return _native.gram_product(self._settings(self._gamma), x, _convert.matrix(self.components_), projection)
+        return _native.gram_product(
+            self._settings(self._gamma), x, _convert.matrix(self.components_), projection
+        )
 
     def _settings(self, gamma: float | str) -> Settings:
         coef0 = 1.0 if self.coef0 is None else self.coef0
-        return {**self.get_params(), "gamma": gamma, "coef0": coef0, "n_threads": _convert.threads(self.n_threads)}
+        return {
+            **self.get_params(),
+            "gamma": gamma,
+            "coef0": coef0,
+            "n_threads": _convert.threads(self.n_threads),
+        }

@@ -24,8 +24,12 @@ ALONG_PATH = ("C", "nu", "epsilon")
 Trials = list[list[dict[str, Any]]]
 
 
-def _walk(candidates: list[Settings], data: Any, splits: list[list[Array]], metric: str, verbose: int) -> Trials:
-    trials: Trials = json.loads(_native.search(candidates, data, splits, metric, show_progress if verbose else None))
+def _walk(
+    candidates: list[Settings], data: Any, splits: list[list[Array]], metric: str, verbose: int
+) -> Trials:
+    trials: Trials = json.loads(
+        _native.search(candidates, data, splits, metric, show_progress if verbose else None)
+    )
     return trials
 
 
@@ -49,12 +53,18 @@ class GridSearchCV(model_selection.GridSearchCV):
             return self
 
         cv = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits = [[np.arange(len(y), dtype=np.uintp)[rows] for rows in split] for split in cv.split(X, y, **params)]
+        splits = [
+            [np.arange(len(y), dtype=np.uintp)[rows] for rows in split] for split in cv.split(X, y, **params)
+        ]
         trials = self._trials(candidates, X, y, splits, metric)
         self.n_splits_, self.multimetric_ = len(splits), False
         self.scorer_ = check_scoring(self.estimator, self.scoring)
         self.cv_results_ = self._results(candidates, trials, -1 if metric == "rmse" else 1)
-        self.best_index_ = self.refit(self.cv_results_) if callable(self.refit) else self.cv_results_["rank_test_score"].argmin()
+        self.best_index_ = (
+            self.refit(self.cv_results_)
+            if callable(self.refit)
+            else self.cv_results_["rank_test_score"].argmin()
+        )
         self.best_params_ = candidates[self.best_index_]
         if not callable(self.refit):
             self.best_score_ = self.cv_results_["mean_test_score"][self.best_index_]
@@ -68,20 +78,35 @@ class GridSearchCV(model_selection.GridSearchCV):
 
     def _metric(self, candidates: list[dict[str, Any]], y: Any) -> str | None:
         """The library's name for the score, if it can do this search."""
-        if not isinstance(self.estimator, BaseSVM) or self.return_train_score or not isinstance(self.scoring, str | None):
+        if (
+            not isinstance(self.estimator, BaseSVM)
+            or self.return_train_score
+            or not isinstance(self.scoring, str | None)
+        ):
             return None
         base = self.estimator.get_params()
         for each in (base | candidate for candidate in candidates):
-            if callable(each["kernel"]) or each.get("break_ties") or each["time_limit"] is not None or set(each) - set(base):
+            if (
+                callable(each["kernel"])
+                or each.get("break_ties")
+                or each["time_limit"] is not None
+                or set(each) - set(base)
+            ):
                 return None
         if is_regressor(self.estimator):
             return {None: "r2", "r2": "r2", "neg_root_mean_squared_error": "rmse"}.get(self.scoring)
         classes = np.unique(y).tolist()
         names = {None: "accuracy", "accuracy": "accuracy", "balanced_accuracy": "balanced-accuracy"}
-        names |= {"f1_macro": "f1"} if len(classes) > 2 else {"roc_auc": "roc-auc"} | ({"f1": "f1"} if classes[1:] == [1] else {})
+        names |= (
+            {"f1_macro": "f1"}
+            if len(classes) > 2
+            else {"roc_auc": "roc-auc"} | ({"f1": "f1"} if classes[1:] == [1] else {})
+        )
         return names.get(self.scoring) if is_classifier(self.estimator) else None
 
-    def _trials(self, candidates: list[dict[str, Any]], X: Any, y: Any, splits: list[list[Array]], metric: str) -> Trials:
+    def _trials(
+        self, candidates: list[dict[str, Any]], X: Any, y: Any, splits: list[list[Array]], metric: str
+    ) -> Trials:
         estimator = clone(self.estimator)
         _, data = estimator._training_data(X, y, None)
         base = estimator.get_params()
@@ -92,9 +117,14 @@ class GridSearchCV(model_selection.GridSearchCV):
         paths: dict[str, list[int]] = defaultdict(list)
         for index, each in enumerate(settings):
             paths[repr([item for item in each.items() if item[0] not in ALONG_PATH])].append(index)
-        jobs = (delayed(_walk)([settings[index] for index in path], data, splits, metric, 0) for path in paths.values())
+        jobs = (
+            delayed(_walk)([settings[index] for index in path], data, splits, metric, 0)
+            for path in paths.values()
+        )
         found = zip(paths.values(), Parallel(n_jobs=self.n_jobs or -1)(jobs), strict=True)
-        by_index = {index: trials for path, walked in found for index, trials in zip(path, walked, strict=True)}
+        by_index = {
+            index: trials for path, walked in found for index, trials in zip(path, walked, strict=True)
+        }
         return [by_index[index] for index in range(len(settings))]
 
     def _results(self, candidates: list[dict[str, Any]], trials: Trials, sign: int) -> dict[str, Any]:
@@ -107,9 +137,15 @@ class GridSearchCV(model_selection.GridSearchCV):
             raise ValueError(failures[0])
         if failures:
             scores[np.isnan(scores)] = self.error_score
-            warnings.warn(f"{len(failures)} of {scores.size} fits failed: {failures[0]}", FitFailedWarning, stacklevel=3)
+            warnings.warn(
+                f"{len(failures)} of {scores.size} fits failed: {failures[0]}", FitFailedWarning, stacklevel=3
+            )
         if stopped := sum(trial["status"] != "converged" for row in trials for trial in row):
-            warnings.warn(f"{stopped} of {scores.size} fits stopped before they converged", ConvergenceWarning, stacklevel=3)
+            warnings.warn(
+                f"{stopped} of {scores.size} fits stopped before they converged",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
 
         results: dict[str, Any] = {}
         for name, values in ("fit_time", table("fit_seconds")), ("score_time", table("score_seconds")):
@@ -117,9 +153,15 @@ class GridSearchCV(model_selection.GridSearchCV):
         for name in sorted({name for candidate in candidates for name in candidate}):
             given = [candidate.get(name, 0) for candidate in candidates]
             kind = None if all(isinstance(value, int | float) for value in given) else object
-            results[f"param_{name}"] = np.ma.MaskedArray(given, [name not in candidate for candidate in candidates], kind)
+            results[f"param_{name}"] = np.ma.MaskedArray(
+                given, [name not in candidate for candidate in candidates], kind
+            )
         results["params"] = candidates
         results |= {f"split{index}_test_score": column for index, column in enumerate(scores.T)}
         means = scores.mean(axis=1)
         ranks = rankdata(np.nan_to_num(-means, nan=np.inf), method="min").astype(np.int32)
-        return results | {"mean_test_score": means, "std_test_score": scores.std(axis=1), "rank_test_score": ranks}
+        return results | {
+            "mean_test_score": means,
+            "std_test_score": scores.std(axis=1),
+            "rank_test_score": ranks,
+        }

@@ -1,30 +1,43 @@
 //! Kernel matrices, and the devices that compute them.
 
-use gramsvm::Gram;
-use numpy::{IntoPyArray, PyReadonlyArrayDyn};
+use gramsvm::{Gram, Samples};
+use numpy::{IntoPyArray, PyReadonlyArrayDyn, PyReadwriteArray2};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::convert::{Matrix, raise};
 use crate::settings::Settings;
 
-/// Evaluates `$call` without the GIL, with `$x` as float32 if that is what it holds, so that the result is too.
-macro_rules! by_element {
-    ($py:ident, $x:ident => $call:expr) => {
-        if let Matrix::Single($x) = &$x {
-            let $x = $x.as_array();
-            $py.detach(|| $call).map_err(raise)?.into_pyarray($py).into_py_any($py)
-        } else {
-            let $x = &$x.samples($py)?;
-            $py.detach(|| $call).map_err(raise)?.into_pyarray($py).into_py_any($py)
-        }
-    };
+#[derive(FromPyObject)]
+pub enum Output<'py> {
+    Single(PyReadwriteArray2<'py, f32>),
+    Double(PyReadwriteArray2<'py, f64>),
 }
 
+/// NumPy allocates the result, because it asks for huge pages, which are much quicker to fill.
 #[pyfunction]
-pub fn gram(py: Python<'_>, settings: Settings<'_>, x: Matrix<'_>, y: Matrix<'_>) -> PyResult<Py<PyAny>> {
-    let (gram, y) = (Gram::new(settings.kernel()?).device(settings.compute()?), y.samples(py)?);
-    by_element!(py, x => gram.compute(x, &y))
+pub fn gram(
+    py: Python<'_>,
+    settings: Settings<'_>,
+    x: Matrix<'_>,
+    y: Matrix<'_>,
+    out: Output<'_>,
+) -> PyResult<()> {
+    let (gram, x, y) =
+        (Gram::new(settings.kernel()?).device(settings.compute()?), x.samples(py)?, y.samples(py)?);
+    fn fill<T: gramsvm::Element + numpy::Element>(
+        gram: &Gram,
+        [x, y]: [&Samples<'_>; 2],
+        mut out: PyReadwriteArray2<'_, T>,
+    ) -> gramsvm::Result<()> {
+        let (py, out) = (out.py(), out.as_array_mut());
+        py.detach(|| gram.compute_into(x, y, out).map(drop))
+    }
+    match out {
+        Output::Single(out) => fill(&gram, [&x, &y], out),
+        Output::Double(out) => fill(&gram, [&x, &y], out),
+    }
+    .map_err(raise)
 }
 
 #[pyfunction]
@@ -37,7 +50,16 @@ pub fn gram_product(
 ) -> PyResult<Py<PyAny>> {
     let (gram, y, coefficients) =
         (Gram::new(settings.kernel()?).device(settings.compute()?), y.samples(py)?, coefficients.as_array());
-    by_element!(py, x => gram.product(x, &y, &coefficients))
+    if let Matrix::Single(x) = &x {
+        let x = x.as_array();
+        return py
+            .detach(|| gram.product(x, &y, &coefficients))
+            .map_err(raise)?
+            .into_pyarray(py)
+            .into_py_any(py);
+    }
+    let x = x.samples(py)?;
+    py.detach(|| gram.product(&x, &y, &coefficients)).map_err(raise)?.into_pyarray(py).into_py_any(py)
 }
 
 /// The CPU and the adapters, as JSON.

@@ -94,6 +94,9 @@ impl<'py> Settings<'py> {
             ("epsilon", &mut params.epsilon),
             ("tol", &mut params.tol),
         ] {
+            if self.0.get_item(name)?.is_some_and(|value| value.is_none()) {
+                return Err(PyTypeError::new_err(format!("{name} is None, but must be a number")));
+            }
             *field = self.number(name)?.unwrap_or(*field);
         }
         params.max_iterations = self.count("max_iter")?;

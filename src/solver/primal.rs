@@ -43,7 +43,7 @@ pub fn approach(
         let band = reach / dual.sigma;
         if !(largest_change + violation).is_finite() {
             return Ok((start, steps));
-        } else if violation <= limits.tol / 4.0 && largest_change <= 1e-3 * limits.tol.min(band) {
+        } else if violation <= limits.tol / 4.0 && largest_change <= 0.1 * limits.tol.min(band) {
             break;
         } else if violation > limits.tol / 4.0 && largest_change <= 0.3 * band {
             dual.recentre(if band > limits.tol { GROWTH } else { 1.0 });
@@ -184,8 +184,10 @@ impl<'a> Dual<'a> {
         let (mut solution, mut residual) = (vec![0.0; width + 2], self.image.clone());
         add(&mut residual, -1.0, &self.pull());
         let mut direction = condition(&residual);
-        let (mut size, mut gained) = (dot(&residual, &direction), 0.0);
-        for step in 1..=MAX_CONJUGATE_STEPS {
+        let mut size = dot(&residual, &direction);
+        // Steps are cheap once few variables are free, and then it pays to go further.
+        let goal = size * (0.3 * free.len() as f64 / self.values.len() as f64).max(1e-4).powi(2);
+        for _ in 0..MAX_CONJUGATE_STEPS {
             let mut curved =
                 self.combine(free.iter().copied(), &self.project(free.iter().copied(), &samples, &direction));
             curved
@@ -195,15 +197,13 @@ impl<'a> Dual<'a> {
             let length = size / dot(&direction, &curved).max(f64::MIN_POSITIVE);
             add(&mut solution, length, &direction);
             add(&mut residual, -length, &curved);
-            gained += length * size;
+
             limits.watch.report(0, f64::INFINITY)?;
-            // Steps are cheap once few variables are free, and then it pays to go further.
-            let share = 0.1 * (free.len() as f64 / self.values.len() as f64).max(1e-3);
-            if step as f64 * length * size <= share * gained || limits.watch.is_out_of_time(false) {
-                break;
-            }
             let (mut next, previous) = (condition(&residual), size);
             size = dot(&residual, &next);
+            if size <= goal || limits.watch.is_out_of_time(false) {
+                break;
+            }
             add(&mut next, size / previous, &direction);
             direction = next;
         }

@@ -6,17 +6,26 @@ mod referee;
 #[cfg(feature = "cli")]
 mod command;
 mod degenerate;
+#[cfg(feature = "cli")]
+mod drop_in;
 mod errors;
 #[cfg(feature = "gpu")]
 mod gpu_scale;
 mod gram;
+mod joint;
+mod learner;
+#[cfg(feature = "cli")]
+mod manual;
 mod model_files;
 mod numbers;
+mod nystroem;
 mod probabilities;
 mod readers;
 mod references;
 mod resources;
+mod selection;
 mod shortcuts;
+mod tables;
 mod weights;
 
 use gramsvm::{Device, Error};

@@ -90,7 +90,7 @@ pub fn product<T: Real>(
 /// The rows of one task: enough to repay fetching each panel, few enough to stay in cache and to share out.
 fn task_height(space: &Tiled, n_rows: usize, n_outputs: usize) -> usize {
     let most = match space.layout {
-        Layout::Dense => ((1 << 16) / space.centre.len().max(1)).min(384 / n_outputs.max(1)).max(24),
+        Layout::Dense => ((1 << 17) / space.centre.len().max(1)).min(384 / n_outputs.max(1)).max(24),
         // Each task scatters each panel afresh, which costs as much as some 40 rows.
         Layout::Sparse { .. } => (2048 / n_outputs.max(1)).max(256),
     };

@@ -182,8 +182,11 @@ fn time_jobs(compute: &Compute, rows: usize, features: usize) -> Result<Vec<Timi
             usage,
         })
     };
+    let mut matrix = Array2::<f32>::zeros((rows, rows.min(4000)));
     let mut timings = vec![
-        time("gram", &mut || Ok(gram.compute_with_usage(&x, other.slice(s![..rows.min(4000), ..]))?.1))?,
+        time("gram", &mut || {
+            Ok(gram.compute_into(&x, other.slice(s![..matrix.ncols(), ..]), matrix.view_mut())?)
+        })?,
         time("product", &mut || Ok(gram.product_with_usage(&x, &other, &coefficients)?.1))?,
         time("fit", &mut || {
             let report = model.insert(params.fit(&x, &targets, None)?).report();

@@ -47,9 +47,9 @@ pub fn scene(model: &Model, data: &Dataset) -> Result<Scene> {
     });
     let layer = |name: &str, mark, colour, points| Layer { name: name.into(), mark, colour, points };
     let layers = vec![
+        layer("support vector", Mark::Ring, [170; 3], rows(&|row| is_support[row])),
         layer("within the tube", Mark::Dot, [0, 114, 178], rows(&|row| !is_outside(row))),
         layer("outside the tube", Mark::Dot, [213, 94, 0], rows(&is_outside)),
-        layer("support vector", Mark::Ring, [120; 3], rows(&|row| is_support[row])),
         layer("prediction", Mark::ThickLine, INK, curve(0.0)),
         layer(
             &format!("tube, ± {tube:.3}"),

@@ -1,0 +1,73 @@
+"""Model files that cross between Python and the command, and the manual's Python."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+
+import gramsvm
+
+ROOT = Path(__file__).parents[2]
+IRIS = ROOT / "data" / "iris.csv"
+
+
+def command(*arguments):
+    """The command as `cargo build` leaves it."""
+    return subprocess.check_output([ROOT / "target" / "debug" / "gramsvm", *arguments], text=True).split()
+
+
+def test_the_command_reads_our_models(data, tmp_path):
+    model, rows = tmp_path / "m", tmp_path / "rows"
+    fitted = gramsvm.NuSVC(probability=True).fit(*data)
+    fitted.save(model)
+    dump_svmlight_file(*data, str(rows), zero_based=False)
+    assert_array_equal(np.array(command("predict", model, rows), int), fitted.predict(data[0]))
+    loaded = gramsvm.load(model)
+    assert loaded.get_params() == fitted.get_params()
+    assert_array_equal(loaded.predict_proba(data[0]), fitted.predict_proba(data[0]))
+
+    iris = pd.read_csv(IRIS)
+    reordered = iris[iris.columns[3::-1]]
+    fitted = gramsvm.SVC().fit(reordered, iris.species)
+    fitted.save(model)
+    assert (
+        command("predict", model, IRIS)
+        == list(fitted.predict(reordered))
+        == list(gramsvm.load(model).predict(reordered))
+    )
+
+
+def test_we_read_the_commands_models_with_their_scaling_and_columns(tmp_path):
+    model, iris = tmp_path / "m", pd.read_csv(IRIS)
+    command("train", IRIS, "-o", model)
+    assert list(gramsvm.load(model).predict(iris.to_numpy()[:, :4])) == command("predict", model, IRIS)
+    command("train", IRIS, "-o", model, "--target", "petal_width")
+    assert_allclose(gramsvm.load(model).predict(iris), np.array(command("predict", model, IRIS), float))
+    command("svm-train", ROOT / "data" / "iris.train", model)
+    x, y = load_svmlight_file(ROOT / "data" / "iris.test")
+    assert gramsvm.load(model).score(x, y) > 0.9
+
+
+def test_bad_files_raise(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        gramsvm.load(tmp_path / "absent")
+    with pytest.raises(ValueError, match="not a model file"):
+        gramsvm.load(IRIS)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_manuals_python_runs(page, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    # Dask's workers import the main module, and with -c there is none to run again.
+    subprocess.run(
+        [sys.executable, "-W", "error::UserWarning:gramsvm", "-c", "\n".join(blocks)],
+        cwd=tmp_path,
+        check=True,
+    )

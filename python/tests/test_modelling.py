@@ -1,0 +1,87 @@
+"""Searches, batches and landmarks."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import kernel_approximation, model_selection, svm
+from sklearn.exceptions import FitFailedWarning
+
+import gramsvm
+
+GRID = [{"C": [10, 0.3], "gamma": [0.1, "scale"]}, {"kernel": ["linear"]}]
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "scoring"),
+    [
+        *(("SVC", 3, scoring) for scoring in (None, "balanced_accuracy", "f1_macro", "precision_macro")),
+        *(("SVC", 2, scoring) for scoring in ("f1", "roc_auc")),
+        *(("SVR", 3, scoring) for scoring in (None, "neg_root_mean_squared_error")),
+    ],
+)
+def test_a_search_has_scikit_learns_results(name, classes, scoring, data):
+    x, y = data[0], data[1] % classes
+    ours = gramsvm.GridSearchCV(getattr(gramsvm, name)(tol=1e-7), GRID, scoring=scoring).fit(x, y)
+    theirs = model_selection.GridSearchCV(getattr(svm, name)(tol=1e-7), GRID, scoring=scoring).fit(x, y)
+    assert ours.best_params_ == theirs.best_params_ and set(ours.cv_results_) == set(theirs.cv_results_)
+    for key, expected in theirs.cv_results_.items():
+        if "test_score" in key:
+            assert_allclose(ours.cv_results_[key], expected, atol=1e-4)
+        elif key.startswith("param"):
+            assert np.ma.array(ours.cv_results_[key]).tolist() == np.ma.array(expected).tolist()
+    assert ours.score(x, y) == pytest.approx(theirs.score(x, y), abs=1e-4)
+
+
+def test_a_search_takes_groups_a_precomputed_kernel_and_failures(data):
+    x, y = data
+    folds, groups = model_selection.GroupKFold(3), np.arange(150) // 10
+    plain = gramsvm.GridSearchCV(gramsvm.SVC(gamma=0.1), {"C": [1, 5]}, cv=folds).fit(x, y, groups=groups)
+    given = gramsvm.GridSearchCV(gramsvm.SVC(kernel="precomputed"), {"C": [1, 5]}, cv=folds).fit(
+        gramsvm.gram(x, gamma=0.1), y, groups=groups
+    )
+    assert_allclose(given.cv_results_["mean_test_score"], plain.cv_results_["mean_test_score"])
+    with pytest.warns(FitFailedWarning, match="infeasible"):
+        assert gramsvm.GridSearchCV(gramsvm.NuSVC(), {"nu": [0.9, 0.3]}).fit(x, y == 0).best_params_ == {
+            "nu": 0.3
+        }
+
+
+@pytest.mark.parametrize("name", ["SVC", "NuSVR", "OneClassSVM"])
+def test_batches_give_the_model_of_one_fit(name, data, tmp_path):
+    (x, y), make = data, lambda: getattr(gramsvm, name)(gamma=0.1, tol=1e-7)
+    model = make().fit(x[:50], y[:50]).partial_fit(x[50:80], y[50:80])
+    model = pickle.loads(pickle.dumps(model)).partial_fit(x[80:100], y[80:100])
+    model.save_checkpoint(tmp_path / "c")
+    model = gramsvm.load_checkpoint(tmp_path / "c").partial_fit(x[100:], y[100:])
+    assert_allclose(model.dual_coef_, make().fit(x, y).dual_coef_, atol=1e-4)
+    with pytest.raises(ValueError, match="checkpoint"):
+        pickle.loads(pickle.dumps(make().fit(x, y))).partial_fit(x, y)
+
+
+def test_classes_may_be_announced_and_rows_limited(data):
+    x, y = data
+    model = gramsvm.SVC(max_rows=60).partial_fit(x[y < 2], y[y < 2], classes=[0, 1, 2])
+    assert model.decision_function(x).shape == (150, 3) and 2 not in model.predict(x)
+    assert (
+        2 in model.partial_fit(x[y == 2], y[y == 2]).predict(x) and len(model.support_) <= 60 + (y == 2).sum()
+    )
+
+
+def test_a_warm_start_saves_steps(data):
+    warm, cold = gramsvm.SVC(warm_start=True).fit(*data), gramsvm.SVC(C=1.02).fit(*data)
+    assert warm.set_params(C=1.02).fit(*data).n_iter_.sum() < cold.n_iter_.sum()
+    assert_array_equal(warm.predict(data[0]), cold.predict(data[0]))
+
+
+def test_landmarks(data, device):
+    params = {"gamma": 0.2, "n_components": 40, "random_state": 3}
+    ours, theirs = (
+        gramsvm.Nystroem(**params, device=device).fit_transform(data[0]),
+        kernel_approximation.Nystroem(**params).fit_transform(data[0]),
+    )
+    assert_allclose(ours @ ours.T, theirs @ theirs.T, atol=1e-4)
+    for params in {"n_landmarks": 60}, {"multi_class": "crammer_singer"}:
+        model = gramsvm.SVC(**params, device=device).fit(*data)
+        assert model.report_["approximate"] == ("n_landmarks" in params) and model.score(*data) > 0.75

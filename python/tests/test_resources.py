@@ -1,0 +1,116 @@
+"""Signals, threads, processes, clusters and memory."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.array as da
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn import model_selection
+from sklearn.exceptions import ConvergenceWarning
+
+import gramsvm
+from gramsvm import _convert
+
+RANDOM = np.random.default_rng(0)
+#: Noise that takes many minutes to fit, so that a test of stopping cannot pass by finishing.
+ENDLESS = RANDOM.normal(size=(300_000, 30)), RANDOM.integers(2, size=300_000)
+
+
+def scores(rows=2000):
+    x, y = ENDLESS[0][:rows], ENDLESS[1][:rows]
+    return gramsvm.SVC().fit(x, y).decision_function(x)
+
+
+def growth_megabytes(setup, work):
+    """How far the peak memory of a fresh process rises during the work."""
+    peak = (
+        "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == 'darwin' else 2**10)"
+    )
+    start = "import gramsvm, numpy as np, resource, sys\nr = np.random.default_rng(0)"
+    script = f"{start}\n{setup}\nbefore = {peak}\n{work}\nprint({peak} - before)"
+    # A child starts with its parent's peak, so the shell goes between.
+    return float(subprocess.check_output(["sh", "-c", '"$0" -c "$1"; exit $?', sys.executable, script]))
+
+
+def test_ctrl_c_stops_a_fit_and_other_threads_run_meanwhile():
+    model = gramsvm.SVC(C=1000, probability=True, device="cpu")
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*ENDLESS)
+    assert not hasattr(model, "support_")
+
+
+def test_a_time_limit_gives_a_usable_model():
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        model = gramsvm.SVC(C=1000, probability=True, time_limit=0.5, device="cpu").fit(*ENDLESS)
+    assert np.isfinite(model.predict_proba(ENDLESS[0][:5])).all()
+
+
+def test_an_index_near_two_to_the_31():
+    x = sparse.csr_matrix(([1.0, 1, 1, 1], [0, 2**31 - 2, 0, 2**31 - 2], range(5)), (4, 2**31 - 1))
+    model = gramsvm.SVC(kernel="linear").fit(x, [0, 1, 0, 1])
+    assert list(model.predict(x)) == [0, 1, 0, 1] and model.coef_.nnz == 2
+
+
+def test_more_than_two_to_the_32_kernel_values():
+    x = np.ones((66_000, 1), np.float32)
+    assert_array_equal(gramsvm.gram_product(x, x, x[:, 0], kernel="linear", device="cpu"), 66_000)
+
+
+def test_thousands_of_small_fits_keep_memory_flat():
+    fits = "for _ in range({}): gramsvm.SVC().fit(x, y).predict(x)"
+    assert (
+        growth_megabytes(
+            "x, y = r.normal(size=(60, 4)), np.arange(60) % 3\n" + fits.format(200), fits.format(3000)
+        )
+        < 5
+    )
+
+
+def test_a_large_array_is_not_copied_and_the_cache_keeps_its_budget():
+    setup = "x = r.standard_normal((60_000, 500), np.float32); y = np.arange(60_000) % 2; x[:, 0] += 12 * y"
+    assert growth_megabytes(setup, "gramsvm.SVC(cache_size=10, device='cpu', n_threads=2).fit(x, y)") < 60
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_fits_from_threads_and_after_fork():
+    expected = scores()
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(scores, [2000] * 8))
+    with multiprocessing.get_context("fork").Pool(2) as processes:
+        found += processes.map_async(scores, [2000] * 2).get(timeout=120)
+    assert all(np.array_equal(each, expected) for each in found)
+
+
+def test_joblibs_limit_reaches_its_workers(monkeypatch):
+    monkeypatch.delenv("RAYON_NUM_THREADS", raising=False)
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        assert joblib.Parallel(2)(joblib.delayed(_convert.threads)(asked) for asked in (None, 3)) == [1, 3]
+
+
+def test_a_dask_cluster_gives_the_local_results(data):
+    (x, y), grid = data, {"C": [0.3, 3], "gamma": [0.05, 0.5]}
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, Client(cluster) as client:
+        for kind in model_selection.GridSearchCV, gramsvm.GridSearchCV:
+            local = kind(gramsvm.SVC(), grid).fit(x, y)
+            before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+            with joblib.parallel_config("dask"):
+                spread = kind(gramsvm.SVC(), grid, n_jobs=-1).fit(x, y)
+            assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
+            assert_array_equal(spread.cv_results_["mean_test_score"], local.cv_results_["mean_test_score"])
+        model = local.best_estimator_
+        labels = da.from_array(x, chunks=(40, -1)).map_blocks(model.predict, drop_axis=1, dtype=y.dtype)
+        assert_array_equal(labels.compute(), model.predict(x))

@@ -1,0 +1,170 @@
+//! The stand-ins for LIBSVM's tools, against the real ones. They must be installed, unless
+//! `GRAMSVM_SKIP_LIBSVM` is set.
+
+use std::process::Command;
+
+use gramsvm::Model;
+use proptest::prelude::*;
+
+use crate::cases;
+use crate::command::Shell;
+use crate::generate::blobs;
+use crate::referee::gram;
+
+/// Four classes that first appear out of order, and overlap enough for votes to tie.
+fn shell() -> Option<Shell> {
+    if std::env::var_os("GRAMSVM_SKIP_LIBSVM").is_some() {
+        eprintln!("GRAMSVM_SKIP_LIBSVM switches this test off");
+        return None;
+    }
+    let (shell, train) = (Shell::new(), blobs(120, 3, 4, 0.8, 1).0);
+    for (name, (x, y)) in [("train", blobs(120, 3, 4, 0.8, 1)), ("test", blobs(400, 3, 4, 0.8, 2))] {
+        let text = |x: &ndarray::Array2<f64>, is_numbered: bool| {
+            let line = |(row, values): (usize, ndarray::ArrayView1<'_, f64>)| {
+                let pairs: String =
+                    (1..).zip(values).map(|(index, value)| format!(" {index}:{value}")).collect();
+                format!(
+                    "{}{}{pairs}\n",
+                    [7, -2, 3, 0][y[row]],
+                    if is_numbered { format!(" 0:{}", row + 1) } else { String::new() }
+                )
+            };
+            x.rows().into_iter().enumerate().map(line).collect::<String>()
+        };
+        shell.write(name, text(&x, false));
+        shell.write(&format!("{name}-kernel"), text(&gram(&gramsvm::Kernel::rbf(0.5), &x, &train), true));
+    }
+    Some(shell)
+}
+
+fn libsvm(shell: &Shell, line: &str) -> String {
+    let mut words = line.split_whitespace();
+    let output = Command::new(words.next().unwrap())
+        .args(words)
+        .current_dir(shell.path(""))
+        .output()
+        .expect("libsvm-tools is installed");
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[track_caller]
+fn assert_alike(ours: &str, theirs: &str, error: f64) {
+    let words = |text: &str| {
+        text.split([' ', '\n', ',', '='])
+            .filter(|word| !word.is_empty())
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(words(ours).len(), words(theirs).len(), "{ours}\n{theirs}");
+    for (ours, theirs) in words(ours).iter().zip(words(theirs)) {
+        let is_near = ours
+            .parse::<f64>()
+            .ok()
+            .zip(theirs.parse::<f64>().ok())
+            .is_some_and(|(a, b)| (a - b).abs() <= error * (1.0 + b.abs()));
+        assert!(is_near || *ours == theirs, "{ours} is not {theirs}");
+    }
+}
+
+#[test]
+fn each_reads_the_others_models_and_both_fit_the_same() {
+    let Some(shell) = shell() else { return };
+    for (kind, kernel) in (0..5).flat_map(|kind| (0..5).map(move |kernel| (kind, kernel))) {
+        let (files, flags) = (
+            if kernel == 4 { "-kernel" } else { "" },
+            format!("-s {kind} -t {kernel} -e 1e-7 -c 2 -n 0.83 -w3 2 -r 0.1 -h 0"),
+        );
+        let flags = flags + if kernel == 3 { " -g 0.01" } else { "" };
+        let logs = [
+            shell.ok(&format!("svm-train {flags} train{files} ours")),
+            libsvm(&shell, &format!("svm-train {flags} train{files} theirs")),
+        ];
+        let [ours, theirs] = logs.map(|log| {
+            log.lines()
+                .filter(|line| line.contains(" = ") && !line.contains("#iter") && !line.contains("SV"))
+                .collect::<Vec<_>>()
+                .join("\n")
+        });
+        assert_alike(&ours, &theirs, 1e-3);
+        let predictions = ["ours", "theirs"].map(|model| {
+            assert_alike(
+                &shell.ok(&format!("svm-predict test{files} {model} a")),
+                &libsvm(&shell, &format!("svm-predict test{files} {model} b")),
+                1e-4,
+            );
+            assert_alike(&shell.read("a"), &shell.read("b"), 1e-4);
+            shell.read("a")
+        });
+        assert_alike(&predictions[0], &predictions[1], 1e-3);
+    }
+}
+
+#[test]
+fn probabilities_cross_over_too() {
+    let Some(shell) = shell() else { return };
+    for kind in [0, 3] {
+        shell.ok(&format!("svm-train -q -b 1 -s {kind} train ours"));
+        libsvm(&shell, &format!("svm-train -q -b 1 -s {kind} train theirs"));
+        for model in ["ours", "theirs"] {
+            assert_alike(
+                &shell.ok(&format!("svm-predict test {model} a")),
+                &libsvm(&shell, &format!("svm-predict test {model} b")),
+                1e-3,
+            );
+            shell.ok(&format!("svm-predict -b 1 test {model} a"));
+            libsvm(&shell, &format!("svm-predict -b 1 test {model} b"));
+            // LIBSVM couples the pairs only roughly, so the label may differ where two classes are about level.
+            let [ours, theirs] = ["a", "b"].map(|name| {
+                shell
+                    .read(name)
+                    .lines()
+                    .map(|line| line.split_once(' ').map_or(line, |(_, rest)| rest))
+                    .collect::<Vec<_>>()
+                    .join("\n")
+            });
+            assert_alike(&ours, &theirs, 5e-3);
+        }
+    }
+    shell.ok("svm-train -q -b 1 -s 2 train ours");
+    shell.ok("svm-predict -b 1 test ours a");
+    assert!(shell.read("a").starts_with("label normal outlier\n"));
+}
+
+#[cfg(unix)]
+#[test]
+fn it_answers_to_libsvms_names_and_serves_its_grid_tool() {
+    let Some(shell) = shell() else { return };
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_gramsvm"), shell.path("svm-train")).unwrap();
+    let program = shell.path("svm-train").display().to_string();
+    assert_eq!(libsvm(&shell, &format!("{program} -q -w-2 3 train")), "");
+    assert_eq!(shell.ok("predict train.model test").lines().count(), 400);
+    assert!(
+        libsvm(&shell, &format!("{program} -s 3 -v 3 train"))
+            .starts_with("Cross Validation Mean squared error = ")
+    );
+    let found = libsvm(
+        &shell,
+        &format!("svm-grid -svmtrain {program} -gnuplot null -log2c 0,1,1 -log2g -2,-1,1 train"),
+    );
+    assert!(
+        found.lines().last().unwrap().split(' ').nth(2).unwrap().parse::<f64>().unwrap() > 30.0,
+        "{found}"
+    );
+}
+
+const MODEL: &str = "svm_type c_svc\nkernel_type rbf\ngamma 0.5\nnr_class 3\ntotal_sv 3\nrho 0.1 -0.2 0.3\nlabel 5 1 2\nprobA -1 -2 -3\n\
+    probB 0 0 0\nnr_sv 1 1 1\nSV\n1 1 1:0.5 \n-1 1 1:2 2:1 \n-1 -1 2:3 \n";
+
+proptest! {
+    #![proptest_config(cases(3000))]
+
+    #[test]
+    fn a_damaged_model_gives_an_error_or_works(at in 0..MODEL.len(), text in "[0-9 :.e\n-]{0,3}|99999999999", replaces: bool) {
+        prop_assert!(Model::from_bytes(MODEL.as_bytes()).is_ok() && Model::from_bytes(&MODEL.as_bytes()[..at]).is_err());
+        let damaged = format!("{}{text}{}", &MODEL[..at], &MODEL[at + usize::from(replaces)..]);
+        if let Ok(scores) = Model::from_bytes(damaged.as_bytes()).and_then(|model| model.decision_function(&ndarray::array![[1.0, 2.0]])) {
+            prop_assert!(scores.iter().all(|score| score.is_finite()));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Learning batch by batch, and warm starts.
+
+use gramsvm::{ClassWeight, Kernel, Labels, Learner, Metric, Scaling, Svc, Targets, Task};
+use ndarray::{Axis, s};
+
+use crate::generate::{TASKS, blobs, noise, params, targets, thinned};
+use crate::referee::assert_within;
+use crate::{assert_fails, devices};
+
+#[test]
+fn batches_and_checkpoints_give_the_model_of_one_fit() {
+    let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    for (task, device) in
+        TASKS.into_iter().flat_map(|task| devices().into_iter().map(move |device| (task, device)))
+    {
+        for x in [noise(300, 4, 1), thinned(300, 30, 0.15, 1)] {
+            let (mut params, y) = (params(task, Kernel::rbf(0.2)), targets(task, &x));
+            (params.tol, params.compute) = (1e-6, device.into());
+            let mut learner = Learner::new(params.clone());
+            for rows in [0..100, 100..101, 101..300].map(Vec::from_iter) {
+                learner.params.compute = device.into();
+                learner.partial_fit(&x.select(Axis(0), &rows), &y.select(&rows), None).unwrap();
+                learner.save_checkpoint(&path).unwrap();
+                learner = Learner::load_checkpoint(&path).unwrap();
+            }
+            let (model, whole) = (learner.model().unwrap(), params.fit(&x, &y, None).unwrap());
+            assert!(model.report().converged());
+            assert_within(&model.decision_function(&x).unwrap(), &whole.decision_function(&x).unwrap(), 1e-4);
+        }
+    }
+}
+
+#[test]
+fn the_first_batch_freezes_gamma_weights_and_scaling_and_classes_may_come_later() {
+    let (x, y) = blobs(90, 2, 3, 4.0, 2);
+    let (labels, first) =
+        (Targets::Labels(Labels::new(&y).unwrap()), (0..40).filter(|row| row % 3 != 0).collect::<Vec<_>>());
+    let mut learner = Learner::new(Svc::new().scale(Scaling::Standard).class_weight(ClassWeight::Balanced));
+    let before =
+        learner.partial_fit(&x.select(Axis(0), &first), &labels.select(&first), None).unwrap().clone();
+    assert_fails(learner.partial_fit(&noise(90, 3, 1), &labels, None), &["3 features"]);
+    let after = learner.partial_fit(&x, &labels, None).unwrap();
+    assert_eq!(
+        (after.kernel().gamma(), &after.class_weights()[1..]),
+        (before.kernel().gamma(), before.class_weights())
+    );
+    assert_eq!(Metric::Accuracy.of(after, &x, &labels).unwrap(), 1.0);
+    assert_fails(Learner::from_bytes(&after.to_bytes().unwrap()), &["only its support vectors"]);
+    learner.params.kernel = Kernel::Linear;
+    assert_fails(learner.partial_fit(&x, &labels, None), &["cannot change"]);
+}
+
+#[test]
+fn a_scaled_target_stays_in_its_own_units() {
+    let (x, mut params) = (noise(200, 1, 3), params(Task::Svr, Kernel::default()));
+    let y = |rows: std::ops::Range<usize>| {
+        Targets::Values(rows.map(|row| 1e5 * x[[row, 0]].tanh() + 3e5).collect())
+    };
+    params.scale = Scaling::Standard;
+    let mut learner = Learner::new(params);
+    for rows in [0..100, 100..200] {
+        assert!(
+            Metric::R2
+                .of(
+                    learner.partial_fit(x.slice(s![rows.clone(), ..]), &y(rows), None).unwrap(),
+                    &x,
+                    &y(0..200)
+                )
+                .unwrap()
+                > 0.98
+        );
+    }
+}
+
+#[test]
+fn a_row_budget_keeps_the_rows_that_matter() {
+    let ((x, y), mut learner) =
+        (blobs(3000, 2, 2, 2.0, 4), Learner::new(Svc::new().kernel(Kernel::rbf(0.2))));
+    learner.max_rows = Some(500);
+    for first in (0..3000).step_by(300) {
+        learner
+            .partial_fit(
+                x.slice(s![first..first + 300, ..]),
+                &Targets::Labels(Labels::new(y.slice(s![first..first + 300])).unwrap()),
+                None,
+            )
+            .unwrap();
+        assert!(learner.n_rows() <= 500);
+    }
+    let (model, whole) = (learner.model().unwrap(), Svc::new().kernel(Kernel::rbf(0.2)).fit(&x, &y).unwrap());
+    approx::assert_relative_eq!(
+        model.report().dual_objective,
+        whole.report().dual_objective,
+        max_relative = 0.02
+    );
+    assert_eq!(model.support_vectors().to_dense(), x.select(Axis(0), model.support()));
+}
+
+#[test]
+fn a_warm_start_gives_the_same_model_in_fewer_steps() {
+    let x = noise(600, 4, 5);
+    for task in TASKS {
+        let (mut params, y) = (params(task, Kernel::rbf(0.2)), targets(task, &x));
+        params.tol = 1e-5;
+        let earlier = params.fit(&x, &y, None).unwrap();
+        params.c = 1.01;
+        let (warm, cold) =
+            (params.fit_from(Some(&earlier), &x, &y, None).unwrap(), params.fit(&x, &y, None).unwrap());
+        assert_within(&warm.decision_function(&x).unwrap(), &cold.decision_function(&x).unwrap(), 1e-3);
+        assert!(warm.report().iterations < cold.report().iterations, "{task}");
+    }
+}

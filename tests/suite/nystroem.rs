@@ -1,0 +1,53 @@
+//! Landmarks.
+
+use gramsvm::{Kernel, Model, Nystroem, Svc};
+
+use crate::generate::{TASKS, blobs, noise, params, targets};
+use crate::referee::{assert_within, gram, largest};
+use crate::{assert_fails, devices};
+
+#[test]
+fn features_reproduce_the_kernel_at_the_landmarks() {
+    let (x, kernel) = (noise(200, 5, 1), Kernel::rbf(0.3));
+    let map = Nystroem::fit(&kernel, &x, 30, 7).unwrap();
+    let (landmarks, other) = (map.landmarks().to_dense(), Nystroem::fit(&kernel, &x, 30, 8).unwrap());
+    for device in devices() {
+        let map = map.clone().device(device);
+        assert_within(
+            &map.transform(&x).unwrap().dot(&map.transform(&landmarks).unwrap().t()),
+            &gram(&kernel, &x, &landmarks),
+            1e-4,
+        );
+    }
+    assert_ne!(map.rows(), other.rows());
+    assert_fails(Nystroem::fit(&kernel, &x, 0, 7), &["n_landmarks is 0"]);
+}
+
+#[test]
+fn with_every_row_a_landmark_the_model_is_the_exact_one() {
+    let x = noise(90, 5, 2);
+    for (task, device) in
+        TASKS.into_iter().flat_map(|task| devices().into_iter().map(move |device| (task, device)))
+    {
+        let (mut params, y) = (params(task, Kernel::rbf(0.3)), targets(task, &x));
+        (params.tol, params.nu, params.compute) = (1e-5, 0.47, device.into());
+        let expected = params.fit(&x, &y, None).unwrap().decision_function(&x).unwrap();
+        params.n_landmarks = Some(100);
+        let model = Model::from_bytes(&params.fit(&x, &y, None).unwrap().to_bytes().unwrap()).unwrap();
+        assert!(model.is_approximate());
+        assert_within(&model.decision_function(&x).unwrap(), &expected, 1e-3 * largest(&expected));
+    }
+}
+
+#[test]
+fn a_few_landmarks_come_close() {
+    let (x, y) = blobs(4000, 3, 5, 2.0, 3);
+    let (exact, approximate) =
+        (Svc::new().fit(&x, &y).unwrap(), Svc::new().n_landmarks(60).fit(&x, &y).unwrap());
+    assert_eq!(approximate.support().len(), 60);
+    approx::assert_abs_diff_eq!(
+        approximate.accuracy(&x, &y).unwrap(),
+        exact.accuracy(&x, &y).unwrap(),
+        epsilon = 0.01
+    );
+}

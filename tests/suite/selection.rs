@@ -1,0 +1,137 @@
+//! Splits, metrics and searches.
+
+use gramsvm::metrics::{Confusion, r2, rmse, roc_auc};
+use gramsvm::{
+    ClassWeight, Gamma, Grid, Kernel, Labels, Metric, MultiClass, NuSvc, Params, Scaling, Search, Status,
+    Svc, Targets, Task,
+};
+use gramsvm::{cross_validate, k_fold, train_test_split};
+use ndarray::Axis;
+
+use crate::generate::{blobs, noise, params, targets};
+use crate::{assert_fails, devices};
+
+#[test]
+fn splits_are_seeded_and_stratified() {
+    let y = Targets::Labels(Labels::new(&(0..100).map(|row| row < 20).collect::<Vec<_>>()).unwrap());
+    let (folds, split) = (k_fold(100, &y, 5, 1).unwrap(), train_test_split(100, &y, 0.2, 1).unwrap());
+    for split in folds.iter().chain([&split]) {
+        assert_eq!(
+            (split.train.len(), split.test.len(), split.test.iter().filter(|&&row| row < 20).count()),
+            (80, 20, 4)
+        );
+    }
+    let mut tested: Vec<usize> = folds.iter().flat_map(|fold| fold.test.clone()).collect();
+    tested.sort();
+    assert!(
+        tested.into_iter().eq(0..100)
+            && folds == k_fold(100, &y, 5, 1).unwrap()
+            && folds != k_fold(100, &y, 5, 2).unwrap()
+    );
+    assert_fails(k_fold(100, &y, 1, 1), &["folds is 1"]);
+    assert_fails(train_test_split(100, &y, f64::NAN, 1), &["test_fraction"]);
+}
+
+#[test]
+fn metrics_match_hand_calculation() {
+    let confusion =
+        Confusion::new(&Labels::new(&[0, 0, 0, 1, 2]).unwrap(), &Labels::new(&[0, 0, 1, 1, 1]).unwrap())
+            .unwrap();
+    assert_eq!(
+        (
+            confusion.accuracy(),
+            confusion.recall(0),
+            confusion.precision(1),
+            confusion.f1(1),
+            confusion.count(2, 1)
+        ),
+        (0.6, 2.0 / 3.0, 1.0 / 3.0, 0.5, 1)
+    );
+    assert_eq!(roc_auc(&[false, true, false, true], &[0.0, 1.0, 1.0, 2.0]).unwrap(), 0.875);
+    assert_eq!((rmse(&[0.0, 4.0], &[1.0, 3.0]).unwrap(), r2(&[0.0, 4.0], &[1.0, 3.0]).unwrap()), (1.0, 0.75));
+}
+
+#[test]
+fn a_search_scores_as_separate_fits_do() {
+    // Seventy features make the kernel values worth sharing.
+    let x = noise(150, 70, 1) * 0.3 + 1.0;
+    let grid = Grid {
+        c: vec![3.0, 0.5],
+        nu: vec![0.43, 0.31],
+        gamma: vec![0.1.into(), Gamma::Scale],
+        ..Grid::default()
+    };
+    let variants: [fn(&mut Params); 5] = [
+        |_| {},
+        |params| params.scale = Scaling::Standard,
+        |params| {
+            params.class_weight =
+                if params.task.is_classification() { ClassWeight::Balanced } else { ClassWeight::Uniform }
+        },
+        |params| {
+            params.multi_class =
+                if params.task == Task::Svc { MultiClass::CrammerSinger } else { MultiClass::OneVsRest }
+        },
+        |params| params.compute = devices()[devices().len() - 1].into(),
+    ];
+    for (task, vary) in [Task::Svc, Task::NuSvc, Task::Svr, Task::NuSvr]
+        .into_iter()
+        .flat_map(|task| variants.map(|vary| (task, vary)))
+    {
+        let (mut base, y) = (params(task, Kernel::default()), targets(task, &(&x - 1.0)));
+        base.tol = 1e-6;
+        vary(&mut base);
+        let mut search = Search::new(grid.candidates(&base), k_fold(150, &y, 3, 0).unwrap());
+        search.metric = if task.is_regression() { Metric::Rmse } else { Metric::RocAuc };
+        let (outcome, best) = search.fit(&x, &y, None).unwrap();
+        for (params, trials) in search.candidates.iter().zip(&outcome.trials) {
+            for (split, trial) in search.splits.iter().zip(trials) {
+                let model =
+                    params.fit(&x.select(Axis(0), &split.train), &y.select(&split.train), None).unwrap();
+                assert!(trial.status == Status::Converged && trial.kkt_gap <= 1e-6);
+                let expected = search
+                    .metric
+                    .of(&model, &x.select(Axis(0), &split.test), &y.select(&split.test))
+                    .unwrap();
+                approx::assert_abs_diff_eq!(trial.score, expected, epsilon = 1e-5);
+            }
+        }
+        let sign = if task.is_regression() { -1.0 } else { 1.0 };
+        assert!(outcome.means.iter().all(|mean| sign * mean <= sign * outcome.means[outcome.best]));
+        assert_eq!(best.params().c, search.candidates[outcome.best].c);
+    }
+}
+
+#[test]
+fn a_fold_may_lack_a_class() {
+    let (x, mut y) = blobs(30, 2, 2, 5.0, 2);
+    y[0] = 2;
+    let y = Targets::Labels(Labels::new(&y).unwrap());
+    for params in [Svc::new(), Svc::new().multi_class(MultiClass::OneVsRest), Svc::new().probability(true)]
+        .map(Params::from)
+    {
+        let scores =
+            cross_validate(&params, &x, &y, &k_fold(30, &y, 5, 0).unwrap(), Metric::Accuracy).unwrap();
+        approx::assert_abs_diff_eq!(scores.iter().sum::<f64>(), 5.0 - 1.0 / 6.0, epsilon = 1e-12);
+    }
+}
+
+#[test]
+fn a_candidate_that_fails_does_not_end_the_search() {
+    let (x, y) = blobs(60, 2, 4, 4.0, 3);
+    let y = Targets::Labels(Labels::new(&y.mapv(|label| label == 0)).unwrap());
+    let search = |nu| {
+        Search::new(
+            Grid { nu, ..Grid::default() }.candidates(&NuSvc::new().into()),
+            k_fold(60, &y, 3, 0).unwrap(),
+        )
+        .run(&x, &y, None)
+    };
+    let outcome = search(vec![0.9, 0.2]).unwrap();
+    assert!(
+        outcome.best == 1
+            && outcome.means[0].is_nan()
+            && outcome.trials[0][0].failure.as_ref().unwrap().contains("infeasible")
+    );
+    assert_fails(search(vec![0.9]), &["every candidate failed", "infeasible"]);
+}

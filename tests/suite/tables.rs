@@ -1,0 +1,164 @@
+//! Tables, as people save them and as they get damaged.
+
+use gramsvm::io::{Dataset, Decimal, Reader};
+use gramsvm::{Label, Params, Result};
+use ndarray::array;
+use ndarray_npy::WriteNpyExt;
+use proptest::prelude::*;
+
+use crate::readers::{gzip, read};
+use crate::{assert_fails, cases};
+
+const CLEAN: &str = "size,price,sort\n1.5,1200,Öl\n2.25,-30.5,Öl\n3,0.125,Essig\n4.75,8,Essig\n";
+
+fn table(text: impl AsRef<[u8]>) -> Result<Dataset> {
+    read(&Reader::new(), text)
+}
+
+#[test]
+fn ordinary_ways_of_saving_give_the_same_data() {
+    let clean = table(CLEAN).unwrap();
+    assert_eq!(clean.samples.to_dense(), array![[1.5, 1200.0], [2.25, -30.5], [3.0, 0.125], [4.75, 8.0]]);
+    assert_eq!(clean.targets.to_labels().unwrap().classes(), [Label::parse("Essig"), Label::parse("Öl")]);
+    let german = CLEAN.replace(',', ";").replace('.', ",");
+    let variants = [
+        format!(
+            "\u{feff}Lager 3;;\r\n;;\r\n{}",
+            german.replace('\n', "\r\n").replace("3;0", ";;\r\n3;0").replace("1200", "1.200")
+        ),
+        format!("sep=;\n{german}"),
+        format!("Stock, as counted\n\n{}", CLEAN.replace(',', "\t")),
+        CLEAN.replace(',', " | "),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace("1200", "\"$1,200.00\"").replace("0.125", "12.5%").replace('-', "−"),
+        CLEAN.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect(),
+        CLEAN.lines().skip(1).map(|line| format!("{line}\n")).collect(),
+        CLEAN
+            .lines()
+            .zip(["", "0", "1", "2", "3"])
+            .map(|(line, index)| format!("{index},{line}\n"))
+            .collect(),
+        CLEAN
+            .lines()
+            .zip(["", "a,", "b,", "c,", "d,"])
+            .map(|(line, name)| format!("{name}{line}\n"))
+            .collect(),
+    ];
+    for variant in variants.iter().map(|text| text.clone().into_bytes()).chain([gzip(CLEAN)]) {
+        let data = table(&variant).unwrap();
+        assert_eq!(
+            (data.samples.to_dense(), data.targets),
+            (clean.samples.to_dense(), clean.targets.clone()),
+            "{}",
+            String::from_utf8_lossy(&variant)
+        );
+    }
+}
+
+#[test]
+fn text_is_encoded_gaps_are_filled_and_identifiers_are_left_out() {
+    let rows = (0..30).map(|row| {
+        format!(
+            "{},n{row},{},{},00{}\n",
+            100 + row,
+            ["red", "blue"][row % 2],
+            if row == 3 { String::new() } else { row.to_string() },
+            row % 2
+        )
+    });
+    let mut reader = Reader::new();
+    reader.target = Some("CODE".into());
+    let data = read(&reader, format!("id,name,colour,age,code\n{}", rows.collect::<String>())).unwrap();
+    assert_eq!(data.schema.as_ref().unwrap().feature_names().unwrap(), ["colour=blue", "colour=red", "age"]);
+    assert_eq!(data.samples.to_dense().row(3), array![1.0, 0.0, 15.0]);
+    for words in
+        ["\"id\" is left out", "\"name\" is left out", "\"colour\" is one-hot", "\"age\" has 1 empty cells"]
+    {
+        assert!(data.notes.iter().any(|note| note.contains(words)), "{:?}", data.notes);
+    }
+
+    let mut model = Params::default().fit(&data.samples, &data.targets, None).unwrap();
+    model.set_schema(data.schema);
+    let model = gramsvm::Model::from_bytes(&model.to_bytes().unwrap()).unwrap();
+    assert_eq!(model.labels(), [Label::Text("000".into()), Label::Text("001".into())]);
+    let test = read(&Reader::for_model(&model), "AGE;extra;Colour\n2,5;x;red\nNA;y;green\n").unwrap();
+    assert_eq!(test.samples.to_dense(), array![[0.0, 1.0, 2.5], [0.0, 0.0, 15.0]]);
+    assert_fails(read(&Reader::for_model(&model), "age,code\n1,000\n"), &["no column \"colour\""]);
+    assert_fails(
+        read(&Reader::for_model(&model), "age,colour\nold,red\n"),
+        &["line 2", "\"old\" in column \"age\""],
+    );
+}
+
+#[test]
+fn faults_and_doubts_give_the_line_and_the_cause() {
+    let faults = [
+        ("5,6", "2 cells"),
+        ("5,6,Öl,7", "4 cells"),
+        ("5,six,Öl", "\"six\" in column \"price\""),
+        ("5,inf,Öl", "finite"),
+        ("5,6,", "no target"),
+    ];
+    for (line, cause) in faults {
+        assert_fails(table(format!("{CLEAN}\n{line}\n")), &["line 7", cause]);
+    }
+    assert_fails(table(format!("{CLEAN}5,6,\"Öl\n7,8,Öl\n")), &["line 6", "quotation mark"]);
+    assert_fails(table([CLEAN.as_bytes(), b"5,6,\xd6l\n"].concat()), &["line 6", "UTF-8"]);
+    assert_fails(table(CLEAN.replace("price", "size")), &["more than one column"]);
+    assert_fails(table("size,sort\n"), &["no rows"]);
+    let (unclear, mut reader) = ("a;b\n1,234;x\n2,500;y\n", Reader::new());
+    assert_fails(table(unclear), &["line 2", "1,234", "--decimal"]);
+    reader.decimal = Some(Decimal::Comma);
+    assert_eq!(read(&reader, unclear).unwrap().samples.to_dense(), array![[1.234], [2.5]]);
+}
+
+#[test]
+fn a_continuous_target_is_told_from_classes() {
+    let targets = |each: &dyn Fn(usize) -> f64| gramsvm::Targets::Values((0..500).map(each).collect());
+    assert!(
+        targets(&|row| (row as f64).sin()).is_continuous()
+            && targets(&|row| (row * row) as f64).is_continuous()
+    );
+    assert!(
+        !targets(&|row| (row % 26) as f64).is_continuous()
+            && !targets(&|row| 0.5 + (row % 3) as f64).is_continuous()
+    );
+}
+
+fn npy() -> Vec<u8> {
+    let mut bytes = Vec::new();
+    array![[1.5f32, 2.0, 0.0], [3.0, 4.0, 1.0]].write_npy(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn an_array_is_a_table_whose_last_column_is_the_target() {
+    let data = table(npy()).unwrap();
+    assert_eq!(
+        (data.samples.to_dense(), &*data.targets.to_values().unwrap()),
+        (array![[1.5, 2.0], [3.0, 4.0]], &[0.0, 1.0][..])
+    );
+    assert_fails(table(&npy()[..140]), &[".npy"]);
+}
+
+proptest! {
+    #![proptest_config(cases(3000))]
+
+    #[test]
+    fn damage_gives_an_error_or_no_more_than_the_file_holds(kind in 0..3usize, edits in prop::collection::vec(any::<(usize, u8, u8)>(), 1..8)) {
+        let mut bytes = [CLEAN.into(), CLEAN.replace(',', ";").replace('.', ",").into(), npy()][kind].clone();
+        for (at, byte, how) in edits {
+            let at = at % bytes.len();
+            match how % 8 {
+                0 => bytes[at] = byte,
+                1 => bytes.truncate(at + 1),
+                _ => bytes[at] = b"019,;.\"\n\r\t -x"[usize::from(byte) % 13],
+            }
+        }
+        let clean = Reader::new().read_from(CLEAN.as_bytes(), "t.csv").unwrap();
+        for data in [Reader::new(), Reader::like(&clean)].iter().filter_map(|reader| reader.read_from(&bytes[..], "t.csv").ok()) {
+            prop_assert!(data.samples.n_rows() + data.samples.to_sparse().nnz() <= 2 * bytes.len());
+        }
+    }
+}
