@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from gramsvm import _convert, _native
 from gramsvm._convert import ARRAY_RULES, Array, Settings
@@ -72,6 +72,9 @@ def show_progress(done: int, problems: int, iterations: int, kkt_gap: float) -> 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseSVM(BaseEstimator):
     _task: ClassVar[str]
+    # Only a loaded model sets these.
+    _encodes = False
+    _takes_any_width = False
 
     kernel: str | Callable[[Any, Any], Any] = "rbf"
     degree: int = 3
@@ -112,7 +115,7 @@ class BaseSVM(BaseEstimator):
         X, data = self._training_data(X, y, sample_weight)
         model = _native.fit(self._settings(), data, self._reporter(), earlier if self.warm_start else None)
         # No copy is made, and none is pickled. It is there in case partial_fit follows.
-        self._first_batch = self._settings(), data
+        self._first_batch = X, self._settings(), data
         return self._finish(model, X)
 
     def _can_learn_in_batches(self) -> bool:
@@ -132,16 +135,23 @@ class BaseSVM(BaseEstimator):
         return self._finish(model, X)
 
     def _resume(self) -> _native.Learner:
-        if not hasattr(self, "_learner"):
-            if not hasattr(self, "_first_batch"):
-                raise ValueError(
-                    "this model holds only its support vectors; learning goes on from a checkpoint"
-                )
-            learner = _native.Learner(None)
-            learner.partial_fit(*self._first_batch, None)
-            self._learner = learner
-            del self._first_batch
-        return self._learner
+        if hasattr(self, "_learner"):
+            return self._learner
+        if not hasattr(self, "_first_batch"):
+            raise ValueError("this model holds only its support vectors; learning goes on from a checkpoint")
+        X, settings, data = self._first_batch
+        learner = _native.Learner(None)
+        again = json.loads(learner.partial_fit(settings, data, None).describe()["json"])["report"]
+        is_same = (
+            np.isclose(again["dual_objective"], self.report_["dual_objective"], rtol=1e-3) or self.fit_status_
+        )
+        if not is_same or abs(X[self.support_] - self.support_vectors_).sum() > 0:
+            raise ValueError(
+                "the training data have changed since fit; start with partial_fit, which copies them"
+            )
+        self._learner = learner
+        del self._first_batch
+        return learner
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Write all that ``partial_fit`` needs to go on after ``gramsvm.load_checkpoint``, rows included."""
@@ -180,7 +190,10 @@ class BaseSVM(BaseEstimator):
         if callable(self.kernel):
             self._X_fit = X
             X = _convert.dense(self.kernel(X, X))
-        if self._task == "one-class":
+        if self._is_table(X):
+            X, y = self._encode(X), None if y is None else column_or_1d(y)
+            targets = None if y is None else self._targets(y, is_first, classes)
+        elif self._task == "one-class":
             X, targets = validate_data(self, X, reset=is_first, **ARRAY_RULES), None
         else:
             X, y = validate_data(self, X, y, reset=is_first, **ARRAY_RULES)
@@ -189,6 +202,14 @@ class BaseSVM(BaseEstimator):
 
     def _targets(self, y: Any, is_first: bool, classes: Any) -> Any:
         return np.require(y, np.float64, "A")
+
+    def _is_table(self, X: Any) -> bool:
+        """Whether X is a data frame for a model whose columns the command encoded."""
+        return self._encodes and hasattr(X, "to_csv")
+
+    def _encode(self, X: Any) -> Any:
+        # The index keeps a row whose cells are all missing from being skipped as empty.
+        return sparse.csr_matrix(*self._model.encode(X.reset_index(drop=True).to_csv().encode()))
 
     def _reporter(self) -> Callable[[int, int, int, float], None] | None:
         return show_progress if self.verbose else None
@@ -251,10 +272,9 @@ class BaseSVM(BaseEstimator):
             check_is_fitted(self)
         if callable(self.kernel):
             X = _convert.dense(self.kernel(X, self._X_fit))
-        if getattr(self, "_encodes", False) and hasattr(X, "to_csv"):
-            X = sparse.csr_matrix(*self._model.encode(X.to_csv(index=False, na_rep="").encode()))
-            return _convert.matrix(X), self._hardware()
-        if getattr(self, "_takes_any_width", False):
+        if self._is_table(X):
+            return _convert.matrix(self._encode(X)), self._hardware()
+        if self._takes_any_width:
             return _convert.matrix(check_array(X, **ARRAY_RULES)), self._hardware()
         # scikit-learn's checks take longer than predicting a row, and such an array would pass them.
         is_plain = type(X) is np.ndarray and X.dtype in (np.float64, np.float32) and X.size > 0

@@ -56,7 +56,12 @@ class GridSearchCV(model_selection.GridSearchCV):
         splits = [
             [np.arange(len(y), dtype=np.uintp)[rows] for rows in split] for split in cv.split(X, y, **params)
         ]
-        trials = self._trials(candidates, X, y, splits, metric)
+        try:
+            trials = self._trials(candidates, X, y, splits, metric)
+        except (TypeError, ValueError):
+            # A candidate that is not valid: scikit-learn's loop applies error_score to it.
+            super().fit(X, y, **params)
+            return self
         self.n_splits_, self.multimetric_ = len(splits), False
         self.scorer_ = check_scoring(self.estimator, self.scoring)
         self.cv_results_ = self._results(candidates, trials, -1 if metric == "rmse" else 1)

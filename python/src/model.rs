@@ -117,7 +117,13 @@ impl Model {
         let model = self.get(None);
         let mut reader = gramsvm::io::Reader::for_model(&model);
         (reader.header, reader.decimal) = (Some(true), Some(gramsvm::io::Decimal::Point));
-        csr_arguments(py, py.detach(|| reader.read_from(text, "X.csv")).map_err(raise)?.samples.to_sparse())
+        csr_arguments(
+            py,
+            py.detach(|| reader.read_from(text, "the data frame, as CSV"))
+                .map_err(raise)?
+                .samples
+                .to_sparse(),
+        )
     }
 
     fn weights(&self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {

@@ -54,6 +54,17 @@ def test_we_read_the_commands_models_with_their_scaling_and_columns(tmp_path):
     assert gramsvm.load(model).score(x, y) > 0.9
 
 
+def test_a_commands_checkpoint_takes_data_frames_by_heading(tmp_path):
+    iris, checkpoint = pd.read_csv(IRIS), tmp_path / "c"
+    command("train", IRIS, "-o", tmp_path / "m", "--checkpoint", checkpoint)
+    plain, turned = (
+        gramsvm.load_checkpoint(checkpoint).partial_fit(frame, iris.species)
+        for frame in (iris, iris.iloc[:, ::-1])
+    )
+    assert_array_equal(plain.dual_coef_, turned.dual_coef_)
+    assert len(plain.predict(iris.reindex([0, -1, 2]))) == 3
+
+
 def test_bad_files_raise(tmp_path):
     with pytest.raises(FileNotFoundError):
         gramsvm.load(tmp_path / "absent")

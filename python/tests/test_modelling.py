@@ -85,3 +85,25 @@ def test_landmarks(data, device):
     for params in {"n_landmarks": 60}, {"multi_class": "crammer_singer"}:
         model = gramsvm.SVC(**params, device=device).fit(*data)
         assert model.report_["approximate"] == ("n_landmarks" in params) and model.score(*data) > 0.75
+
+
+def test_a_first_batch_may_have_one_of_the_announced_classes(data):
+    x, y = data
+    model = gramsvm.SVC(gamma=0.1, tol=1e-6).partial_fit(x[y == 1], y[y == 1], classes=[0, 1, 2])
+    assert set(model.predict(x)) == {1}
+    assert_array_equal(
+        model.partial_fit(x[y != 1], y[y != 1]).predict(x), svm.SVC(gamma=0.1, tol=1e-6).fit(x, y).predict(x)
+    )
+
+
+def test_data_that_changed_after_fit_are_not_learnt_from(data):
+    x, y = data
+    model = gramsvm.SVC().fit(x, y)
+    x *= 100
+    with pytest.raises(ValueError, match="changed since fit"):
+        model.partial_fit(x, y)
+
+
+def test_an_invalid_candidate_gets_the_error_score(data):
+    with pytest.warns(FitFailedWarning), pytest.warns(UserWarning, match="non-finite"):
+        assert gramsvm.GridSearchCV(gramsvm.SVC(), {"C": [-1, 1]}).fit(*data).best_params_ == {"C": 1}

@@ -39,9 +39,9 @@ impl Targets {
         let are_rare = |each: usize| rows < each * values.len();
         match values.len() {
             ..=2 => false,
-            ..=10 => (has_decimals && are_rare(3)) || values.len() == rows,
-            ..=20 => has_decimals || are_rare(2),
-            ..=100 => has_decimals || are_rare(5),
+            3..=10 => (has_decimals && are_rare(3)) || values.len() == rows,
+            11..=20 => has_decimals || are_rare(2),
+            21..=100 => has_decimals || are_rare(5),
             count => has_decimals || are_rare(20) || count > 1000,
         }
     }

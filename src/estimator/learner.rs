@@ -94,6 +94,7 @@ impl Learner {
             None => (batch.compressed(), targets, weights, places.collect()),
             Some(past) => {
                 batch.check_width(past.model.n_features(), "the first batch")?;
+                check_kind(past.model.labels(), &targets)?;
                 let batch = past.model.scaled(batch)?;
                 let places = past.places.iter().copied().chain(places).collect();
                 (
@@ -187,6 +188,21 @@ impl Past {
         self.samples = Arc::new(self.samples.select(rows));
         self.targets = self.targets.select_with_classes(rows);
         (self.weights, self.places) = rows.iter().map(|&row| (self.weights[row], self.places[row])).unzip();
+    }
+}
+
+/// Numbers after words, or words after numbers, are a mistake and not new classes.
+fn check_kind(known: &[Label], targets: &Targets) -> Result<()> {
+    let (Some(old), Targets::Labels(labels)) = (known.first(), targets) else { return Ok(()) };
+    match labels
+        .classes()
+        .iter()
+        .find(|new| known.iter().all(|old| old.as_number().is_some() != new.as_number().is_some()))
+    {
+        Some(new) => Err(Error::Data(format!(
+            "the label {new} is of another kind than the earlier ones, such as {old}"
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -57,17 +57,14 @@ impl Lesson {
             members[code as usize].push(row);
         }
         let has_weight: Vec<bool> = members.iter().map(|rows| !rows.is_empty()).collect();
-        let weighted: Vec<_> = labels.classes().iter().zip(&has_weight).filter(|&(_, &has)| has).collect();
-        if weighted.len() < 2 {
-            return Err(Error::Data(match weighted.first() {
-                Some((label, _)) if members.len() == 1 => {
-                    format!("classification needs two classes, but there is only one class, {label}")
-                }
-                Some((label, _)) => {
-                    format!("classification needs two classes, but only one class, {label}, has any weight")
-                }
-                None => "every class has weight zero, but classification needs two that do not".into(),
-            }));
+        if let [label] = labels.classes() {
+            return Err(Error::Data(format!(
+                "classification needs two classes, but there is only one class, {label}"
+            )));
+        } else if !has_weight.contains(&true) {
+            return Err(Error::Data(
+                "every class has weight zero, but classification needs two that do not".into(),
+            ));
         }
         let by_pairs = params.multi_class == MultiClass::OneVsOne || members.len() == 2;
         let classes = Classes {
@@ -132,6 +129,21 @@ impl Lesson {
             Some(&(first, second)) => format!("class {} against class {}", labels[first], labels[second]),
             None => format!("class {} against the rest", labels[machine]),
         })
+    }
+
+    /// A fold or a first batch may have one class, and then predicts it. A whole fit may not.
+    pub fn check_classes(&self) -> Result<()> {
+        let weighted = self
+            .classes
+            .iter()
+            .flat_map(|classes| classes.labels.iter().zip(&classes.has_weight))
+            .filter(|&(_, &has)| has);
+        match weighted.collect::<Vec<_>>()[..] {
+            [(label, _)] => Err(Error::Data(format!(
+                "classification needs two classes, but only one class, {label}, has any weight"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// Refuses what no solver could finish, before any kernel work.

@@ -49,6 +49,7 @@ impl Params {
     ) -> Result<Model> {
         let watch = Watch::new(self.time_limit, self.progress.clone());
         let trainer = Trainer::new(self, x.into_samples()?, targets, weights, &watch)?;
+        trainer.lesson.check_classes()?;
         watch.expect(trainer.lesson.n_problems(self));
         Ok(trainer
             .fit_from(self, &watch, false, |machine, cases| warm::from_model(earlier?, machine, self, cases))?

@@ -31,6 +31,15 @@ impl Metric {
             return area(model, x, targets);
         }
         let predicted = model.predict(x)?;
+        match (self, targets) {
+            (_, Targets::None) => {
+                return Err(Error::Data(format!("{self} needs a target for each row; in one-class, 1 or -1")));
+            }
+            (Self::R2, _) if targets.to_values()?.len() < 2 => {
+                return Err(Error::Data("r2 needs two test rows; use fewer folds, or rmse".into()));
+            }
+            _ => {}
+        }
         if matches!(self, Self::Rmse | Self::R2) {
             return if self == Self::Rmse { rmse } else { r2 }(
                 &targets.to_values()?,

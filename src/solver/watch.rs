@@ -42,7 +42,9 @@ pub struct Progress {
 
 /// Hears of a fit's progress many times a second, from any of its threads. `Break` cancels the fit.
 #[derive(Clone)]
-pub struct Observer(Arc<dyn Fn(&Progress) -> ControlFlow<()> + Send + Sync>);
+pub struct Observer(Arc<Callback>);
+
+type Callback = dyn Fn(&Progress) -> ControlFlow<()> + Send + Sync;
 
 impl Observer {
     /// Wraps a callback.

@@ -17,8 +17,10 @@ fn shell() -> Option<Shell> {
         eprintln!("GRAMSVM_SKIP_LIBSVM switches this test off");
         return None;
     }
-    let (shell, train) = (Shell::new(), blobs(120, 3, 4, 0.8, 1).0);
+    let (shell, train) = (Shell::new(), blobs(120, 3, 4, 0.8, 1).0 + 1.0);
     for (name, (x, y)) in [("train", blobs(120, 3, 4, 0.8, 1)), ("test", blobs(400, 3, 4, 0.8, 2))] {
+        // Around the origin, a linear one-class model would be all zeros.
+        let x = x + 1.0;
         let text = |x: &ndarray::Array2<f64>, is_numbered: bool| {
             let line = |(row, values): (usize, ndarray::ArrayView1<'_, f64>)| {
                 let pairs: String =

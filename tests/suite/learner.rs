@@ -46,6 +46,10 @@ fn the_first_batch_freezes_gamma_weights_and_scaling_and_classes_may_come_later(
     );
     assert_eq!(Metric::Accuracy.of(after, &x, &labels).unwrap(), 1.0);
     assert_fails(Learner::from_bytes(&after.to_bytes().unwrap()), &["only its support vectors"]);
+    assert_fails(
+        learner.partial_fit(&x, &Targets::Labels(Labels::new(&["a"; 90]).unwrap()), None),
+        &["another kind"],
+    );
     learner.params.kernel = Kernel::Linear;
     assert_fails(learner.partial_fit(&x, &labels, None), &["cannot change"]);
 }

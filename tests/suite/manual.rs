@@ -17,8 +17,8 @@ fn run_all(shell: &Shell, text: &str) -> usize {
     commands
         .iter()
         .filter(|command| devices().len() > 1 || !command.contains("gpu"))
-        .map(|command| shell.ok(command))
-        .count()
+        .for_each(|command| _ = shell.ok(command));
+    commands.len()
 }
 
 #[test]

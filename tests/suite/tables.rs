@@ -162,3 +162,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_model_from_an_array_skips_an_index_and_knows_its_labels_in_any_spelling() {
+    let model = gramsvm::Svc::new().fit(&array![[0.0, 0.0], [5.0, 5.0]], &[false, true]).unwrap();
+    for text in [",a,b\n0,1,2\n1,3,4\n", ",a,b,t\n0,1,2,TRUE\n1,3,4,False\n", "1,2,true\n,,\n3,4,false\n"] {
+        let data = read(&Reader::for_model(&model), text).unwrap();
+        assert_eq!(data.samples.to_dense(), array![[1.0, 2.0], [3.0, 4.0]]);
+        assert_eq!(
+            data.targets.to_labels().is_ok_and(|labels| labels.classes() == model.labels()),
+            text.len() > 17
+        );
+        assert_eq!(data.notes.iter().any(|note| note.contains("cells are empty")), text.contains(",,"));
+    }
+}

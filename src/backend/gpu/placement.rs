@@ -11,7 +11,10 @@ use crate::backend::{Operand, Side};
 
 /// Something on one device, kept for as long as its owner lives.
 #[derive(Default)]
-pub(crate) struct Kept(Mutex<Option<(Arc<Context>, u64, Arc<dyn Any + Send + Sync>)>>);
+pub(crate) struct Kept(Mutex<Option<Holding>>);
+
+/// The device and the budget that a value was made for, and the value.
+type Holding = (Arc<Context>, u64, Arc<dyn Any + Send + Sync>);
 
 impl Kept {
     pub(super) fn get<T: Send + Sync + 'static>(&self, gpu: &Gpu, make: impl FnOnce() -> T) -> Arc<T> {

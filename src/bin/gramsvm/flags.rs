@@ -91,7 +91,7 @@ pub struct ModelFlags {
     #[arg(long, value_parser = one_of::<Task>(Task::NAMES))]
     pub task: Option<Task>,
     /// The penalty on errors; inf asks for a hard margin [default: 1]
-    #[arg(short, long, value_delimiter = ',')]
+    #[arg(short, long, short_alias = 'C', value_delimiter = ',')]
     c: Vec<f64>,
     /// For nu-svc, nu-svr and one-class: the most errors and the fewest support vectors, as a share [default: 0.5]
     #[arg(long, value_delimiter = ',')]

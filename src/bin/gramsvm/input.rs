@@ -115,6 +115,7 @@ impl TrainingInput {
             task if task.is_regression() => Targets::Values(data.targets.to_values()?.into_owned()),
             _ => data.targets,
         };
+        warn_of_strays(&data.targets, params.task);
         let weights = self.weights.as_ref().map(gramsvm::io::read_weights).transpose()?;
         let (rows, given) = (data.samples.n_rows(), weights.as_ref().map(Vec::len));
         ensure!(
@@ -123,6 +124,24 @@ impl TrainingInput {
             given.unwrap_or(0)
         );
         Ok(Training { params, grid, data, weights })
+    }
+}
+
+/// A typing slip, a missing value or a footer makes a class of its own.
+fn warn_of_strays(targets: &Targets, task: Task) {
+    let (Targets::Labels(labels), true) = (targets, task.is_classification()) else { return };
+    let mut sizes = vec![0; labels.classes().len()];
+    labels.codes().iter().for_each(|&code| sizes[code as usize] += 1);
+    let is_usual = labels.codes().len() >= 3 * sizes.len();
+    let is_stray = |(class, size): &(String, usize)| {
+        (*size == 1 && is_usual) || ["NA", "N/A", "#N/A", "NaN", "null", "?"].contains(&&**class)
+    };
+    for (class, size) in labels.classes().iter().map(ToString::to_string).zip(sizes).filter(is_stray).take(5)
+    {
+        output::remark(
+            "warning",
+            format_args!("{class:?} is taken as a class, of {size} rows; is it meant to be one?"),
+        );
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{inspect, output};
 #[derive(Args)]
 #[command(after_help = "Examples:
   gramsvm train data/iris.csv --target species --test-fraction 0.2 -o iris.model
-  gramsvm train data/iris.train --kernel linear --c 10 --probability --test data/iris.test -o linear.model")]
+  gramsvm train data/iris.train --kernel linear --c 10 --test data/iris.test -o linear.model")]
 pub struct Train {
     #[command(flatten)]
     results: Results,

@@ -18,6 +18,8 @@ pub struct Cells {
     pub columns: Vec<Words>,
     /// Each row's line.
     pub lines: Vec<u64>,
+    /// The rows among the data that had separators and nothing else.
+    pub empty_rows: usize,
 }
 
 /// One column's cells that are not numbers.
@@ -96,7 +98,7 @@ impl Cells {
         let columns = (0..names.len())
             .map(|at| Words { decimal, is_verbatim: verbatim.contains(&at), ..Words::default() })
             .collect();
-        Ok(Self { names, values: Vec::new(), columns, lines: Vec::new() })
+        Ok(Self { names, values: Vec::new(), columns, lines: Vec::new(), empty_rows: 0 })
     }
 
     /// Reads the rows below the first `skipped`.
@@ -117,6 +119,7 @@ impl Cells {
             }
             let filled = record.len() - record.iter().rev().take_while(|cell| cell.trim().is_empty()).count();
             if filled == 0 || skipped > 0 {
+                self.empty_rows += usize::from(skipped == 0);
                 skipped -= usize::from(filled > 0);
                 continue;
             }
@@ -127,7 +130,12 @@ impl Cells {
                 ));
             }
             for (cell, column) in record.iter().zip(&mut self.columns) {
-                let value = column.read(cell.trim());
+                // After a space, quotation marks are still around their cell.
+                let bare = cell
+                    .strip_prefix(" \"")
+                    .and_then(|rest| rest.trim_end().strip_suffix('"'))
+                    .unwrap_or(cell);
+                let value = column.read(bare.trim());
                 if value.is_nan()
                     && cell.contains('\n')
                     && cell.bytes().filter(|&byte| byte == dialect.separator).count() + 1 >= width

@@ -28,10 +28,7 @@ pub fn samples(
                     (*odd += 1, Some((0, fill))).1
                 }
                 (Role::Number { .. }, None) => return Err(cells.fault(row, at, "is not a finite number")),
-                (Role::Categories(values), _) => values
-                    .binary_search_by(|value| value.as_str().cmp(&cell.text()))
-                    .ok()
-                    .map(|which| (which, 1.0)),
+                (Role::Categories(values), _) => find(values, &cell.text()).map(|which| (which, 1.0)),
                 _ => None,
             };
             match entry {
@@ -63,12 +60,25 @@ pub fn samples(
     samples.map_err(|cause| (None, cause.to_string()))
 }
 
-pub fn targets(cells: &Cells, at: usize, is_text: bool) -> Result<Targets, Fault> {
+/// A word's place among sorted ones: exactly, or else in another letter case, as TRUE is True.
+fn find(words: &[String], word: &str) -> Option<usize> {
+    words
+        .binary_search_by(|other| other.as_str().cmp(word))
+        .ok()
+        .or_else(|| words.iter().position(|other| other.eq_ignore_ascii_case(word)))
+}
+
+/// Text that spells one of the `known` labels is that label.
+pub fn targets(cells: &Cells, at: usize, is_text: bool, known: &[Label]) -> Result<Targets, Fault> {
+    let spellings: Vec<String> = known.iter().map(Label::to_string).collect();
+    let text = |word: &str| {
+        find(&spellings, word).map_or_else(|| Label::Text(word.to_owned()), |at| known[at].clone())
+    };
     let label = |row: usize| match cells.get(row, at) {
         cell if cell.word == Some("") || (!is_text && cell.is_missing()) => {
             Err(cells.fault(row, at, "is no target; fill it in, or remove the row"))
         }
-        cell if is_text => Ok(Label::Text(cell.word.map_or_else(|| cell.text().into_owned(), str::to_owned))),
+        cell if is_text => Ok(cell.word.map_or_else(|| text(&cell.text()), text)),
         cell => match (cell.word.and_then(|word| word.parse().ok()), cell.number) {
             (Some(integer), _) => Ok(Label::Integer(integer)),
             (_, Some(number)) => Ok(Label::parse(&number.to_string())),

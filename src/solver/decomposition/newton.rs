@@ -63,7 +63,7 @@ pub fn step<T: Real>(block: &mut Block<'_, T>, free: &[usize]) -> f64 {
     let (mut values, mut moving): (Vec<f64>, Vec<usize>) =
         free.iter().map(|&at| block.values[at]).zip(0..).unzip();
     // Each bound costs two triangular solves. The limit keeps a step to a few tenths of a second.
-    while spent < 8.0 * cost(size).max(1e7).min(1e8) {
+    while spent < 8.0 * cost(size).clamp(1e7, 1e8) {
         spent += (size * (size + path.constraints.len())) as f64 / 2.0;
         path.balance(&moving, &groups);
         let bound = |at: usize| {

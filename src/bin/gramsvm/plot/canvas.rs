@@ -175,7 +175,7 @@ fn mark<B: DrawingBackend<ErrorType: 'static>>(
     pixels: &[(i32, i32)],
 ) -> Result<()> {
     let colour = RGBColor(layer.colour[0], layer.colour[1], layer.colour[2]);
-    let mut lines = |width| {
+    let lines = |width| {
         pixels
             .chunks(2)
             .filter(|ends| ends[0] != ends[1])
