@@ -68,7 +68,8 @@ def tasks() -> None:
         )
         error = np.abs(found - expected).max() / np.abs(expected).max()
         print(
-            f"{name:14} {times[0]:.3f} s, peers {np.round(times[1:], 2)}, lead {min(times[1:]) / times[0]:.1f}, scores within {error:.0e}"
+            f"{name:14} {times[0]:.3f} s, peers {np.round(times[1:], 2)},",
+            f"lead {min(times[1:]) / times[0]:.1f}, scores within {error:.0e}",
         )
 
 
@@ -100,7 +101,8 @@ def gram() -> None:
         )
         theirs = best_time(numpy_gram, x, y, gamma), best_time(numpy_product, x, y, gamma, coef)
         print(
-            f"{features} features: matrix {ours[0]:.3f} s, NumPy {theirs[0]:.3f} s; product {ours[1]:.3f} s, NumPy {theirs[1]:.3f} s"
+            f"{features} features: matrix {ours[0]:.3f} s, NumPy {theirs[0]:.3f} s;",
+            f"product {ours[1]:.3f} s, NumPy {theirs[1]:.3f} s",
         )
 
 
@@ -111,7 +113,8 @@ def small() -> None:
             min(best_time(*call) for _ in range(100)) for call in [(model.fit, x, y), (model.predict, x[:1])]
         )
         print(
-            f"{type(model).__module__}: iris fit {1e6 * fit:.0f} us, one row {1e6 * row:.1f} us, accuracy {model.score(x, y):.4f}"
+            f"{type(model).__module__}: iris fit {1e6 * fit:.0f} us, one row {1e6 * row:.1f} us,",
+            f"accuracy {model.score(x, y):.4f}",
         )
 
 
@@ -126,7 +129,8 @@ def growth() -> None:
     ):
         model = gramsvm.SVC(kernel=kernel, device="cpu")
         print(
-            f"{kernel} {rows} rows: {best_time(model.fit, x[:rows], y[:rows]):.3f} s, {model.report_['status']}"
+            f"{kernel} {rows} rows: {best_time(model.fit, x[:rows], y[:rows]):.3f} s,",
+            f"{model.report_['status']}",
         )
 
 
@@ -135,7 +139,8 @@ def landmarks() -> None:
     theirs = make_pipeline(kernel_approximation.Nystroem(gamma=0.01, n_components=300), svm.LinearSVC())
     for model in gramsvm.SVC(gamma=0.01, n_landmarks=300, device="cpu"), theirs:
         print(
-            f"{type(model).__name__}: {best_time(model.fit, x[10_000:], y[10_000:]):.1f} s, accuracy {model.score(x[:10_000], y[:10_000]):.4f}"
+            f"{type(model).__name__}: {best_time(model.fit, x[10_000:], y[10_000:]):.1f} s,",
+            f"accuracy {model.score(x[:10_000], y[:10_000]):.4f}",
         )
 
 

@@ -51,5 +51,6 @@ if __name__ == "__main__":
             for job, columns in (gram, y[:4000]), (product, y):
                 best = min(seconds(job, x, columns) for _ in range(3))
                 print(
-                    f"{job.__name__:8} {rows:7} {features:4} {best:8.4f} s {2e-9 * rows * len(columns) * features / best:8.1f} GFLOP/s"
+                    f"{job.__name__:8} {rows:7} {features:4} {best:8.4f} s",
+                    f"{2e-9 * rows * len(columns) * features / best:8.1f} GFLOP/s",
                 )

@@ -79,9 +79,40 @@ pub fn for_each<I: Send>(items: impl Iterator<Item = I>, multiply_adds: f64, eac
 /// Rayon's own iterators would let a thread that waits inside one job start another on top of it,
 /// which breaks the memory budget.
 pub fn queue<R: Send + Sync>(count: usize, job: impl Fn(usize) -> Result<R> + Sync + Send) -> Result<Vec<R>> {
+    drain(count, job, |worker| for_each(0..available().min(count), f64::INFINITY, |_| worker()))
+}
+
+/// The same for work of about a millisecond, from outside any pool. The caller starts at once, and does not
+/// sleep while it waits for the pool to wake.
+pub fn queue_briefly<R: Send + Sync>(
+    threads: usize,
+    count: usize,
+    job: impl Fn(usize) -> Result<R> + Sync + Send,
+) -> Result<Vec<R>> {
+    let pool = pool(threads)?;
+    drain(count, job, |worker| {
+        pool.in_place_scope(|scope| {
+            (1..threads.min(count)).for_each(|_| scope.spawn(|_| worker()));
+            worker();
+        });
+    })
+}
+
+/// Whether work is large enough to share, yet so short that waking the pool would be much of it.
+pub fn is_brief(multiply_adds: f64) -> bool {
+    rayon::current_thread_index().is_none()
+        && (4.0 * WORTH_SHARING..100.0 * WORTH_SHARING).contains(&multiply_adds)
+}
+
+/// `launch` runs the worker that it is given on some threads, and waits for them.
+fn drain<R: Send + Sync>(
+    count: usize,
+    job: impl Fn(usize) -> Result<R> + Sync,
+    launch: impl FnOnce(&(dyn Fn() + Sync)),
+) -> Result<Vec<R>> {
     let results: Vec<OnceLock<Result<R>>> = (0..count).map(|_| OnceLock::new()).collect();
     let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
-    for_each(0..available().min(count), f64::INFINITY, |_| {
+    launch(&|| {
         while !failed.load(Relaxed) {
             let index = next.fetch_add(1, Relaxed);
             let Some(slot) = results.get(index) else { break };

@@ -39,7 +39,7 @@ SHARED_DOC = """
     time_limit : float, default=None
         The most seconds for a fit.
     warm_start : bool, default=False
-        Whether ``fit`` starts from the last solution. The answer is the same, and comes sooner after a small change.
+        Whether ``fit`` starts from the last solution. That saves time after a small change.
     n_landmarks : int, default=None
         Approximate the kernel by this many landmarks, up to 5,000, so that time grows linearly with the rows.
     max_rows : int, default=None
@@ -253,7 +253,7 @@ class BaseSVM(BaseEstimator):
             described["kernel"]["name"],
             described["fitted_kernel"].get("gamma", 0.0),
         )
-        # With more than two classes, scikit-learn's pair scores point to the first class, and ours to the second.
+        # Above two classes, scikit-learn's pair scores point to the first class, and ours to the second.
         self._sign = (
             -1.0 if len(facts["classes"]) > 2 and described["params"]["multi_class"] == "ovo" else 1.0
         )

@@ -62,8 +62,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         arguments = self._arguments(X)
         if self.break_ties and self._sign < 0 and not self.probA_.size:
-            return self.classes_.take(self._model.class_scores(*arguments).argmax(axis=1))
-        return self.classes_.take(self._model.predict(*arguments))
+            codes = self._model.class_scores(*arguments).argmax(axis=1)
+        else:
+            codes = self._model.predict(*arguments)
+        return np.asarray(self.classes_[codes])
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
@@ -79,8 +81,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     @available_if(lambda self: self._can_learn_in_batches() and self.multi_class != "crammer_singer")
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add a batch, and continue to the model of all the rows so far. ``classes`` may name some yet to come.
+        """Add a batch, and continue to the model of all the rows so far.
 
+        ``classes`` may name some yet to come.
         "scale" gamma and "balanced" weights stay those of the first batch.
         """
         return self._partial_fit(X, y, sample_weight, classes)
@@ -135,7 +138,7 @@ class SVC(BaseSVC):
     Parameters
     ----------
     C : float, default=1.0
-        The penalty on margin errors, positive. Infinity asks for a hard margin.{CLASSIFIER_DOC}{SHARED_DOC}"""
+        The penalty on margin errors, positive. Infinity is a hard margin.{CLASSIFIER_DOC}{SHARED_DOC}"""
 
     _task = "svc"
     C: float = 1.0
@@ -148,7 +151,7 @@ class NuSVC(BaseSVC):
     Parameters
     ----------
     nu : float, default=0.5
-        The most margin errors and the fewest support vectors, as a share in (0, 1].{CLASSIFIER_DOC}{SHARED_DOC}"""
+        The most margin errors and the fewest support vectors, in (0, 1].{CLASSIFIER_DOC}{SHARED_DOC}"""
 
     _task = "nu-svc"
     nu: float = 0.5

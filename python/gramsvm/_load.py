@@ -27,7 +27,7 @@ def load(path: str | os.PathLike[str]) -> BaseSVM:
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> BaseSVM:
-    """Read what ``save_checkpoint`` or the command's ``--checkpoint`` wrote, to go on with ``partial_fit``."""
+    """Read what ``save_checkpoint`` or the command's ``--checkpoint`` wrote, for ``partial_fit``."""
     learner = _native.Learner(Path(path).read_bytes())
     model, _, max_rows = learner.state()
     estimator = _estimator(model)

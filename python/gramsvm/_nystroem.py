@@ -14,7 +14,7 @@ from gramsvm._convert import ARRAY_RULES, Array, Settings
 
 @dataclass(eq=False, repr=False)
 class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Features whose dot products approximate a kernel, in place of ``sklearn.kernel_approximation.Nystroem``.
+    """Features that approximate a kernel, in place of ``sklearn.kernel_approximation.Nystroem``.
 
     The same ``random_state`` picks the same landmarks as there. The features then differ by a rotation,
     which puts the strongest first.

@@ -34,10 +34,10 @@ def _walk(
 
 
 class GridSearchCV(model_selection.GridSearchCV):
-    """scikit-learn's grid search, which for gramsvm's estimators starts each fit from a neighbouring one.
+    """scikit-learn's grid search, in which each fit starts from a neighbouring one.
 
-    It has the arguments, splits and results of ``sklearn.model_selection.GridSearchCV``. The quicker way serves
-    the default score, "accuracy", "balanced_accuracy", "f1", "f1_macro", "roc_auc", "r2" and
+    It has the arguments, splits and results of ``sklearn.model_selection.GridSearchCV``. The quicker way
+    serves the default score, "accuracy", "balanced_accuracy", "f1", "f1_macro", "roc_auc", "r2" and
     "neg_root_mean_squared_error". Anything else, such as a Pipeline, fit parameters or training scores,
     takes scikit-learn's own loop.
 
@@ -101,7 +101,11 @@ class GridSearchCV(model_selection.GridSearchCV):
         if is_regressor(self.estimator):
             return {None: "r2", "r2": "r2", "neg_root_mean_squared_error": "rmse"}.get(self.scoring)
         classes = np.unique(y).tolist()
-        names = {None: "accuracy", "accuracy": "accuracy", "balanced_accuracy": "balanced-accuracy"}
+        names: dict[str | None, str] = {
+            None: "accuracy",
+            "accuracy": "accuracy",
+            "balanced_accuracy": "balanced-accuracy",
+        }
         names |= (
             {"f1_macro": "f1"}
             if len(classes) > 2

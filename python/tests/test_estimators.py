@@ -59,7 +59,18 @@ def test_attributes_shapes_and_signs_are_scikit_learns(name, classes, container,
         getattr(svm, name)(**params).fit(x, y),
     )
     assert ours.report_["converged"] and ours.report_["device"].startswith(device)
-    for attribute in "support_ support_vectors_ n_support_ dual_coef_ intercept_ class_weight_ classes_ offset_ shape_fit_ fit_status_".split():
+    for attribute in [
+        "support_",
+        "support_vectors_",
+        "n_support_",
+        "dual_coef_",
+        "intercept_",
+        "class_weight_",
+        "classes_",
+        "offset_",
+        "shape_fit_",
+        "fit_status_",
+    ]:
         assert hasattr(ours, attribute) == hasattr(theirs, attribute)
         if hasattr(theirs, attribute):
             assert_allclose(

@@ -132,7 +132,8 @@ impl Weights {
             csr.end_row();
         }
         let mut weights = Self { vocabulary, by_feature: csr, dense: None, n_outputs };
-        weights.dense = (!samples.is_sparse()).then(|| weights.to_dense(samples.n_features()));
+        weights.dense =
+            (!samples.is_sparse() && samples.n_rows() > 0).then(|| weights.to_dense(samples.n_features()));
         weights
     }
 

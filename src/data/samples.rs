@@ -313,6 +313,7 @@ impl<'a> Samples<'a> {
                 features.dedup();
                 Vocabulary::Only(features)
             }
+            _ if self.n_rows == 0 => Vocabulary::Only(Vec::new()),
             _ => Vocabulary::All(self.n_features),
         }
     }

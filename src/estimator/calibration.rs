@@ -1,6 +1,7 @@
 //! Platt scaling: fits a sigmoid to a machine's scores on rows that it was not trained on.
 
 use super::trainer::{Solved, Trained, scores, solve};
+use crate::backend::TrainingSet;
 use crate::data::assign_folds;
 use crate::error::{Error, Result};
 use crate::formulation::Case;
@@ -8,6 +9,7 @@ use crate::matrix::KernelMatrix;
 use crate::model::Sigmoid;
 use crate::params::Params;
 use crate::solver::{Status, Watch};
+use crate::threads;
 
 pub const FOLDS: usize = 5;
 /// Scores that are off by this much move a sigmoid far less than the choice of folds does.
@@ -18,7 +20,7 @@ pub(super) fn calibrate(
     params: &Params,
     cases: &[Case],
     solved: Option<&Solved>,
-    matrix: &mut dyn KernelMatrix,
+    (set, matrix): (&TrainingSet<'_>, &mut dyn KernelMatrix),
     watch: &Watch,
     trained: &mut Trained,
 ) -> Result<()> {
@@ -29,27 +31,39 @@ pub(super) fn calibrate(
     let whole = solved.filter(|_| positives.min(cases.len() - positives) >= FOLDS);
     let fold_of = assign_folds(cases.len(), |at| u32::from(cases[at].target > 0.0), FOLDS, params.seed);
     let loose = Params { tol: params.tol.max(FOLD_TOL), ..params.clone() };
-    for fold in 0..FOLDS {
+    let solve_fold = |fold: usize, matrix: &mut dyn KernelMatrix| {
         let Some(whole) = whole else {
             watch.finish_one();
-            continue;
+            return Ok(None);
         };
         let rest: Vec<Case> = cases
             .iter()
             .zip(&fold_of)
             .map(|(&case, &own)| Case { weight: if own == fold { 0.0 } else { case.weight }, ..case })
             .collect();
-        let solved = match solve(&loose, &rest, matrix, Some(whole.solution.point.clone()), watch) {
+        match solve(&loose, &rest, matrix, Some(whole.solution.point.clone()), watch) {
             // A fold that leaves nu-SVC no margin has no scores, so its rows keep the whole model's.
-            Err(Error::Unsolvable(_)) => continue,
-            solved => solved?,
-        };
-        let status = solved.as_ref().map_or(Status::Converged, |solved| solved.solution.status);
+            Err(Error::Unsolvable(_)) => Ok(None),
+            solved => solved
+                .map(|solved| solved.map(|solved| (solved.solution.status, scores(&rest, Some(&solved))))),
+        }
+    };
+    // On the CPU the folds take turns with the cached columns. On a GPU they run together, and share dispatches.
+    let folds = if set.engine.has_gpu() {
+        threads::queue(FOLDS, |fold| solve_fold(fold, &mut *set.matrix(0, false)))
+    } else {
+        (0..FOLDS).map(|fold| solve_fold(fold, matrix)).collect()
+    };
+    for (fold, (status, fresh)) in
+        folds?.into_iter().enumerate().filter_map(|(fold, found)| Some((fold, found?)))
+    {
         trained.status = trained.status.max(status);
-        let fresh = held_out.iter_mut().zip(scores(&rest, solved.as_ref())).zip(&fold_of);
-        fresh
-            .filter(|&(_, &own)| own == fold && status != Status::TimeLimit)
-            .for_each(|((score, fresh), _)| *score = fresh);
+        let own = held_out
+            .iter_mut()
+            .zip(fresh)
+            .zip(&fold_of)
+            .filter(|&(_, &own)| own == fold && status != Status::TimeLimit);
+        own.for_each(|((score, fresh), _)| *score = fresh);
     }
     trained.machine.sigmoid = Some(rising_sigmoid(cases, &held_out, &in_sample));
     Ok(())

@@ -113,7 +113,14 @@ impl<'a> Trainer<'a> {
             let solved = solve(params, cases, matrix, start(machine, cases), watch)?;
             let mut trained = Trained::new(cases, solved.as_ref());
             if params.probability {
-                calibration::calibrate(params, cases, solved.as_ref(), matrix, watch, &mut trained)?;
+                calibration::calibrate(
+                    params,
+                    cases,
+                    solved.as_ref(),
+                    (&self.set, matrix),
+                    watch,
+                    &mut trained,
+                )?;
             }
             Ok((
                 trained,

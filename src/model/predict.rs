@@ -131,26 +131,28 @@ impl Model {
             Scorer::Kernel(evaluator) => (evaluator.work(n_rows), evaluator.starts_in_float32()?),
         };
         let engine = Engine::new(&self.params.compute, if suits_gpu { work } else { 0.0 })?;
-        let batches = engine.run(work, || {
-            let (batch, most) = if engine.has_gpu() { (GPU_BATCH, 1 << 16) } else { (CPU_BATCH, 2048) };
-            let count = n_rows.div_ceil((batch / width).clamp(24, most)).max(1);
-            let batch = |index: usize| {
-                let rows = index * n_rows / count..(index + 1) * n_rows / count;
-                let (scores, mut out) =
-                    (self.scores(scorer, samples.slice(rows.clone()), &engine), Vec::new());
-                let scores = scores.map_err(|error| {
-                    if let Error::Overflow { row } = error {
-                        Error::Overflow { row: rows.start + row }
-                    } else {
-                        error
-                    }
+        let (values, most) = if engine.has_gpu() { (GPU_BATCH, 1 << 16) } else { (CPU_BATCH, 2048) };
+        let count = n_rows.div_ceil((values / width).clamp(24, most)).max(1);
+        let batch = |index: usize, count: usize| {
+            let (rows, mut out) = (index * n_rows / count..(index + 1) * n_rows / count, Vec::new());
+            let scores =
+                self.scores(scorer, samples.slice(rows.clone()), &engine).map_err(|error| match error {
+                    Error::Overflow { row } => Error::Overflow { row: rows.start + row },
+                    other => other,
                 })?;
-                scores.chunks_exact(width).for_each(|scores| each(scores, &mut out));
-                Ok(out)
-            };
-            // A GPU takes one batch at a time, so that its memory budget holds.
-            if engine.has_gpu() { (0..count).map(batch).collect() } else { threads::queue(count, batch) }
-        })?;
+            scores.chunks_exact(width).for_each(|scores| each(scores, &mut out));
+            Ok(out)
+        };
+        let batches: Vec<Vec<T>> = if engine.has_gpu() {
+            // One batch at a time, so that the device's memory budget holds.
+            engine.run(work, || (0..count).map(|index| batch(index, count)).collect())?
+        } else if threads::is_brief(work) {
+            let threads = self.params.compute.threads.unwrap_or_else(threads::default_count);
+            let count = count.max((4 * threads).min(n_rows / 100));
+            threads::queue_briefly(threads, count, |index| batch(index, count))?
+        } else {
+            engine.run(work, || threads::queue(count, |index| batch(index, count)))?
+        };
         Ok((batches.concat(), engine.usage()))
     }
 

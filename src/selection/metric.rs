@@ -33,7 +33,9 @@ impl Metric {
         let predicted = model.predict(x)?;
         match (self, targets) {
             (_, Targets::None) => {
-                return Err(Error::Data(format!("{self} needs a target for each row; in one-class, 1 or -1")));
+                return Err(Error::Data(format!(
+                    "{self} needs a target for each row; in one-class, 1 or -1"
+                )));
             }
             (Self::R2, _) if targets.to_values()?.len() < 2 => {
                 return Err(Error::Data("r2 needs two test rows; use fewer folds, or rmse".into()));

@@ -94,13 +94,16 @@ fn training_streams_data_that_exceed_the_budget() {
 }
 
 #[test]
-fn class_pairs_share_dispatches() {
+fn class_pairs_and_folds_share_dispatches() {
     let Some(gpu) = gpu() else { return };
-    let (x, y) = blobs(2400, 4, 12, 2.0, 6);
-    let [alone, together] =
-        [1, 8].map(|threads| Svc::new().device(gpu).threads(threads).fit(&x, &y).unwrap());
-    assert_eq!(alone.machines(), together.machines());
-    assert!(together.report().usage.dispatches < alone.report().usage.dispatches);
+    for (classes, spread, probability) in [(12, 2.0, false), (2, 0.3, true)] {
+        let (x, y) = blobs(2400, 4, classes, spread, 6);
+        let [alone, together] = [1, 8].map(|threads| {
+            Svc::new().device(gpu).probability(probability).threads(threads).fit(&x, &y).unwrap()
+        });
+        assert_eq!(alone.machines(), together.machines());
+        assert!(together.report().usage.dispatches < alone.report().usage.dispatches);
+    }
 }
 
 #[test]
