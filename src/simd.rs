@@ -33,6 +33,12 @@ pub enum Values<'a> {
     Double(&'a mut [f64]),
 }
 
+impl Values<'_> {
+    pub fn precision(&self) -> Precision {
+        if matches!(self, Self::Single(_)) { Precision::Single } else { Precision::Double }
+    }
+}
+
 /// `f32` or `f64`.
 pub trait Real: NdFloat + Pod {
     type Raw<S: Simd>: Pod;

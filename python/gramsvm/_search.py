@@ -99,10 +99,9 @@ class GridSearchCV(model_selection.GridSearchCV):
             ):
                 return None
         if is_regressor(self.estimator):
-            return {None: "r2", "r2": "r2", "neg_root_mean_squared_error": "rmse"}.get(self.scoring)
+            return {"r2": "r2", "neg_root_mean_squared_error": "rmse"}.get(self.scoring or "r2")
         classes = np.unique(y).tolist()
-        names: dict[str | None, str] = {
-            None: "accuracy",
+        names = {
             "accuracy": "accuracy",
             "balanced_accuracy": "balanced-accuracy",
         }
@@ -111,7 +110,7 @@ class GridSearchCV(model_selection.GridSearchCV):
             if len(classes) > 2
             else {"roc_auc": "roc-auc"} | ({"f1": "f1"} if classes[1:] == [1] else {})
         )
-        return names.get(self.scoring) if is_classifier(self.estimator) else None
+        return names.get(self.scoring or "accuracy") if is_classifier(self.estimator) else None
 
     def _trials(
         self, candidates: list[dict[str, Any]], X: Any, y: Any, splits: list[list[Array]], metric: str

@@ -25,6 +25,8 @@ pub(super) struct Cached<'a> {
     is_dear: bool,
     /// The focus stays on all the rows, so that the columns outlast each problem.
     is_pinned: bool,
+    /// That of the last block, and so of the rounds. Other products come once, and keep nothing.
+    precision: Precision,
     single: Columns<f32>,
     double: Columns<f64>,
 }
@@ -40,7 +42,17 @@ struct Columns<T> {
 impl<'a> Cached<'a> {
     pub fn new(set: &'a TrainingSet<'a>, budget_bytes: usize, is_reused: bool, is_dear: bool) -> Self {
         let (single, double) = Default::default();
-        Self { set, focus: Vec::new(), budget_bytes, is_reused, is_dear, is_pinned: false, single, double }
+        Self {
+            set,
+            focus: Vec::new(),
+            budget_bytes,
+            is_reused,
+            is_dear,
+            is_pinned: false,
+            precision: set.coarsest(),
+            single,
+            double,
+        }
     }
 
     fn whole_product(
@@ -71,6 +83,7 @@ impl<'a> Cached<'a> {
 
 impl KernelMatrix for Cached<'_> {
     fn block(&mut self, samples: &[u32], out: Values<'_>, stride: usize) -> Result<()> {
+        self.precision = out.precision();
         match out {
             out if !self.is_dear => self.set.block(samples, out, stride),
             Values::Single(out) => self.single.block(self.set, &self.focus, samples, out, stride),
@@ -85,7 +98,7 @@ impl KernelMatrix for Cached<'_> {
         coefficients: &[f64],
         precision: Precision,
     ) -> Result<Vec<f64>> {
-        if !self.is_pinned && self.is_dear && rows == self.focus {
+        if !self.is_pinned && self.is_dear && precision == self.precision && rows == self.focus {
             return self.whole_product(columns, coefficients, precision);
         }
         let Some(positions) = self.is_pinned.then(|| self.positions(rows, precision)).flatten() else {

@@ -70,8 +70,7 @@ impl Engine {
         out: Values<'_>,
         stride: usize,
     ) -> Result<()> {
-        let precision = if matches!(out, Values::Single(_)) { Precision::Single } else { Precision::Double };
-        let work = self.count(rows.indices.len(), columns.indices.len(), precision) * space.cost();
+        let work = self.count(rows.indices.len(), columns.indices.len(), out.precision()) * space.cost();
         match (space, out) {
             _ if work == 0.0 => {}
             (Space::Tiled(space), Values::Single(out)) => {

@@ -50,7 +50,7 @@ impl Features for TrainingSet<'_> {
     #[inline(always)]
     fn row(&self, sample: u32) -> Row<'_> {
         if let Space::Tiled(Tiled { layout: Layout::Sparse { .. }, .. }) = &self.space {
-            let (features, values) = self.operand.sparse.entries(sample as usize);
+            let (features, values) = self.operand.sparse().entries(sample as usize);
             return Row::Sparse(features, values);
         }
         self.operand.samples.row(sample as usize)

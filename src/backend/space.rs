@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::gpu::Kept;
 use super::pairwise::Pairwise;
-use crate::data::{Csr, Row, Samples, Vocabulary, for_each_with};
+use crate::data::{Csr, Row, Samples, Storage, Vocabulary, for_each_with};
 use crate::error::{Error, Result};
 use crate::kernel::{Formula, Kernel};
 use crate::matrix::Rounding;
@@ -40,8 +40,8 @@ pub(crate) enum Layout {
 /// Samples, prepared for one space.
 pub(crate) struct Operand<'a> {
     pub samples: Arc<Samples<'a>>,
-    /// In a sparse layout, the renumbered and centred rows.
-    pub sparse: Csr,
+    /// In a sparse layout, the renumbered and centred rows, unless the samples are those already.
+    rearranged: Csr,
     /// Whether those hold only ones, and few enough in each row for a byte to count.
     pub is_binary: bool,
     /// Half of each centred row's squared length.
@@ -104,9 +104,9 @@ impl Space {
         match rounding.iter().position(|row| !(row.error * row.scale).is_finite()) {
             Some(row) => Err(Error::Overflow { row }),
             None => Ok(Operand {
-                is_binary: sparse.is_binary(),
+                is_binary: Operand::pick(&sparse, &samples).is_binary(),
                 samples,
-                sparse,
+                rearranged: sparse,
                 half_norms,
                 rounding,
                 on_gpu: Kept::default(),
@@ -148,6 +148,20 @@ impl Space {
 }
 
 impl Operand<'_> {
+    /// The rows of a sparse layout.
+    #[inline(always)]
+    pub fn sparse(&self) -> &Csr {
+        Self::pick(&self.rearranged, &self.samples)
+    }
+
+    #[inline(always)]
+    fn pick<'a>(rearranged: &'a Csr, samples: &'a Samples<'_>) -> &'a Csr {
+        match samples.storage() {
+            Storage::Sparse(own) if rearranged.n_rows() == 0 => own,
+            _ => rearranged,
+        }
+    }
+
     pub fn side<'a>(&'a self, indices: &'a [u32]) -> Side<'a> {
         Side { operand: self, indices }
     }
@@ -206,6 +220,15 @@ impl Tiled {
     fn arrange(&self, samples: &Samples<'_>) -> (Csr, Vec<f64>) {
         const ROWS: usize = 1024;
         let (n_rows, width) = (samples.n_rows(), self.centre.len());
+        if let (Layout::Sparse { vocabulary: Vocabulary::All(_), centred }, Storage::Sparse(own)) =
+            (&self.layout, samples.storage())
+            && centred.is_empty()
+            && samples.n_features() <= width
+        {
+            let half_norm =
+                |row| own.entries(row).1.iter().fold(0.0, |norm, value| norm + value * value) / 2.0;
+            return (Csr::with_capacity(0, 0), (0..n_rows).map(half_norm).collect());
+        }
         let pieces = threads::map((0..n_rows).step_by(ROWS), 30.0 * samples.non_zeros() as f64, |first| {
             let rows = (first..n_rows.min(first + ROWS)).map(|row| samples.row(row));
             let (mut csr, mut half_norms) = (Csr::with_capacity(0, 0), Vec::with_capacity(ROWS));

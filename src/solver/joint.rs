@@ -209,12 +209,14 @@ impl Run<'_> {
     /// Sweeps over the members, each time moving value between a sample's two classes. Returns their changes.
     fn solve_block(&mut self, members: &[usize], goal: f64, gap: f64) -> Result<Vec<f64>> {
         let (size, n_classes, before) = (members.len(), self.problem.n_classes, self.effort.iterations);
-        let mut kernel = vec![0.0; size * size];
-        self.matrix.block(
-            &members.iter().map(|&at| self.problem.samples[at]).collect::<Vec<_>>(),
-            Values::Double(&mut kernel),
-            size,
-        )?;
+        let samples: Vec<u32> = members.iter().map(|&at| self.problem.samples[at]).collect();
+        let (mut kernel, mut rounded) = (vec![0.0; size * size], vec![0.0; size * size]);
+        if self.precision == Precision::Single {
+            self.matrix.block(&samples, Values::Single(&mut rounded), size)?;
+            kernel.iter_mut().zip(rounded).for_each(|(value, rounded)| *value = rounded.into());
+        } else {
+            self.matrix.block(&samples, Values::Double(&mut kernel), size)?;
+        }
         let mut changes = vec![0.0; size * n_classes];
         let mut by_class: Vec<f64> = (0..n_classes * size)
             .map(|at| self.gradient[members[at % size] * n_classes + at / size])

@@ -1,5 +1,6 @@
 //! Solves a dual QP. It knows no device and no kernel formula, only a [`KernelMatrix`].
 
+mod coordinate;
 mod decomposition;
 mod duplicates;
 mod interior_point;
@@ -32,6 +33,11 @@ choice! {
     }
 }
 
+/// Below this many variables, decomposition alone is as quick as a linear kernel's head start.
+const WORTH_A_HEAD_START: usize = 1000;
+/// Above this many features, rows are nearly orthogonal and most are free, which suits coordinate descent.
+const WIDE: usize = 5000;
+
 /// When to stop.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits<'a> {
@@ -58,13 +64,20 @@ impl Solver {
         let merged = Merged::new(problem);
         let start =
             start.map_or_else(|| Point::origin(merged.problem.variables.len()), |start| merged.gather(start));
-        let (start, iterations) = match (self, matrix.features()) {
-            (Self::Clarabel, _) => interior_point::approach(&merged.problem, matrix, limits)?,
-            (Self::Decomposition, Some(features)) => {
-                primal::approach(&merged.problem, features, start, limits)?
-            }
-            (Self::Decomposition, None) => (start, 0),
-        };
+        let (size, is_hard) = (
+            merged.problem.variables.len(),
+            problem.variables.iter().any(|variable| variable.upper.is_infinite()),
+        );
+        // A hard margin has few support vectors or no solution, and decomposition is quick to find either.
+        let (start, iterations) =
+            match (self, matrix.features().filter(|_| size >= WORTH_A_HEAD_START && !is_hard)) {
+                (Self::Clarabel, _) => interior_point::approach(&merged.problem, matrix, limits)?,
+                (_, Some(features)) if features.n_features() > WIDE => {
+                    coordinate::approach(&merged.problem, features, start, limits)?
+                }
+                (_, Some(features)) => primal::approach(&merged.problem, features, start, limits)?,
+                (_, None) => (start, 0),
+            };
         let solution = decomposition::solve(
             &merged.problem,
             matrix,

@@ -1,4 +1,4 @@
-//! A head start for the linear kernel, in time linear in the rows.
+//! A head start for the linear kernel on tall data, in time linear in the rows.
 //!
 //! This is the proximal point method: it solves the problem plus `|β - centre|² / 2σ`, moves the centre
 //! there, and raises `σ`. The dual of each such problem is smooth, and its unknowns are only the weight vector
@@ -11,8 +11,6 @@ use crate::error::Result;
 use crate::matrix::Features;
 use crate::simd::{sum_over, vectorised};
 
-/// Below this many variables, decomposition alone is as quick.
-const MIN_VARIABLES: usize = 1000;
 /// Most problems take some 40 Newton steps. Decomposition finishes any that take more than this.
 const MAX_STEPS: u64 = 300;
 const MAX_CONJUGATE_STEPS: usize = 200;
@@ -29,10 +27,7 @@ pub fn approach(
     let size = problem.variables.len();
     let reach =
         problem.variables.iter().map(|variable| variable.upper - variable.lower).sum::<f64>() / size as f64;
-    // A hard margin has few support vectors or no solution, and decomposition is quick to find either.
-    if size < MIN_VARIABLES || !reach.is_finite() {
-        return Ok((start, 0));
-    }
+
     let (mut dual, mut steps) = (Dual::new(problem, features, problem.nearest_feasible(&start), reach), 0);
     while steps < MAX_STEPS.min(limits.max_iterations) && !limits.watch.is_out_of_time(steps > 0) {
         let direction = dual.newton_direction(limits)?;

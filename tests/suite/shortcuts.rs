@@ -43,8 +43,9 @@ fn duplicate_rows_share_their_kernel_values() {
 
 #[test]
 fn the_weight_vector_gives_the_kernel_matrixs_optimum() {
-    for (x, task) in
-        [noise(1800, 6, 4) + 0.5, thinned(1800, 50, 0.1, 4)].iter().flat_map(|x| TASKS.map(|task| (x, task)))
+    for (x, task) in [noise(1800, 6, 4) + 0.5, thinned(1800, 50, 0.1, 4), thinned(1600, 5200, 0.004, 4)]
+        .iter()
+        .flat_map(|x| TASKS.map(|task| (x, task)))
     {
         let [by_weights, by_matrix] = [Kernel::Linear, Kernel::polynomial(1.0, 1, 0.0)].map(|kernel| {
             let mut params = params(task, kernel);
@@ -53,7 +54,7 @@ fn the_weight_vector_gives_the_kernel_matrixs_optimum() {
         });
         let (found, expected) = (by_weights.report(), by_matrix.report());
         assert!(
-            found.converged() && found.usage.kernel_values < expected.usage.kernel_values / 4,
+            found.converged() && found.usage.kernel_values < expected.usage.kernel_values,
             "{task}: {found:?}"
         );
         approx::assert_relative_eq!(

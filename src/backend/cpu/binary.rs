@@ -17,7 +17,7 @@ pub struct Binary<'a>(Vec<&'a [u32]>);
 impl<'a> Binary<'a> {
     pub fn new(rows: Side<'a>) -> Self {
         let mut features: Vec<&[u32]> =
-            rows.indices.iter().map(|&row| rows.operand.sparse.entries(row as usize).0).collect();
+            rows.indices.iter().map(|&row| rows.operand.sparse().entries(row as usize).0).collect();
         features.resize(features.len().next_multiple_of(ROWS), &[]);
         Self(features)
     }

@@ -21,7 +21,7 @@ impl<'a, T: Real> Sparse<'a, T> {
     #[inline(always)]
     pub fn new(rows: Side<'_>, buffer: &'a mut Aligned<f64>) -> Self {
         let (entries, mut starts, mut steps) =
-            (|&row: &u32| rows.operand.sparse.entries(row as usize), vec![0], 0);
+            (|&row: &u32| rows.operand.sparse().entries(row as usize), vec![0], 0);
         for set in rows.indices.chunks(ABREAST) {
             steps += set.iter().map(|row| entries(row).0.len()).max().unwrap_or(0);
             starts.push(steps);

@@ -72,7 +72,7 @@ impl<T: Real> WithSimd for Task<'_, '_, T> {
             *half_norm = T::of(rows.operand.half_norms[row as usize]);
         }
         let (lanes, formula, sparse) =
-            (Pack::<S, T>::LANES, Constants::new(space.formula), (&columns.sparse, space.centre.len()));
+            (Pack::<S, T>::LANES, Constants::new(space.formula), (columns.sparse(), space.centre.len()));
         let full = Pack::<S, T>::view_mut(scratch.strip.lend(ROWS * Panel::<T>::FULL)).as_chunks_mut().0;
 
         let run = (RUN * lanes / Panel::<T>::FULL).max(1);

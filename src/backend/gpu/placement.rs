@@ -65,7 +65,7 @@ impl<'a> Placement<'a> {
                 .side
                 .indices
                 .iter()
-                .map(|&row| self.side.operand.sparse.entries(row as usize).0.len())
+                .map(|&row| self.side.operand.sparse().entries(row as usize).0.len())
                 .max()
                 .unwrap_or(0),
         }
@@ -106,7 +106,7 @@ impl<'a> Placement<'a> {
 fn bytes(space: &Tiled, operand: &Operand<'_>, row: u32) -> usize {
     match space.layout {
         Layout::Dense => 16 * (1 + space.centre.len().div_ceil(4)),
-        Layout::Sparse { .. } => 8 * (2 + operand.sparse.entries(row as usize).0.len()),
+        Layout::Sparse { .. } => 8 * (2 + operand.sparse().entries(row as usize).0.len()),
     }
 }
 
@@ -125,7 +125,7 @@ fn upload(gpu: &Gpu, space: &Tiled, Side { operand, indices }: Side<'_>) -> Plac
                 .centred_into::<f32>(&space.centre, bytemuck::cast_slice_mut(&mut words[first + 4..]));
         } else {
             starts.push((first / 2) as u32);
-            let (features, values) = operand.sparse.entries(row as usize);
+            let (features, values) = operand.sparse().entries(row as usize);
             words.extend([half_norm, 0]);
             words.extend(
                 features

@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 use std::io::Read;
+use std::sync::mpsc;
+
+use csv::StringRecord;
 
 use super::dialect::{self, Dialect};
 use super::number::{Decimal, is_missing};
@@ -10,6 +13,10 @@ use crate::io::libsvm::quoted;
 
 /// A word's position among its column's words is stored in the payload of a NaN.
 const WORD: u64 = 0x7ff8 << 48;
+
+/// Rows go from one thread to the other about this much text at a time, each with its line.
+const BATCH_BYTES: u64 = 1 << 17;
+type Batch = Vec<(u64, StringRecord)>;
 
 pub struct Cells {
     pub names: Vec<Option<String>>,
@@ -52,6 +59,14 @@ impl Cell<'_> {
 }
 
 impl Words {
+    /// The usual cell, by the shortest way.
+    #[inline]
+    fn plain(&self, cell: &str) -> Option<f64> {
+        (self.decimal == Some(Decimal::Point) && !self.is_verbatim)
+            .then(|| fast_float2::parse(cell).ok())?
+            .filter(|number: &f64| number.is_finite())
+    }
+
     /// The first cell that only one decimal mark can explain settles the column's.
     #[inline]
     fn read(&mut self, cell: &str) -> f64 {
@@ -101,55 +116,72 @@ impl Cells {
         Ok(Self { names, values: Vec::new(), columns, lines: Vec::new(), empty_rows: 0 })
     }
 
-    /// Reads the rows below the first `skipped`.
+    /// Reads the rows below the first `skipped`. This thread cuts the text into cells while another reads them.
     pub fn read(&mut self, dialect: &Dialect, mut skipped: usize, text: impl Read) -> Result<(), Fault> {
-        let (mut reader, mut record) = (dialect::reader(dialect.separator, text), csv::StringRecord::new());
-        let width = self.names.len();
-        loop {
-            let is_more = reader.read_record(&mut record);
-            let line = reader.position().line()
-                - u64::from(reader.position().line() > record.position().map_or(0, csv::Position::line));
-            match is_more {
-                Ok(true) => {}
-                Ok(false) => return self.settle(dialect.separator),
-                Err(cause) if cause.is_io_error() => {
-                    return Err((Some(reader.position().line()), cause.to_string()));
+        let (mut reader, separator) = (dialect::reader(dialect.separator, text), dialect.separator);
+        let ((full, to_read), (emptied, to_fill)) = (mpsc::sync_channel::<Batch>(4), mpsc::channel());
+        std::thread::scope(|scope| {
+            let cells = &mut *self;
+            let converter = scope.spawn(move || {
+                for batch in to_read {
+                    batch
+                        .iter()
+                        .try_for_each(|(line, record)| cells.push(*line, record, &mut skipped, separator))?;
+                    _ = emptied.send(batch);
                 }
-                Err(_) => return Err((Some(line), "this is not UTF-8 text; save the file as UTF-8".into())),
-            }
-            let filled = record.len() - record.iter().rev().take_while(|cell| cell.trim().is_empty()).count();
-            if filled == 0 || skipped > 0 {
-                self.empty_rows += usize::from(skipped == 0);
-                skipped -= usize::from(filled > 0);
+                Ok(())
+            });
+            let cut = loop {
+                let mut batch = to_fill.try_recv().unwrap_or_default();
+                let is_more = fill(&mut reader, &mut batch);
+                if full.send(batch).is_err() || is_more != Ok(true) {
+                    break is_more;
+                }
+            };
+            drop(full);
+            converter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(cut)
+        })?;
+        self.settle(separator)
+    }
+
+    fn push(
+        &mut self,
+        line: u64,
+        record: &StringRecord,
+        skipped: &mut usize,
+        separator: u8,
+    ) -> Result<(), Fault> {
+        let (width, filled) = (
+            self.names.len(),
+            record.len() - record.iter().rev().take_while(|cell| cell.trim().is_empty()).count(),
+        );
+        if filled == 0 || *skipped > 0 {
+            self.empty_rows += usize::from(*skipped == 0);
+            *skipped -= usize::from(filled > 0);
+            return Ok(());
+        }
+        if record.len() < width || filled > width {
+            return Err((
+                Some(line),
+                format!("this row has {} cells, but the table has {width} columns", record.len()),
+            ));
+        }
+        for (cell, column) in record.iter().zip(&mut self.columns) {
+            if let Some(number) = column.plain(cell) {
+                self.values.push(number);
                 continue;
             }
-            if record.len() < width || filled > width {
-                return Err((
-                    Some(line),
-                    format!("this row has {} cells, but the table has {width} columns", record.len()),
-                ));
+            if cell.contains('\n') && cell.bytes().filter(|&byte| byte == separator).count() + 1 >= width {
+                let first = record.position().map_or(line, csv::Position::line);
+                return Err((Some(first), format!("a quotation mark before {} is not closed", quoted(cell))));
             }
-            for (cell, column) in record.iter().zip(&mut self.columns) {
-                // After a space, quotation marks are still around their cell.
-                let bare = cell
-                    .strip_prefix(" \"")
-                    .and_then(|rest| rest.trim_end().strip_suffix('"'))
-                    .unwrap_or(cell);
-                let value = column.read(bare.trim());
-                if value.is_nan()
-                    && cell.contains('\n')
-                    && cell.bytes().filter(|&byte| byte == dialect.separator).count() + 1 >= width
-                {
-                    let first = record.position().map_or(line, csv::Position::line);
-                    return Err((
-                        Some(first),
-                        format!("a quotation mark before {} is not closed", quoted(cell)),
-                    ));
-                }
-                self.values.push(value);
-            }
-            self.lines.push(line);
+            // After a space, quotation marks are still around their cell.
+            let bare =
+                cell.strip_prefix(" \"").and_then(|rest| rest.trim_end().strip_suffix('"')).unwrap_or(cell);
+            self.values.push(column.read(bare.trim()));
         }
+        self.lines.push(line);
+        Ok(())
     }
 
     /// Gives the words their values. A column with no decimal mark of its own follows the others, if they agree.
@@ -226,4 +258,22 @@ impl Cells {
             ),
         )
     }
+}
+
+/// Reads the next rows into a batch, whose buffers it uses again. Returns whether there may be more.
+fn fill(reader: &mut csv::Reader<impl Read>, batch: &mut Batch) -> Result<bool, Fault> {
+    let (end, mut count, mut is_more) = (reader.position().byte() + BATCH_BYTES, 0, Ok(true));
+    while is_more == Ok(true) && reader.position().byte() < end {
+        batch.resize_with(batch.len().max(count + 1), Default::default);
+        let (line, record) = &mut batch[count];
+        let (outcome, reached) = (reader.read_record(record), reader.position().line());
+        *line = reached - u64::from(reached > record.position().map_or(0, csv::Position::line));
+        is_more = outcome.map_err(|cause| match cause.is_io_error() {
+            true => (Some(reached), cause.to_string()),
+            false => (Some(*line), "this is not UTF-8 text; save the file as UTF-8".into()),
+        });
+        count += usize::from(is_more == Ok(true));
+    }
+    batch.truncate(count);
+    is_more
 }

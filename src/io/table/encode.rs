@@ -8,11 +8,30 @@ use crate::data::{Csr, Label, Labels, Role, Samples, Storage, Targets};
 
 /// `features` pairs each role with its column. Filled and unknown cells are reported in `notes`.
 pub fn samples(
-    cells: &Cells,
+    mut cells: Cells,
     features: &[(usize, &Role)],
     notes: &mut Vec<String>,
 ) -> Result<Samples<'static>, Fault> {
     let (n_rows, width) = (cells.n_rows(), features.iter().map(|(_, role)| role.n_features()).sum::<usize>());
+    // Plain numbers in their own order close up where they are.
+    let is_plain = |&(at, role): &(usize, &Role)| {
+        matches!(role, Role::Number { .. }) && cells.columns[at].list.is_empty()
+    };
+    if features.iter().all(is_plain) && features.is_sorted_by(|a, b| a.0 < b.0) {
+        let runs: Vec<_> =
+            features.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| (run[0].0, run.len())).collect();
+        let mut end = 0;
+        for (first, len) in (0..n_rows)
+            .flat_map(|row| runs.iter().map(move |&(at, len)| (row, at, len)))
+            .map(|(row, at, len)| (row * cells.names.len() + at, len))
+        {
+            cells.values.copy_within(first..first + len, end);
+            end += len;
+        }
+        cells.values.truncate(end);
+        return Samples::new((n_rows, width), Storage::Double(Cow::Owned(cells.values)))
+            .map_err(|cause| (None, cause.to_string()));
+    }
     // One-hot columns are stored sparsely once they would take much more room than their cells.
     let is_dense = width <= 2 * features.len();
     let (mut dense, mut sparse) =

@@ -85,7 +85,7 @@ pub(super) fn read(reader: &Reader<'_>, dialect: &Dialect, text: impl Read) -> R
         (cells.empty_rows > 0)
             .then(|| format!("{} rows are skipped, because all their cells are empty", cells.empty_rows)),
     );
-    layout.apply(reader, &cells, notes)
+    layout.apply(reader, cells, notes)
 }
 
 pub(super) fn from_array(reader: &Reader<'_>, array: &Array2<f64>) -> Result<Dataset, Fault> {
@@ -98,29 +98,29 @@ pub(super) fn from_array(reader: &Reader<'_>, array: &Array2<f64>) -> Result<Dat
     };
     (cells.values, cells.lines) =
         (array.indexed_iter().map(value).collect(), (1..=array.nrows() as u64).collect());
-    Layout::new(reader, &cells.names)?.apply(reader, &cells, Vec::new())
+    Layout::new(reader, &cells.names)?.apply(reader, cells, Vec::new())
 }
 
 impl Layout {
-    fn apply(self, reader: &Reader<'_>, cells: &Cells, mut notes: Vec<String>) -> Result<Dataset, Fault> {
+    fn apply(self, reader: &Reader<'_>, cells: Cells, mut notes: Vec<String>) -> Result<Dataset, Fault> {
         if cells.n_rows() == 0 {
             return Err((None, "the table has no rows of data".into()));
         }
         if let Some(earlier) = reader.earlier {
-            let samples = encode::samples(
-                cells,
-                &self.features.iter().map(|(at, role)| (*at, role)).collect::<Vec<_>>(),
-                &mut notes,
-            )?;
             let is_text = earlier
                 .labels
                 .iter()
                 .any(|label| matches!(label, crate::Label::Text(_) | crate::Label::Bool(_)));
             // Prediction needs no targets, so faults among them wait for whoever does.
             let targets =
-                self.target.map(|at| encode::targets(cells, at, is_text, earlier.labels)).transpose();
+                self.target.map(|at| encode::targets(&cells, at, is_text, earlier.labels)).transpose();
             let target_fault =
                 targets.as_ref().err().map(|(line, cause)| format!("line {}: {cause}", line.unwrap_or(1)));
+            let samples = encode::samples(
+                cells,
+                &self.features.iter().map(|(at, role)| (*at, role)).collect::<Vec<_>>(),
+                &mut notes,
+            )?;
             return Ok(Dataset {
                 samples,
                 targets: targets.ok().flatten().unwrap_or(Targets::None),
@@ -132,13 +132,13 @@ impl Layout {
         let (mut columns, headings, mut targets) = (Vec::new(), Headings::new(&cells.names), Targets::None);
         for (at, name) in cells.names.iter().enumerate() {
             let role = match at {
-                _ if Some(at) == self.target => roles::target(cells, at),
+                _ if Some(at) == self.target => roles::target(&cells, at),
                 _ if self.ignored.contains(&at) => Role::Ignored,
-                _ if self.categorical.contains(&at) => roles::categories(cells, at, &mut notes),
-                _ => roles::feature(cells, at, &mut notes)?,
+                _ if self.categorical.contains(&at) => roles::categories(&cells, at, &mut notes),
+                _ => roles::feature(&cells, at, &mut notes)?,
             };
             if let Role::Target { is_text } = role {
-                targets = encode::targets(cells, at, is_text, &[])?;
+                targets = encode::targets(&cells, at, is_text, &[])?;
                 notes.extend(reader.target.is_none().then(|| {
                     format!("the target is the last {}", cells.title(at).replace("column \"", "column, \""))
                 }));
