@@ -197,7 +197,7 @@ fn pair(field: &str) -> Result<(usize, f64), String> {
         return fault("is not an index:value pair: it has no colon");
     };
     let (index, value) = (&field[..colon], &field[colon + 1..]);
-    match (index.parse::<usize>(), fast_float2::parse::<f64, _>(value)) {
+    match (index.parse::<usize>(), value.parse::<f64>()) {
         (Ok(index @ ..MAX_FEATURES), Ok(value)) if value.is_finite() => Ok((index, value)),
         (Ok(..MAX_FEATURES), Ok(_)) => fault("has a value that is not finite"),
         (Ok(..MAX_FEATURES), _) if value.is_empty() => fault("has no value; is the file cut short?"),

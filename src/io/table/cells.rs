@@ -63,7 +63,7 @@ impl Words {
     #[inline]
     fn plain(&self, cell: &str) -> Option<f64> {
         (self.decimal == Some(Decimal::Point) && !self.is_verbatim)
-            .then(|| fast_float2::parse(cell).ok())?
+            .then(|| cell.parse().ok())?
             .filter(|number: &f64| number.is_finite())
     }
 
