@@ -39,6 +39,10 @@ impl Evaluator {
         let (space, vectors) = Space::new(kernel, vectors, false)?;
         let mut squares = vec![0.0; intercepts.len()];
         for part in &mut parts {
+            if matches!(space, Space::Tiled(_)) {
+                *part = part.merge_copies(&vectors.samples);
+            }
+
             let scales = part
                 .columns
                 .iter()
@@ -134,7 +138,14 @@ impl Evaluator {
             |(first, second): (f64, f64), &sum: &f64| (first.max(sum), second.max(first.min(sum)));
         let (first, second) = outputs[self.intercepts.len()..].iter().fold((0.0, 0.0), two_largest);
         let length = if self.space.is_rbf() { self.length.min((first + second).sqrt()) } else { self.length };
-        DEVIATIONS * Precision::Single.roundoff() * rounding.error * length
+        // The rounding of the row itself is common to all its terms, so it grows with their sum.
+        let sum = outputs.iter().zip(&self.intercepts).fold(0.0, |largest, (score, intercept)| {
+            let size = (score - intercept).abs();
+            if size > largest { size } else { largest }
+        });
+        Precision::Single.roundoff()
+            * rounding.error
+            * (DEVIATIONS * length + sum / rounding.scale.max(f64::MIN_POSITIVE))
     }
 
     /// Float32 is skipped if it would not do for most of a few support vectors. The choice is the model's
@@ -144,7 +155,13 @@ impl Evaluator {
             return Ok(precision);
         }
         let mut precision = self.space.coarsest(&self.vectors);
-        let worst = |row: &Rounding| DEVIATIONS * Precision::Single.roundoff() * row.error * self.length;
+        let worst = |row: &Rounding| {
+            DEVIATIONS
+                * Precision::Single.roundoff()
+                * row.error
+                * self.length
+                * (self.vectors.rounding.len() as f64).sqrt()
+        };
         if self.vectors.rounding.is_empty() {
             precision = Precision::Double;
         } else if precision == Precision::Single

@@ -114,3 +114,28 @@ fn a_warm_start_gives_the_same_model_in_fewer_steps() {
         assert!(warm.report().iterations < cold.report().iterations, "{task}");
     }
 }
+
+#[test]
+fn a_batch_after_a_time_limit_is_certified() {
+    let (x, y) = blobs(3000, 3, 2, 0.4, 6);
+    let late = |progress: &gramsvm::Progress| {
+        std::thread::sleep(std::time::Duration::from_millis(if progress.kkt_gap < 0.5 { 600 } else { 0 }));
+        std::ops::ControlFlow::Continue(())
+    };
+    let mut learner =
+        Learner::new(Svc::new().c(10.0).time_limit(std::time::Duration::from_millis(500)).progress(late));
+    let labels = Targets::Labels(Labels::new(&y).unwrap());
+    assert!(
+        !learner
+            .partial_fit(x.slice(s![..2999, ..]), &labels.select(&Vec::from_iter(0..2999)), None)
+            .unwrap()
+            .report()
+            .converged()
+    );
+    (learner.params.time_limit, learner.params.progress) = (None, None);
+    crate::referee::assert_certified(
+        learner.partial_fit(x.slice(s![2999.., ..]), &labels.select(&[2999]), None).unwrap(),
+        &x,
+        &y,
+    );
+}

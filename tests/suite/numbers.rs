@@ -201,3 +201,25 @@ fn the_objectives_are_those_of_the_coefficients() {
     let total: f64 = machine.coefficients.iter().map(|value| value.abs()).sum();
     approx::assert_relative_eq!(model.report().dual_objective, total - half_norm, max_relative = 1e-5);
 }
+
+#[test]
+fn errors_that_share_a_cause_stay_within_tol() {
+    let noisy = noise(30_000, 3, 11);
+    for (x, task) in [
+        (noisy.clone(), Task::OneClass),
+        (noisy.mapv(f64::round), Task::OneClass),
+        (noisy.mapv(f64::round), Task::Svr),
+    ] {
+        let (mut params, probes) = (params(task, Kernel::rbf(0.03)), noise(100, 3, 12));
+        (params.tol, params.compute) = (3e-4, Device::Cpu.into());
+        let mut model = params.fit(&x, &targets(task, &noisy), None).unwrap();
+        for device in devices() {
+            model.set_compute(device);
+            assert_within(
+                &model.decision_function(&probes).unwrap(),
+                &scores(&model, &x, &probes),
+                params.tol,
+            );
+        }
+    }
+}

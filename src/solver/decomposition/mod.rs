@@ -47,6 +47,10 @@ pub fn solve(
         doubt: None,
     };
     let status = if run.enter(start.0)? { run.descend()? } else { Status::TimeLimit };
+    if status == Status::TimeLimit {
+        // Some outputs are stale, so a fit that starts from here must doubt them all.
+        run.state.drift = 1e100;
+    }
     let point = run.state.into_point();
     let optimality = Optimality::of(&problem.variables, &point.values, &point.outputs);
     Ok(Solution { point, optimality, status, effort: run.rounds.effort })
