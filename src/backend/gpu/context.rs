@@ -111,9 +111,13 @@ impl Context {
     /// Runs calls into wgpu, which reports a failure by callback, by result or, when the device is lost, by panic.
     pub fn guard<R>(&self, calls: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
         self.failure.get().map_or(Ok(()), |cause| Err(cause.clone()))?;
-        match catch_unwind(AssertUnwindSafe(calls)).unwrap_or_else(|_| Err("the driver gave up".into())) {
-            Ok(value) => self.failure.get().map_or(Ok(value), |cause| Err(cause.clone())),
-            Err(cause) => Err(self.failure.get_or_init(|| cause).clone()),
-        }
+        let outcome =
+            catch_unwind(AssertUnwindSafe(calls)).unwrap_or_else(|_| Err(self.fail("the driver gave up")));
+        self.failure.get().map_or(outcome, |cause| Err(cause.clone()))
+    }
+
+    /// Records a failure of the device itself, which a job that is merely too large for it is not.
+    pub fn fail(&self, cause: impl ToString) -> String {
+        self.failure.get_or_init(|| cause.to_string()).clone()
     }
 }

@@ -100,13 +100,20 @@ impl Job {
 impl Flight {
     pub fn land(self, gpu: &Gpu, read: impl FnOnce(&[f32])) -> Result<(), String> {
         let wait = wgpu::PollType::Wait {
-            submission_index: Some(self.submission.ok_or("the device refused the work")?),
+            submission_index: Some(
+                self.submission.ok_or_else(|| gpu.context.fail("the device refused the work"))?,
+            ),
             timeout: None,
         };
-        gpu.context.guard(|| gpu.context.device.poll(wait).map_err(|cause| cause.to_string()))?;
+        gpu.context.guard(|| gpu.context.device.poll(wait).map_err(|cause| gpu.context.fail(cause)))?;
         // Another thread's poll may be the one that runs the callback.
-        self.mapped.recv().map_err(|cause| cause.to_string())?.map_err(|cause| cause.to_string())?;
-        read(bytemuck::cast_slice(&self.readback.get_mapped_range(..).map_err(|cause| cause.to_string())?));
+        self.mapped
+            .recv()
+            .map_err(|cause| gpu.context.fail(cause))?
+            .map_err(|cause| gpu.context.fail(cause))?;
+        read(bytemuck::cast_slice(
+            &self.readback.get_mapped_range(..).map_err(|cause| gpu.context.fail(cause))?,
+        ));
         Ok(())
     }
 }
