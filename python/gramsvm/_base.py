@@ -209,7 +209,8 @@ class BaseSVM(BaseEstimator):
 
     def _encode(self, X: Any) -> Any:
         # The index keeps a row whose cells are all missing from being skipped as empty.
-        return sparse.csr_matrix(*self._model.encode(X.reset_index(drop=True).to_csv().encode()))
+        features = sparse.csr_matrix(*self._model.encode(X.reset_index(drop=True).to_csv().encode()))
+        return features if self._sparse else features.toarray()
 
     def _reporter(self) -> Callable[[int, int, int, float], None] | None:
         return show_progress if self.verbose else None
