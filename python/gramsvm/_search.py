@@ -3,11 +3,10 @@
 import json
 import time
 import warnings
-from collections import defaultdict
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed, parallel
+from joblib import parallel
 from scipy.stats import rankdata
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier, is_regressor
@@ -17,9 +16,6 @@ from sklearn.metrics import check_scoring
 from gramsvm import _native
 from gramsvm._base import BaseSVM, show_progress
 from gramsvm._convert import Array, Settings
-
-#: The parameters that change along a path. Candidates that differ only in these start from each other.
-ALONG_PATH = ("C", "nu", "epsilon")
 
 Trials = list[list[dict[str, Any]]]
 
@@ -48,7 +44,7 @@ class GridSearchCV(model_selection.GridSearchCV):
         """Score every candidate on every split, and refit the best."""
         candidates = list(model_selection.ParameterGrid(self.param_grid))
         metric = None if y is None or set(params) - {"groups"} else self._metric(candidates, y)
-        if metric is None:
+        if metric is None or "Dask" in type(parallel.get_active_backend()[0]).__name__:
             super().fit(X, y, **params)
             return self
 
@@ -119,21 +115,7 @@ class GridSearchCV(model_selection.GridSearchCV):
         _, data = estimator._training_data(X, y, None)
         base = estimator.get_params()
         settings = [estimator.set_params(**base | candidate)._settings() for candidate in candidates]
-        if "Dask" not in type(parallel.get_active_backend()[0]).__name__:
-            return _walk(settings, data, splits, metric, self.verbose)
-
-        paths: dict[str, list[int]] = defaultdict(list)
-        for index, each in enumerate(settings):
-            paths[repr([item for item in each.items() if item[0] not in ALONG_PATH])].append(index)
-        jobs = (
-            delayed(_walk)([settings[index] for index in path], data, splits, metric, 0)
-            for path in paths.values()
-        )
-        found = zip(paths.values(), Parallel(n_jobs=self.n_jobs or -1)(jobs), strict=True)
-        by_index = {
-            index: trials for path, walked in found for index, trials in zip(path, walked, strict=True)
-        }
-        return [by_index[index] for index in range(len(settings))]
+        return _walk(settings, data, splits, metric, self.verbose)
 
     def _results(self, candidates: list[dict[str, Any]], trials: Trials, sign: int) -> dict[str, Any]:
         def table(key: str) -> Array:
