@@ -201,7 +201,7 @@ class BaseSVM(BaseEstimator):
         return X, (_convert.matrix(X), targets, _convert.weights(sample_weight, X.shape[0]))
 
     def _targets(self, y: Any, is_first: bool, classes: Any) -> Any:
-        return np.require(y, np.float64, "A")
+        return np.asarray(y, np.float64)
 
     def _is_table(self, X: Any) -> bool:
         """Whether X is a data frame for a model whose columns the command encoded."""

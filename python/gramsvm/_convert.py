@@ -21,13 +21,13 @@ ARRAY_RULES: dict[str, Any] = {
 def matrix(X: Any) -> Any:
     """A checked dense array as it is, or the parts of a checked CSR matrix."""
     if isinstance(X, np.ndarray):
-        return X if X.flags.aligned else X.copy()
+        return X
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     index = np.promote_types(X.indptr.dtype, X.indices.dtype)
     parts = (X.indptr, index), (X.indices[: X.nnz], index), (X.data[: X.nnz], np.float64)
-    return X.shape, *(np.require(part, dtype, ["C", "A"]) for part, dtype in parts)
+    return X.shape, *(np.ascontiguousarray(part, dtype) for part, dtype in parts)
 
 
 def dense(X: Any) -> Array:
@@ -37,7 +37,7 @@ def dense(X: Any) -> Array:
 def weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    given = np.require(sample_weight, np.float64, ["A", "E"])
+    given = np.asarray(sample_weight, np.float64)
     if given.ndim > 1:
         raise ValueError(f"sample_weight has the shape {given.shape}, but must have one dimension")
     return given if given.ndim == 1 else np.full(n_rows, given)

@@ -56,7 +56,7 @@ def gram_product(
     n_threads: int | None = None,
 ) -> Array:
     """``gram(X, Y) @ coef``, without storing the matrix. ``coef`` has the shape (len(Y),) or (len(Y), k)."""
-    return _native.gram_product(*_arguments(X, Y, locals()), np.require(coef, np.float64, "A"))
+    return _native.gram_product(*_arguments(X, Y, locals()), np.asarray(coef, np.float64))
 
 
 def devices() -> list[dict[str, Any]]:

@@ -1,32 +1,19 @@
 """GridSearchCV."""
 
-import json
 import time
 import warnings
 from typing import Any, Self
 
 import numpy as np
-from joblib import parallel
 from scipy.stats import rankdata
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 
-from gramsvm import _native
-from gramsvm._base import BaseSVM, show_progress
-from gramsvm._convert import Array, Settings
-
-Trials = list[list[dict[str, Any]]]
-
-
-def _walk(
-    candidates: list[Settings], data: Any, splits: list[list[Array]], metric: str, verbose: int
-) -> Trials:
-    trials: Trials = json.loads(
-        _native.search(candidates, data, splits, metric, show_progress if verbose else None)
-    )
-    return trials
+from gramsvm._base import BaseSVM
+from gramsvm._convert import Array
+from gramsvm._paths import Candidates, Job, Trials
 
 
 class GridSearchCV(model_selection.GridSearchCV):
@@ -37,14 +24,15 @@ class GridSearchCV(model_selection.GridSearchCV):
     "neg_root_mean_squared_error". Anything else, such as a Pipeline, fit parameters or training scores,
     takes scikit-learn's own loop.
 
-    It uses all cores whatever ``n_jobs`` is. With Dask as joblib's backend, it spreads over the cluster.
+    It uses all cores whatever ``n_jobs`` is. With Dask as joblib's backend, it spreads its paths of
+    fits over the cluster.
     """
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, and refit the best."""
         candidates = list(model_selection.ParameterGrid(self.param_grid))
         metric = None if y is None or set(params) - {"groups"} else self._metric(candidates, y)
-        if metric is None or "Dask" in type(parallel.get_active_backend()[0]).__name__:
+        if metric is None:
             super().fit(X, y, **params)
             return self
 
@@ -53,7 +41,9 @@ class GridSearchCV(model_selection.GridSearchCV):
             [np.arange(len(y), dtype=np.uintp)[rows] for rows in split] for split in cv.split(X, y, **params)
         ]
         try:
-            trials = self._trials(candidates, X, y, splits, metric)
+            estimator = clone(self.estimator)
+            job = Job(estimator, estimator._training_data(X, y, None)[1], splits, metric)
+            trials = job.run(candidates, self.n_jobs, self.verbose)
         except (TypeError, ValueError):
             # A candidate that is not valid: scikit-learn's loop applies error_score to it.
             super().fit(X, y, **params)
@@ -77,10 +67,11 @@ class GridSearchCV(model_selection.GridSearchCV):
                 self.feature_names_in_ = self.best_estimator_.feature_names_in_
         return self
 
-    def _metric(self, candidates: list[dict[str, Any]], y: Any) -> str | None:
+    def _metric(self, candidates: Candidates, y: Any) -> str | None:
         """The library's name for the score, if it can do this search."""
         if (
             not isinstance(self.estimator, BaseSVM)
+            or callable(self.estimator.kernel)
             or self.return_train_score
             or not isinstance(self.scoring, str | None)
         ):
@@ -108,16 +99,7 @@ class GridSearchCV(model_selection.GridSearchCV):
         )
         return names.get(self.scoring or "accuracy") if is_classifier(self.estimator) else None
 
-    def _trials(
-        self, candidates: list[dict[str, Any]], X: Any, y: Any, splits: list[list[Array]], metric: str
-    ) -> Trials:
-        estimator = clone(self.estimator)
-        _, data = estimator._training_data(X, y, None)
-        base = estimator.get_params()
-        settings = [estimator.set_params(**base | candidate)._settings() for candidate in candidates]
-        return _walk(settings, data, splits, metric, self.verbose)
-
-    def _results(self, candidates: list[dict[str, Any]], trials: Trials, sign: int) -> dict[str, Any]:
+    def _results(self, candidates: Candidates, trials: Trials, sign: int) -> dict[str, Any]:
         def table(key: str) -> Array:
             return np.array([[trial[key] for trial in row] for row in trials], dtype=float)
 

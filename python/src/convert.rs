@@ -2,7 +2,8 @@
 
 use gramsvm::sprs::{CsMat, CsMatViewI, SpIndex};
 use gramsvm::{Error, IntoSamples, Label, Labels, Samples, Targets};
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::ndarray::{Dimension, Ix1, Ix2};
+use numpy::{Element, IntoPyArray, PyReadonlyArray, PyUntypedArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -16,14 +17,33 @@ pub fn raise(error: Error) -> PyErr {
     }
 }
 
+/// A NumPy array that Rust may read. One at an odd address, as Dask's workers receive them, is copied.
+pub struct Array<'py, T: Element, D: Dimension = Ix1>(PyReadonlyArray<'py, T, D>);
+
+impl<'a, 'py, T: Element + 'a, D: Dimension + 'a> FromPyObject<'a, 'py> for Array<'py, T, D> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
+        let array: PyReadonlyArray<'py, T, D> = object.extract()?;
+        Ok(Self(if array.is_aligned() { array } else { object.call_method0("copy")?.extract()? }))
+    }
+}
+
+impl<'py, T: Element, D: Dimension> std::ops::Deref for Array<'py, T, D> {
+    type Target = PyReadonlyArray<'py, T, D>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
 /// A SciPy CSR matrix's shape, `indptr`, `indices` and `data`.
-type Csr<'py, I> =
-    ((usize, usize), PyReadonlyArray1<'py, I>, PyReadonlyArray1<'py, I>, PyReadonlyArray1<'py, f64>);
+type Csr<'py, I> = ((usize, usize), Array<'py, I>, Array<'py, I>, Array<'py, f64>);
 
 #[derive(FromPyObject)]
 pub enum Matrix<'py> {
-    Single(PyReadonlyArray2<'py, f32>),
-    Double(PyReadonlyArray2<'py, f64>),
+    Single(Array<'py, f32, Ix2>),
+    Double(Array<'py, f64, Ix2>),
     Sparse32(Csr<'py, i32>),
     Sparse64(Csr<'py, i64>),
 }
@@ -34,7 +54,7 @@ impl Matrix<'_> {
         fn check<'a>(py: Python<'_>, x: impl IntoSamples<'a> + Send) -> PyResult<Samples<'a>> {
             py.detach(|| x.into_samples()).map_err(raise)
         }
-        fn sparse<I: SpIndex + numpy::Element>(
+        fn sparse<I: SpIndex + Element>(
             py: Python<'_>,
             (shape, starts, features, values): &Csr<'_, I>,
         ) -> PyResult<Samples<'static>> {
@@ -91,9 +111,9 @@ same_variants!(PyLabel => Label, Label => PyLabel);
 
 #[derive(FromPyObject)]
 pub enum PyTargets<'py> {
-    Values(PyReadonlyArray1<'py, f64>),
+    Values(Array<'py, f64>),
     /// The classes, and each row's position among them.
-    Labels(Vec<PyLabel>, PyReadonlyArray1<'py, u32>),
+    Labels(Vec<PyLabel>, Array<'py, u32>),
 }
 
 pub fn targets(given: Option<PyTargets<'_>>) -> PyResult<Targets> {
@@ -107,6 +127,6 @@ pub fn targets(given: Option<PyTargets<'_>>) -> PyResult<Targets> {
     })
 }
 
-pub fn weights(given: Option<PyReadonlyArray1<'_, f64>>) -> Option<Vec<f64>> {
+pub fn weights(given: Option<Array<'_, f64>>) -> Option<Vec<f64>> {
     given.map(|weights| weights.as_array().to_vec())
 }

@@ -4,18 +4,17 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use gramsvm::{Search, Split};
-use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::convert::{self, Matrix, PyTargets, raise};
+use crate::convert::{self, Array, Matrix, PyTargets, raise};
 use crate::interrupt;
 use crate::model::Model;
 use crate::settings::Settings;
 
 /// Samples, targets and weights.
 #[derive(FromPyObject)]
-pub struct Data<'py>(Matrix<'py>, Option<PyTargets<'py>>, Option<PyReadonlyArray1<'py, f64>>);
+pub struct Data<'py>(Matrix<'py>, Option<PyTargets<'py>>, Option<Array<'py, f64>>);
 
 type Report<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 
@@ -44,7 +43,7 @@ pub fn search(
     py: Python<'_>,
     candidates: Vec<Settings<'_>>,
     data: Data<'_>,
-    splits: Vec<[PyReadonlyArray1<'_, usize>; 2]>,
+    splits: Vec<[Array<'_, usize>; 2]>,
     metric: &str,
     report: Report<'_, '_>,
 ) -> PyResult<String> {

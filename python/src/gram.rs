@@ -1,11 +1,12 @@
 //! Kernel matrices, and the devices that compute them.
 
 use gramsvm::{Gram, Samples};
-use numpy::{IntoPyArray, PyReadonlyArrayDyn, PyReadwriteArray2};
+use numpy::ndarray::IxDyn;
+use numpy::{IntoPyArray, PyReadwriteArray2};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::convert::{Matrix, raise};
+use crate::convert::{Array, Matrix, raise};
 use crate::settings::Settings;
 
 #[derive(FromPyObject)]
@@ -46,7 +47,7 @@ pub fn gram_product(
     settings: Settings<'_>,
     x: Matrix<'_>,
     y: Matrix<'_>,
-    coefficients: PyReadonlyArrayDyn<'_, f64>,
+    coefficients: Array<'_, f64, IxDyn>,
 ) -> PyResult<Py<PyAny>> {
     let (gram, y, coefficients) =
         (Gram::new(settings.kernel()?).device(settings.compute()?), y.samples(py)?, coefficients.as_array());

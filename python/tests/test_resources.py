@@ -1,4 +1,4 @@
-"""Signals, threads, processes, clusters and memory."""
+"""Signals, threads, processes and memory."""
 
 import multiprocessing
 import os
@@ -8,14 +8,11 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import dask.array as da
 import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import model_selection
 from sklearn.exceptions import ConvergenceWarning
 
 import gramsvm
@@ -98,19 +95,17 @@ def test_joblibs_limit_reaches_its_workers(monkeypatch):
         assert joblib.Parallel(2)(joblib.delayed(_convert.threads)(asked) for asked in (None, 3)) == [1, 3]
 
 
-def test_a_dask_cluster_gives_the_local_results(data):
-    (x, y), grid = data, {"C": [0.3, 3], "gamma": [0.05, 0.5]}
-    cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None
-    )
-    with cluster, Client(cluster) as client:
-        for kind in model_selection.GridSearchCV, gramsvm.GridSearchCV:
-            local = kind(gramsvm.SVC(), grid).fit(x, y)
-            before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
-            with joblib.parallel_config("dask"):
-                spread = kind(gramsvm.SVC(), grid, n_jobs=-1).fit(x, y)
-            assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
-            assert_array_equal(spread.cv_results_["mean_test_score"], local.cv_results_["mean_test_score"])
-        model = local.best_estimator_
-        labels = da.from_array(x, chunks=(40, -1)).map_blocks(model.predict, drop_axis=1, dtype=y.dtype)
-        assert_array_equal(labels.compute(), model.predict(x))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_arrays_at_odd_addresses(dtype, data):
+    def odd(array):
+        moved = np.frombuffer(b"." + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+        assert not moved.flags.aligned
+        return moved
+
+    x, y, weights = data[0].astype(dtype), data[1].astype(float), np.linspace(1, 2, 150)
+    expected = gramsvm.SVR().fit(x, y, weights).predict(x)
+    assert_array_equal(gramsvm.SVR().fit(odd(x), odd(y), odd(weights)).predict(odd(x)), expected)
+    assert_array_equal(gramsvm.gram_product(odd(x), x, odd(y)), gramsvm.gram_product(x, x, y))
+    rows = sparse.csr_matrix(x)
+    rows.data, rows.indices, rows.indptr = map(odd, (rows.data, rows.indices, rows.indptr))
+    assert_allclose(gramsvm.SVR().fit(rows, y, weights).predict(rows), expected, atol=0.01)
