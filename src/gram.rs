@@ -70,7 +70,9 @@ impl Gram {
         x: X,
         y: impl IntoSamples<'b>,
     ) -> Result<Array2<X::Element>> {
-        self.matrix(x.into_samples()?, y.into_samples()?, &mut Usage::default())
+        let (x, y) = (x.into_samples()?, y.into_samples()?);
+        let mut matrix = zeros((x.n_rows(), y.n_rows()))?;
+        self.compute_into(&x, &y, matrix.view_mut()).map(|_| matrix)
     }
 
     /// Writes the same matrix into a row-major array of yours. It returns the device that it used.
@@ -87,25 +89,17 @@ impl Gram {
         let out = out.ok_or_else(|| {
             Error::Data(format!("the output must be a row-major array of {n_rows} by {n_columns}"))
         })?;
-        job.run(|| {
-            if job.mirrors() {
-                job.fill_by_symmetry(out)
-            } else {
-                job.fill(0..n_rows, 0..n_columns, out, n_columns)
-            }
-        })?;
-        Ok(job.engine.usage())
+        job.write(out, n_columns)
     }
 
-    pub(crate) fn matrix<T: Element>(
+    /// The same, with rows `stride` apart.
+    pub(crate) fn write<T: Element>(
         &self,
-        x: Samples<'_>,
-        y: Samples<'_>,
-        usage: &mut Usage,
-    ) -> Result<Array2<T>> {
-        let mut matrix = zeros((x.n_rows(), y.n_rows()))?;
-        usage.add(&self.compute_into(&x, &y, matrix.view_mut())?);
-        Ok(matrix)
+        [x, y]: [Samples<'_>; 2],
+        out: &mut [T],
+        stride: usize,
+    ) -> Result<Usage> {
+        Job::new(self, x, y, T::PRECISION)?.write(out, stride)
     }
 
     /// Hands every tile of the matrix to `visit`, so that the matrix need not fit in memory. If `x` and `y`
@@ -260,8 +254,18 @@ impl<'a> Job<'a> {
         self.engine.run(self.shape().0 as f64 * self.shape().1 as f64 * self.space.cost(), job)
     }
 
-    fn mirrors(&self) -> bool {
-        self.rows.is_none() && (self.engine.has_gpu() || self.space.cost() > WORTH_MIRRORING)
+    /// Writes the whole matrix, with its rows `stride` apart.
+    fn write<T: Real>(&self, out: &mut [T], stride: usize) -> Result<Usage> {
+        let (n_rows, n_columns) = self.shape();
+        let mirrors = self.rows.is_none() && (self.engine.has_gpu() || self.space.cost() > WORTH_MIRRORING);
+        self.run(|| {
+            if mirrors && stride == n_columns {
+                self.fill_by_symmetry(out)
+            } else {
+                self.fill(0..n_rows, 0..n_columns, out, stride)
+            }
+        })?;
+        Ok(self.engine.usage())
     }
 
     /// Writes a rectangle, with its rows `stride` apart.

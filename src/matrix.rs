@@ -54,6 +54,9 @@ pub trait Features {
 
     fn row(&self, sample: u32) -> Row<'_>;
 
+    /// The price of a row's dot product, in multiply-adds.
+    fn row_cost(&self) -> f64;
+
     /// The dot product of each of the samples with a vector.
     fn project(&self, samples: &[u32], vector: &[f64]) -> Vec<f64>;
 

@@ -1,7 +1,7 @@
 //! Explicit features that approximate a kernel.
 
 use faer::{Mat, Side};
-use ndarray::{Array2, s};
+use ndarray::{Array2, ArrayView1, s};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
@@ -11,7 +11,6 @@ use crate::error::{Error, Result, require};
 use crate::gram::Gram;
 use crate::kernel::Kernel;
 use crate::simd::Precision;
-use crate::threads;
 
 /// The most landmarks. Their eigenvalues take cubic time, about a minute at this size.
 pub const MAX_LANDMARKS: usize = 5000;
@@ -59,27 +58,31 @@ impl Nystroem {
             "out of range",
             "rows of the samples",
         )?;
-        let (kernel, landmarks, size) = (kernel.resolve(&samples, None)?, samples.select(&rows), rows.len());
+        let (kernel, landmarks) = (kernel.resolve(&samples, None)?, samples.select(&rows));
         let values = Gram::new(kernel.clone())
             .device(Compute { device: Device::Cpu, ..compute.clone() })
             .compute(&landmarks, &landmarks)?;
-        let eigen = threads::run(compute.threads, f64::INFINITY, || {
-            let eigen =
-                Mat::from_fn(size, size, |row, column| values[[row, column]]).self_adjoint_eigen(Side::Lower);
-            eigen.map_err(|_| {
-                Error::Unsolvable(
-                    "the landmarks' kernel matrix has no eigenvalues in float64; scale the features".into(),
-                )
-            })
-        })?;
-        let (strengths, directions) = (eigen.S().column_vector(), eigen.U());
-        let floor = WEAKEST * strengths[size - 1].max(0.0);
-        let projection =
-            Array2::from_shape_fn((size, size), |(feature, landmark)| match size - 1 - feature {
-                at if strengths[at] > floor => directions[(landmark, at)] / strengths[at].sqrt(),
-                _ => 0.0,
-            });
-        Ok(Self { kernel, rows, landmarks, projection, compute })
+        Ok(Self { kernel, rows, landmarks, projection: inverse_root(&values)?, compute })
+    }
+
+    /// Puts a map together again from its [`kernel`](Self::kernel), [`landmarks`](Self::landmarks) and
+    /// [`projection`](Self::projection). Its rows then count from 0.
+    pub fn from_parts<'a>(
+        kernel: &Kernel,
+        landmarks: impl IntoSamples<'a>,
+        projection: Array2<f64>,
+    ) -> Result<Self> {
+        let landmarks = landmarks.into_samples()?.into_owned();
+        let (size, shape) = (landmarks.n_rows(), projection.dim());
+        check_count(size)?;
+        require(
+            shape == (size, size),
+            "projection",
+            format!("{shape:?}"),
+            "square, with a row for each landmark",
+        )?;
+        let kernel = kernel.resolve(&landmarks, None)?;
+        Ok(Self { kernel, rows: (0..size).collect(), landmarks, projection, compute: Compute::default() })
     }
 
     pub(crate) fn among(
@@ -126,21 +129,29 @@ impl Nystroem {
         &self.projection
     }
 
-    /// The features, strongest first: one for each landmark, in the element type of `x`.
+    /// The features, in the element type of `x`: one for each landmark. If some landmarks add nothing to
+    /// the others, as many of the last features are zero.
     pub fn transform<'a, X: IntoSamples<'a>>(&self, x: X) -> Result<Array2<X::Element>> {
-        Ok(self.features(&x.into_samples()?, || Ok(()))?.0)
+        Ok(self.features(&x.into_samples()?, self.rows.len(), || Ok(()))?.0)
     }
 
-    /// `proceed` is asked before each band of rows.
+    /// The features that are not always zero, and at least one.
+    pub(crate) fn rank(&self) -> usize {
+        let is_used = |row: ArrayView1<'_, f64>| row.iter().any(|&value| value != 0.0);
+        self.projection.outer_iter().rposition(is_used).map_or(1, |last| last + 1)
+    }
+
+    /// `width` is no less than the rank. `proceed` is asked before each band of rows.
     pub(crate) fn features<T: Element>(
         &self,
         samples: &Samples<'_>,
+        width: usize,
         proceed: impl Fn() -> Result<()>,
     ) -> Result<(Array2<T>, Usage)> {
         samples.check_width(self.landmarks.n_features(), "the map")?;
-        let (size, mut usage) = (self.rows.len(), Usage::default());
-        let (mut features, projection) =
-            (crate::gram::zeros((samples.n_rows(), size))?, self.projection.mapv(T::of));
+        let (n_rows, size, mut usage) = (samples.n_rows(), self.rows.len(), Usage::default());
+        let projection = self.projection.slice(s![..self.rank(), ..]).mapv(T::of);
+        let projection = (&projection).into_samples()?;
         // In float64 the projection stays on the CPU, because it would magnify a GPU's rounding.
         let second = if T::PRECISION == Precision::Double {
             Compute { device: Device::Cpu, ..self.compute.clone() }
@@ -151,19 +162,37 @@ impl Nystroem {
             Gram::new(self.kernel.clone()).device(self.compute.clone()),
             Gram::new(Kernel::Linear).device(second),
         ];
-        for first in (0..samples.n_rows()).step_by(BAND_VALUES / size) {
+        let (mut features, height) = (crate::gram::zeros((n_rows, width))?, BAND_VALUES / size);
+        let mut values = Array2::<T>::zeros((height.min(n_rows), size));
+        let bands = features.as_slice_mut().unwrap_or_default().chunks_mut(height * width);
+        for (out, first) in bands.zip((0..).step_by(height)) {
             proceed()?;
-            let band = first..samples.n_rows().min(first + BAND_VALUES / size);
-            let values =
-                kernel.matrix::<T>(samples.slice(band.clone()), self.landmarks.view(), &mut usage)?;
-            features.slice_mut(s![band, ..]).assign(&linear.matrix(
-                (&values).into_samples()?,
-                (&projection).into_samples()?,
-                &mut usage,
-            )?);
+            let band = samples.slice(first..first + out.len() / width);
+            let mut values = values.slice_mut(s![..band.n_rows(), ..]);
+            usage.add(&kernel.compute_into(&band, &self.landmarks, values.view_mut())?);
+            usage.add(&linear.write([(&values).into_samples()?, projection.view()], out, width)?);
         }
         Ok((features, usage))
     }
+}
+
+/// A matrix `P` for which `PᵀP` inverts the kernel's strong directions. It is rotated so that each row ends
+/// one column after the row before, which halves the work of applying it.
+fn inverse_root(kernel: &Array2<f64>) -> Result<Array2<f64>> {
+    let size = kernel.nrows();
+    let eigen = Mat::from_fn(size, size, |row, column| kernel[[row, column]]).self_adjoint_eigen(Side::Lower);
+    let eigen = eigen.map_err(|_| {
+        Error::Unsolvable(
+            "the landmarks' kernel matrix has no eigenvalues in float64; scale the features".into(),
+        )
+    })?;
+    let (strengths, directions) = (eigen.S().column_vector().reverse_rows(), eigen.U().reverse_cols());
+    let rank = strengths.iter().take_while(|&&strength| strength > WEAKEST * strengths[0].max(0.0)).count();
+    let factors =
+        Mat::from_fn(rank, size, |at, landmark| directions[(size - 1 - landmark, at)] / strengths[at].sqrt())
+            .qr();
+    let triangle = factors.R().reverse_rows_and_cols();
+    Ok(Array2::from_shape_fn((size, size), |at| if at.0 < rank { triangle[at] } else { 0.0 }))
 }
 
 pub(crate) fn check_count(count: usize) -> Result<()> {

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,7 +16,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     """Features that approximate a kernel, in place of ``sklearn.kernel_approximation.Nystroem``.
 
     The same ``random_state`` picks the same landmarks as there. The features then differ by a rotation,
-    which puts the strongest first.
+    which makes ``normalization_`` triangular.
 
     Parameters
     ----------
@@ -64,10 +63,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         """The features, of shape (n_samples, n_components). Dense float32 gives float32."""
         check_is_fitted(self)
         x = _convert.matrix(validate_data(self, X, reset=False, **ARRAY_RULES))
-        projection = np.ascontiguousarray(self.normalization_.T)
-        return _native.gram_product(
-            self._settings(self._gamma), x, _convert.matrix(self.components_), projection
-        )
+        landmarks = _convert.matrix(self.components_)
+        return _native.nystroem_features(self._settings(self._gamma), x, landmarks, self.normalization_)
 
     def _settings(self, gamma: float | str) -> Settings:
         coef0 = 1.0 if self.coef0 is None else self.coef0

@@ -1,7 +1,7 @@
 //! Kernel matrices, and the devices that compute them.
 
-use gramsvm::{Gram, Samples};
-use numpy::ndarray::IxDyn;
+use gramsvm::{Gram, Nystroem, Samples};
+use numpy::ndarray::{Ix2, IxDyn};
 use numpy::{IntoPyArray, PyReadwriteArray2};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -78,8 +78,27 @@ pub fn nystroem(
     rows: Vec<usize>,
 ) -> PyResult<Py<PyAny>> {
     let (kernel, compute, samples) = (settings.kernel()?, settings.compute()?, x.samples(py)?);
-    let map =
-        py.detach(|| gramsvm::Nystroem::with_landmarks(&kernel, &samples, rows, compute)).map_err(raise)?;
+    let map = py.detach(|| Nystroem::with_landmarks(&kernel, &samples, rows, compute)).map_err(raise)?;
     let gamma = if let Some(gramsvm::Gamma::Value(gamma)) = map.kernel().gamma() { gamma } else { 0.0 };
     (gamma, map.projection().clone().into_pyarray(py)).into_py_any(py)
+}
+
+/// The features of `x`, for what `nystroem` gave.
+#[pyfunction]
+pub fn nystroem_features(
+    py: Python<'_>,
+    settings: Settings<'_>,
+    x: Matrix<'_>,
+    landmarks: Matrix<'_>,
+    projection: Array<'_, f64, Ix2>,
+) -> PyResult<Py<PyAny>> {
+    let map =
+        Nystroem::from_parts(&settings.kernel()?, &landmarks.samples(py)?, projection.as_array().to_owned());
+    let map = map.map_err(raise)?.device(settings.compute()?);
+    if let Matrix::Single(x) = &x {
+        let x = x.as_array();
+        return py.detach(|| map.transform(x)).map_err(raise)?.into_pyarray(py).into_py_any(py);
+    }
+    let x = x.samples(py)?;
+    py.detach(|| map.transform(&x)).map_err(raise)?.into_pyarray(py).into_py_any(py)
 }

@@ -12,7 +12,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         fit::{Learner, fit, search},
-        gram::{devices, gram, gram_product, nystroem},
+        gram::{devices, gram, gram_product, nystroem, nystroem_features},
         model::{Model, from_bytes, load},
     };
 

@@ -56,6 +56,10 @@ impl Features for TrainingSet<'_> {
         self.operand.samples.row(sample as usize)
     }
 
+    fn row_cost(&self) -> f64 {
+        self.space.cost()
+    }
+
     fn project(&self, samples: &[u32], vector: &[f64]) -> Vec<f64> {
         let (mut out, work) = (vec![0.0; samples.len()], 10.0 * samples.len() as f64 * self.space.cost());
         threads::for_each(out.chunks_mut(2048).zip(samples.chunks(2048)), work, |(out, samples)| {

@@ -34,7 +34,8 @@ impl Approximation {
         rows.sort();
         let map =
             Nystroem::among(kernel.clone(), samples, &rows, (count, params.seed), params.compute.clone())?;
-        let (features, usage) = map.features::<f32>(samples, || watch.report(0, f64::INFINITY))?;
+        let (features, usage) =
+            map.features::<f32>(samples, map.rank(), || watch.report(0, f64::INFINITY))?;
         let features =
             Samples::new(features.dim(), Storage::Single(Cow::Owned(features.into_raw_vec_and_offset().0)))?;
         Ok((Self { map, usage }, features))
@@ -42,7 +43,7 @@ impl Approximation {
 
     /// Replaces a machine's training rows by the landmarks' rows.
     pub fn rewrite(&self, machine: &mut Machine, features: &Samples<'_>) {
-        let mut weights = vec![0.0; features.n_features()];
+        let mut weights = vec![0.0; self.map.rows().len()];
         machine
             .vectors
             .iter()

@@ -1,6 +1,7 @@
 //! Landmarks.
 
 use gramsvm::{Kernel, Model, Nystroem, Svc};
+use ndarray::{Array2, s};
 
 use crate::generate::{TASKS, blobs, noise, params, targets};
 use crate::referee::{assert_within, gram, largest};
@@ -50,4 +51,21 @@ fn a_few_landmarks_come_close() {
         exact.accuracy(&x, &y).unwrap(),
         epsilon = 0.01
     );
+}
+
+#[test]
+fn landmarks_that_add_nothing_give_zeros() {
+    let x = noise(50, 3, 4);
+    let map = Nystroem::fit(&Kernel::Linear, &x, 20, 0).unwrap();
+    let features = map.transform(&x).unwrap();
+    assert_within(&features.dot(&features.t()), &x.dot(&x.t()), 1e-10);
+    assert_eq!(features.slice(s![.., 3..]), Array2::<f64>::zeros((50, 17)));
+
+    let again = Nystroem::from_parts(map.kernel(), map.landmarks(), map.projection().clone()).unwrap();
+    assert_eq!(again.transform(&x).unwrap(), features);
+    assert_fails(Nystroem::from_parts(map.kernel(), &x, map.projection().clone()), &["projection"]);
+
+    let nothing = Array2::<f64>::zeros((4, 3));
+    let map = Nystroem::fit(&Kernel::Linear, &nothing, 3, 0).unwrap();
+    assert_eq!(map.transform(&nothing).unwrap(), nothing);
 }

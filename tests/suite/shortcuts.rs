@@ -68,6 +68,37 @@ fn the_weight_vector_gives_the_kernel_matrixs_optimum() {
     }
 }
 
+/// These are tall enough to start from a sample of the rows, and to park most of them.
+#[test]
+fn tall_data_leave_little_to_decomposition() {
+    for (x, task) in [noise(13_000, 12, 8) + 0.5, thinned(13_000, 60, 0.1, 8)]
+        .iter()
+        .flat_map(|x| TASKS.map(|task| (x, task)))
+    {
+        let (mut params, y) = (params(task, Kernel::Linear), targets(task, x));
+        // A few heavy rows, and some without weight, make a sample unlike the whole.
+        let weights: Vec<f64> =
+            (0..x.nrows()).map(|row| if row % 997 == 5 { 50.0 } else { (row % 3) as f64 }).collect();
+        params.nu = 0.8;
+        for weights in [None, Some(&weights[..])] {
+            let model = params.fit(x, &y, weights).unwrap();
+            let report = model.report();
+            assert!(report.converged() && report.rounds <= 30, "{task}: {report:?}");
+        }
+    }
+    let (x, y) = blobs(9000, 5, 2, 1.5, 9);
+    assert_certified(&Svc::new().kernel(Kernel::Linear).fit(&x, &y).unwrap(), &x, &y);
+}
+
+#[test]
+fn a_triangular_matrix_gives_the_full_product() {
+    let (x, mut y) = (noise(20, 300, 1), noise(300, 300, 2));
+    y.indexed_iter_mut().for_each(|((row, feature), value)| *value *= f64::from(feature <= row && row >= 40));
+    for kernel in [Kernel::Linear, Kernel::sigmoid(0.05, 0.5)] {
+        assert_within(&Gram::new(kernel.clone()).compute(&x, &y).unwrap(), &gram(&kernel, &x, &y), 1e-11);
+    }
+}
+
 #[test]
 fn the_container_does_not_matter() {
     for (density, scale) in

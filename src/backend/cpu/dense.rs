@@ -40,10 +40,10 @@ impl<'a, T: Real> Dense<'a, T> {
 
     #[inline(always)]
     pub fn dots<S: Simd>(&self, simd: S, group: usize, panel: &Panel<T>, strip: &mut Strip<S, T>) {
-        let (panel, rows) = (Pack::<S, T>::view(&panel.features), &self.0.as_chunks::<ROWS>().0[group]);
-        let mut first = 0;
-        while first == 0 || first < rows[0].len() {
-            let (features, mut done) = (first..rows[0].len().min(first + DOT_RUN), 0);
+        let (depth, panel) = (panel.depth, Pack::<S, T>::view(&panel.features));
+        let (rows, mut first) = (&self.0.as_chunks::<ROWS>().0[group], 0);
+        while first == 0 || first < depth {
+            let (features, mut done) = (first..depth.min(first + DOT_RUN), 0);
             while done < strip.len() {
                 done += match strip.len() - done {
                     4.. if S::REGISTER_COUNT >= 32 => {

@@ -17,6 +17,8 @@ pub(crate) struct Panel<T> {
     pub half_norms: Aligned<T>,
     /// Feature by feature. Empty in a sparse layout, where the panel is scattered as it is used.
     pub features: Aligned<T>,
+    /// The features up to the last that any column has, which halves the work of a triangular matrix.
+    pub depth: usize,
     /// Output by output.
     pub coefficients: Aligned<T>,
 }
@@ -89,6 +91,7 @@ impl<T: Real> Panel<T> {
             part: 0,
             first: span.start,
             half_norms,
+            depth: features.iter().rposition(|&value| value != T::zero()).map_or(0, |at| at / width + 1),
             features,
             coefficients: Aligned::zeros(0),
         }

@@ -1,0 +1,119 @@
+//! A head start for the linear kernel on tall data, in time linear in the rows.
+//!
+//! This is the proximal point method: it solves the problem plus `|β - centre|² / 2σ`, moves the centre
+//! there, and raises `σ`. The dual of each such problem is smooth, and its unknowns are only the weight vector
+//! and the two thresholds, so Newton's method solves it. A variable crosses its whole range as its slope
+//! crosses a *band*, which narrows as `σ` grows.
+//!
+//! The wide bands are solved on a sample of the rows, and the narrow ones on the rows near the margin, so
+//! only a few passes are over all of them.
+
+mod dual;
+mod newton;
+
+use dual::Dual;
+use newton::Newton;
+
+use super::{Limits, Point, Problem, Variable};
+use crate::error::Result;
+use crate::matrix::Features;
+
+/// Most problems take some 40 Newton steps. Decomposition finishes any that take more than this.
+const MAX_STEPS: u64 = 300;
+/// A larger factor means fewer problems, each of which takes more steps.
+const GROWTH: f64 = 4.0;
+/// A sample has one variable in so many.
+const THINNING: usize = 8;
+
+/// A point near the optimum, and the steps that it took.
+pub fn approach(
+    problem: &Problem,
+    features: &dyn Features,
+    start: Point,
+    limits: Limits<'_>,
+) -> Result<(Point, u64)> {
+    let mut run = Run { features, limits, steps: 0 };
+    let dual = if start.values.iter().any(|&value| value != 0.0) {
+        Dual::at_values(problem, features, problem.nearest_feasible(&start))
+    } else {
+        run.cold_start(problem)?
+    };
+    let outputs = vec![f64::NAN; start.values.len()];
+    let point = run.descend(dual, 0)?.map(|dual| Point { values: dual.into_values(), outputs, drift: 0.0 });
+    Ok((point.unwrap_or(start), run.steps))
+}
+
+struct Run<'a> {
+    features: &'a dyn Features,
+    limits: Limits<'a>,
+    steps: u64,
+}
+
+impl<'a> Run<'a> {
+    /// Starts from the solution for a sample, if that has several variables for each unknown.
+    fn cold_start<'p>(&mut self, problem: &'p Problem) -> Result<Dual<'p>>
+    where
+        'a: 'p,
+    {
+        let (size, width) = (problem.variables.len(), self.features.n_features());
+        if size / THINNING >= (8 * width).max(1000) {
+            let sample = thin(problem);
+            // The sample's own error blurs the margin by about this many rows, so a narrower band is no better.
+            let blurred = (width * sample.variables.len()).isqrt();
+            let start = self.cold_start(&sample)?;
+            if let Some(rough) = self.descend(start, blurred)? {
+                return Ok(Dual::following(problem, self.features, &rough));
+            }
+        }
+        Ok(Dual::at_values(problem, self.features, problem.nearest_feasible(&Point::origin(size))))
+    }
+
+    /// Goes on to the tolerance, or until a solution has fewer free variables than `fewest`. `None` on overflow.
+    fn descend<'p>(&mut self, mut dual: Dual<'p>, fewest: usize) -> Result<Option<Dual<'p>>> {
+        let (Limits { tol, max_iterations, watch }, mut newton) = (self.limits, Newton::new());
+        let last_step = max_iterations.min(self.steps + MAX_STEPS);
+        while self.steps < last_step && !watch.is_out_of_time(self.steps > 0) {
+            let direction = newton.direction(&dual, watch)?;
+            let (largest_change, violation, band) = (dual.advance(&direction), dual.violation(), dual.band());
+            self.steps += 1;
+            watch.report(1, violation)?;
+            if !(largest_change + violation).is_finite() {
+                return Ok(None);
+            }
+            let is_optimal = violation <= tol / 4.0;
+            if largest_change > if is_optimal { 0.1 * tol.min(band) } else { 0.3 * band } {
+                continue;
+            }
+            if !is_optimal && dual.free().count() >= fewest {
+                dual.recentre(if band > tol { GROWTH } else { 1.0 });
+                continue;
+            }
+            dual.restore();
+            if fewest > 0 || dual.violation() <= tol / 4.0 {
+                break;
+            }
+        }
+        Ok(Some(dual))
+    }
+}
+
+/// A sample of each group's rising and falling variables. Their bounds widen to the same totals, so that
+/// the sums can still be met.
+fn thin(problem: &Problem) -> Problem {
+    let kind = |variable: &Variable| 2 * usize::from(variable.group) + usize::from(variable.upper > 0.0);
+    let (mut counts, mut whole, mut kept, mut variables) = ([0; 4], [0.0; 4], [0.0; 4], Vec::new());
+    for variable in problem.variables.iter().filter(|variable| variable.lower < variable.upper) {
+        let (kind, range) = (kind(variable), variable.upper - variable.lower);
+        if counts[kind] % THINNING == 0 {
+            variables.push(*variable);
+            kept[kind] += range;
+        }
+        counts[kind] += 1;
+        whole[kind] += range;
+    }
+    for variable in &mut variables {
+        let factor = whole[kind(variable)] / kept[kind(variable)];
+        (variable.lower, variable.upper) = (factor * variable.lower, factor * variable.upper);
+    }
+    Problem { variables, ..*problem }
+}
