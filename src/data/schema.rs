@@ -45,6 +45,10 @@ pub enum Role {
 }
 
 impl Role {
+    pub(crate) fn is_feature(&self) -> bool {
+        matches!(self, Self::Number { .. } | Self::Categories(_))
+    }
+
     /// The features that the column gives.
     pub fn n_features(&self) -> usize {
         match self {

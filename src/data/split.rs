@@ -17,6 +17,16 @@ pub struct Split {
 }
 
 impl Split {
+    /// Weights for all the rows, with which a fit learns from the training rows alone.
+    ///
+    /// # Panics
+    /// If a row is out of range, as slice indexing does.
+    pub fn training_weights(&self, weights: &[f64]) -> Vec<f64> {
+        let mut own = vec![0.0; weights.len()];
+        self.train.iter().for_each(|&row| own[row] += weights[row]);
+        own
+    }
+
     fn by(n_rows: usize, is_test: impl Fn(usize) -> bool) -> Self {
         let (test, train) = (0..n_rows).partition(|&row| is_test(row));
         Self { train, test }

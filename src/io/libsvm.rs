@@ -83,6 +83,7 @@ pub(super) fn read(reader: &Reader<'_>, path: &Path, text: impl Read) -> Result<
         schema: Some(Schema::Libsvm { zero_based }),
         notes: Vec::new(),
         target_fault: None,
+        source: None,
     })
 }
 

@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, Read};
 use std::path::Path;
+use std::sync::Arc;
 
-use super::table::{self, Decimal, Dialect};
+use super::table::{self, Decimal, Dialect, Source};
 use super::{libsvm, npy, source};
-use crate::data::{Column, Label, Role, Samples, Schema, Targets};
+use crate::data::{Column, Label, Role, Samples, Schema, Split, Targets};
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 use crate::model::Model;
@@ -24,6 +25,7 @@ pub struct Dataset {
     pub schema: Option<Schema>,
     /// What was done to a table that its owner should know: columns encoded or left out, and cells filled.
     pub notes: Vec<String>,
+    pub(crate) source: Option<Arc<Source>>,
 }
 
 /// Reads LIBSVM text, CSV and its kin, and .npy, gzipped or not. `docs/formats.md` has the rules.
@@ -72,7 +74,17 @@ impl Dataset {
             target_fault,
             schema,
             notes,
+            source: self.source.as_ref().map(|source| Arc::new(source.select(rows))),
         }
+    }
+
+    /// The rows to train on and the rows to test on, both encoded by what the first have to teach.
+    ///
+    /// # Panics
+    /// If a row is out of range, as slice indexing does.
+    pub fn split(self, split: &Split) -> Result<(Self, Self)> {
+        let all = self.learnt_from(&split.train)?;
+        Ok((all.select(&split.train), all.select(&split.test)))
     }
 }
 

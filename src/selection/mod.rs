@@ -9,6 +9,8 @@ pub use metric::Metric;
 
 use crate::data::{IntoSamples, Split, Targets, checked_weights};
 use crate::error::{Error, Result, require};
+use crate::estimator::Lesson;
+use crate::io::Dataset;
 use crate::model::Model;
 use crate::params::Params;
 use crate::solver::{Status, Watch};
@@ -100,7 +102,43 @@ impl Search {
         targets: &Targets,
         weights: Option<&[f64]>,
     ) -> Result<Outcome> {
-        let trials = self.trials(x, targets, weights)?;
+        self.judge(self.trials(x, targets, weights)?)
+    }
+
+    /// The same on the contents of a file. A table's medians and categories are learnt within each fold.
+    pub fn run_on(&self, data: &Dataset, weights: Option<&[f64]>) -> Result<Outcome> {
+        let n_rows = data.samples.n_rows();
+        let (watch, weights) = self.begin(n_rows, &data.targets, weights)?;
+        let encode = |split: &Split| {
+            let rows: Vec<usize> = split.train.iter().copied().filter(|&row| weights[row] > 0.0).collect();
+            data.clone().learnt_from(&rows).map(|data| data.samples)
+        };
+        let walk = |samples, splits| {
+            self.walk(&path::Job {
+                search: self,
+                splits,
+                samples: &samples,
+                targets: &data.targets,
+                weights: &weights,
+                watch: &watch,
+            })
+        };
+        if data.source.is_none()
+            || self.splits.iter().all(|split| encode(split).is_ok_and(|own| own == data.samples))
+        {
+            return self.judge(walk(data.samples.view(), &self.splits[..])?);
+        }
+        let mut trials = vec![Vec::new(); self.candidates.len()];
+        for split in self.splits.chunks(1) {
+            trials
+                .iter_mut()
+                .zip(walk(encode(&split[0])?, split)?)
+                .for_each(|(trials, more)| trials.extend(more));
+        }
+        self.judge(trials)
+    }
+
+    fn judge(&self, trials: Vec<Vec<Trial>>) -> Result<Outcome> {
         let means: Vec<f64> = trials
             .iter()
             .map(|trials| trials.iter().map(|trial| trial.score).sum::<f64>() / trials.len() as f64)
@@ -125,16 +163,29 @@ impl Search {
         weights: Option<&[f64]>,
     ) -> Result<Vec<Vec<Trial>>> {
         let samples = x.into_samples()?;
-        let (first, weights) = (self.check(samples.n_rows())?, checked_weights(weights, samples.n_rows())?);
-        targets.check_len(samples.n_rows())?;
-        let (watch, paths) =
-            (Watch::new(first.time_limit, first.progress.clone()), path::group(&self.candidates));
-        let job = path::Job { search: self, samples: &samples, targets, weights: &weights, watch: &watch };
-        watch.expect(
-            self.candidates.iter().map(|params| job.n_problems(params)).sum::<Result<usize>>()?
-                * self.splits.len(),
-        );
-        let by_path = threads::run(first.compute.threads, f64::INFINITY, || {
+        let (watch, weights) = self.begin(samples.n_rows(), targets, weights)?;
+        self.walk(&path::Job {
+            search: self,
+            splits: &self.splits,
+            samples: &samples,
+            targets,
+            weights: &weights,
+            watch: &watch,
+        })
+    }
+
+    /// Checks the input, and starts the clock.
+    fn begin(&self, n_rows: usize, targets: &Targets, weights: Option<&[f64]>) -> Result<(Watch, Vec<f64>)> {
+        let (first, weights) = (self.check(n_rows)?, checked_weights(weights, n_rows)?);
+        let watch = Watch::new(first.time_limit, first.progress.clone());
+        let count = |params| Ok(Lesson::new(params, targets, weights.clone())?.n_problems(params));
+        watch.expect(self.candidates.iter().map(count).sum::<Result<usize>>()? * self.splits.len());
+        Ok((watch, weights))
+    }
+
+    fn walk(&self, job: &path::Job<'_>) -> Result<Vec<Vec<Trial>>> {
+        let paths = path::group(&self.candidates);
+        let by_path = threads::run(self.candidates[0].compute.threads, f64::INFINITY, || {
             let at_once = threads::available().min(paths.len());
             threads::queue(paths.len(), |at| job.walk(&paths[at], at_once))
         })?;

@@ -37,6 +37,8 @@ pub fn group(candidates: &[Params]) -> Vec<Vec<usize>> {
 
 pub struct Job<'a> {
     pub search: &'a Search,
+    /// Those of the search's splits that these samples serve.
+    pub splits: &'a [Split],
     pub samples: &'a Samples<'a>,
     pub targets: &'a Targets,
     pub weights: &'a [f64],
@@ -52,15 +54,11 @@ fn is_fatal(error: &Error) -> bool {
 }
 
 impl Job<'_> {
-    pub fn n_problems(&self, params: &Params) -> Result<usize> {
-        Ok(self.whole_lesson(params)?.n_problems(params))
-    }
-
     /// For each of the path's candidates, a trial for each split.
     pub fn walk(&self, path: &[usize], at_once: usize) -> Result<Vec<Vec<Trial>>> {
         let share = |params: &Params| Params { cache_bytes: params.cache_bytes / at_once, ..params.clone() };
         let path: Vec<Params> = path.iter().map(|&at| share(&self.search.candidates[at])).collect();
-        let (first, splits) = (&path[0], &self.search.splits);
+        let (first, splits) = (&path[0], self.splits);
         let mut trials = vec![Vec::new(); path.len()];
         // These learn more from a fold than one solution for each machine, so each trial is a fit of its own.
         if first.probability || first.n_landmarks.is_some() || first.multi_class == MultiClass::CrammerSinger
@@ -71,7 +69,7 @@ impl Job<'_> {
                         params,
                         self.samples.view(),
                         self.targets,
-                        Some(&self.fold_weights(split)),
+                        Some(&split.training_weights(self.weights)),
                         self.watch,
                     );
                     let fitted = trainer.and_then(|trainer| trainer.fit(params, self.watch));
@@ -83,7 +81,8 @@ impl Job<'_> {
         let is_shared = first.scale == Scaling::None && first.kernel.gamma() != Some(Gamma::Scale);
         let carried = Mutex::new(vec![None; self.whole_lesson(first)?.n_machines()]);
         for folds in splits.chunks(if is_shared { splits.len() } else { 1 }) {
-            let weights = if is_shared { self.weights.to_vec() } else { self.fold_weights(&folds[0]) };
+            let weights =
+                if is_shared { self.weights.to_vec() } else { folds[0].training_weights(self.weights) };
             let trainer = Trainer::for_lesson(
                 first,
                 self.samples.view(),
@@ -118,7 +117,7 @@ impl Job<'_> {
     ) -> Result<Vec<std::vec::IntoIter<Attempt>>> {
         let lessons: Vec<Option<Lesson>> = folds
             .iter()
-            .map(|split| Lesson::new(&path[0], self.targets, self.fold_weights(split)).ok())
+            .map(|split| Lesson::new(&path[0], self.targets, split.training_weights(self.weights)).ok())
             .collect();
         let carried = || carried.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         trainer.each_machine(&path[0], true, |machine, cases, matrix| {
@@ -180,13 +179,7 @@ impl Job<'_> {
     }
 
     fn lesson(&self, params: &Params, split: &Split) -> Result<Lesson> {
-        let lesson = Lesson::new(params, self.targets, self.fold_weights(split))?;
+        let lesson = Lesson::new(params, self.targets, split.training_weights(self.weights))?;
         lesson.check(params).map(|()| lesson)
-    }
-
-    fn fold_weights(&self, split: &Split) -> Vec<f64> {
-        let mut weights = vec![0.0; self.weights.len()];
-        split.train.iter().for_each(|&row| weights[row] += self.weights[row]);
-        weights
     }
 }

@@ -1,7 +1,7 @@
 //! Tables, as people save them and as they get damaged.
 
 use gramsvm::io::{Dataset, Decimal, Reader};
-use gramsvm::{Label, Params, Result};
+use gramsvm::{Label, Metric, Params, Result, Search, Split};
 use ndarray::array;
 use ndarray_npy::WriteNpyExt;
 use proptest::prelude::*;
@@ -174,5 +174,78 @@ fn a_model_from_an_array_skips_an_index_and_knows_its_labels_in_any_spelling() {
             text.len() > 17
         );
         assert_eq!(data.notes.iter().any(|note| note.contains("cells are empty")), text.contains(",,"));
+    }
+}
+
+/// Rows of a size with gaps, a colour and a class. `is_odd` rows get a huge size and a colour of their own.
+fn survey(is_odd: impl Fn(usize) -> bool) -> String {
+    let line = |row: usize| {
+        let size = if is_odd(row) { 1000 + row } else { row * 7 % 11 + 4 * (row % 2) };
+        let size = if row % 7 < 2 { String::new() } else { size.to_string() };
+        format!(
+            "{size},{},{}\n",
+            if is_odd(row) { "grey" } else { ["red", "blue", "green"][row % 3] },
+            row % 2
+        )
+    };
+    (0..60).map(line).fold("size,colour,class\n".to_owned(), |text, line| text + &line)
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn held_out_rows_teach_a_table_nothing() {
+    use gramsvm::{Model, train_test_split};
+
+    let (shell, plain) = (crate::command::Shell::new(), survey(|_| false));
+    let split = train_test_split(60, &table(&plain).unwrap().targets, 0.4, 0).unwrap();
+    let odd = survey(|row| split.test.contains(&row));
+    shell.write(
+        "weights",
+        (0..60).map(|row| if split.test.contains(&row) { "0\n" } else { "1\n" }).collect::<String>(),
+    );
+    let complete = |text: &str| text.replace("\n,", "\n3,");
+    for (texts, flags) in [
+        ([plain.clone(), odd.clone()], "--test-fraction 0.4"),
+        ([plain.clone(), odd.clone()], "--weights weights"),
+        ([complete(&plain), complete(&odd)], "--test-fraction 0.4 --ignore colour"),
+    ] {
+        let [first, second] = texts.map(|text| {
+            shell.write("survey.csv", text);
+            shell.ok(&format!("train survey.csv {flags} -o model"));
+            Model::load(shell.path("model")).unwrap()
+        });
+        assert_eq!(first.schema(), second.schema(), "{flags}");
+        approx::assert_relative_eq!(
+            first.report().dual_objective,
+            second.report().dual_objective,
+            max_relative = 1e-6
+        );
+    }
+}
+
+#[test]
+fn each_fold_of_a_table_is_read_as_if_it_were_two_files() {
+    let text = survey(|row| row >= 35);
+    let (data, params, lines) = (table(&text).unwrap(), Params::default(), text.lines().collect::<Vec<_>>());
+    let splits = [(0..30, 30..60), (25..60, 0..25)]
+        .map(|(train, test)| Split { train: train.collect(), test: test.collect() });
+    let mut search = Search::new(vec![params.clone()], splits.to_vec());
+    search.metric = Metric::RocAuc;
+    for (split, trial) in splits.iter().zip(&search.run_on(&data, None).unwrap().trials[0]) {
+        let file =
+            |rows: &[usize]| rows.iter().fold(lines[0].to_owned(), |file, row| file + "\n" + lines[row + 1]);
+        let train = table(file(&split.train)).unwrap();
+        let test = read(&Reader::like(&train), file(&split.test)).unwrap();
+        let (own_train, own_test) = data.clone().split(split).unwrap();
+        assert_eq!(
+            (&own_train.schema, &own_train.samples, &own_test.samples),
+            (&train.schema, &train.samples, &test.samples)
+        );
+        let model = params.fit(&train.samples, &train.targets, None).unwrap();
+        approx::assert_abs_diff_eq!(
+            trial.score,
+            search.metric.of(&model, &test.samples, &test.targets).unwrap(),
+            epsilon = 0.01
+        );
     }
 }

@@ -28,7 +28,7 @@ pub struct CrossValidate {
 
 impl CrossValidate {
     pub fn run(self) -> Result<()> {
-        let training = self.input.load(false)?;
+        let training = self.input.load(false, None)?;
         let (search, outcome) = self.folds.search(vec![training.params.clone()], &training)?;
         let scores: Vec<f64> = outcome.trials[0].iter().map(|trial| trial.score).collect();
         if self.json {
@@ -67,7 +67,7 @@ impl Folds {
         let mut search =
             Search::new(candidates, k_fold(data.samples.n_rows(), &data.targets, self.folds, params.seed)?);
         search.metric = self.metric.unwrap_or(search.metric);
-        let outcome = search.run(&data.samples, &data.targets, weights.as_deref())?;
+        let outcome = search.run_on(data, weights.as_deref())?;
         drop(bar);
         let trials = || outcome.trials.iter().flatten();
         if let Some(cause) = trials().find_map(|trial| trial.failure.as_ref()) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use gramsvm::io::{Dataset, Decimal, Reader};
-use gramsvm::{Grid, Kernel, Model, Params, Samples, Targets, Task};
+use gramsvm::{Grid, Kernel, Model, Params, Samples, Split, Targets, Task, train_test_split};
 
 use crate::flags::{Hardware, ModelFlags, NO_LISTS, one_of};
 use crate::output;
@@ -30,14 +30,15 @@ pub struct TableFlags {
 
 impl TableFlags {
     /// Reads a file, and passes on what was done to it.
-    pub fn read(&self, mut reader: Reader<'_>, path: &Path) -> Result<Dataset> {
-        let bar = Bar::new("reading");
+    pub fn read(&self, reader: Reader<'_>, path: &Path) -> Result<Dataset> {
+        self.read_quietly(reader, path).inspect(|data| pass_on(&data.notes))
+    }
+
+    fn read_quietly(&self, mut reader: Reader<'_>, path: &Path) -> Result<Dataset> {
+        let _bar = Bar::new("reading");
         (reader.target, reader.decimal) = (self.target.clone().or(reader.target), self.decimal);
         reader.header = (self.header || self.no_header).then_some(self.header);
-        let data = reader.read(path)?;
-        drop(bar);
-        data.notes.iter().for_each(|note| output::remark("note", note));
-        Ok(data)
+        Ok(reader.read(path)?)
     }
 
     /// Reads features alone, which are every column of a table but any that `--target` names. If there is a
@@ -53,6 +54,10 @@ impl TableFlags {
         let other = reference.map(|_| self.read(Reader::like(&first), path)).transpose()?;
         Ok((other.map(|other| other.samples), first.samples))
     }
+}
+
+fn pass_on(notes: &[String]) {
+    notes.iter().for_each(|note| output::remark("note", note));
 }
 
 /// Training data, and how to fit them.
@@ -82,11 +87,12 @@ pub struct Training {
     pub grid: Grid,
     pub data: Dataset,
     pub weights: Option<Vec<f64>>,
+    pub held_out: Option<Dataset>,
 }
 
 impl TrainingInput {
     /// Checks the flags, and only then reads the files.
-    pub fn load(&self, takes_lists: bool) -> Result<Training> {
+    pub fn load(&self, takes_lists: bool, test_fraction: Option<f64>) -> Result<Training> {
         let (mut params, grid) = self.model.params()?;
         let counts = [
             grid.kernel.len(),
@@ -101,14 +107,26 @@ impl TrainingInput {
         (reader.precomputed, reader.is_unlabelled) =
             (matches!(params.kernel, Kernel::Precomputed), params.task == Task::OneClass);
         (reader.categorical, reader.ignored) = (self.categorical.clone(), self.ignore.clone());
-        let mut data = self.table.read(reader, &self.data)?;
-        if self.model.task.is_none() && data.targets.is_continuous() {
+        let data = self.table.read_quietly(reader, &self.data)?;
+        let is_continuous = self.model.task.is_none() && data.targets.is_continuous();
+        params.task = if is_continuous { Task::Svr } else { params.task };
+        // The notes name medians and categories, so they wait until the training rows are known.
+        let notes = data.notes.clone();
+        let training =
+            self.divide(Training { params, grid, data, weights: None, held_out: None }, test_fraction);
+        pass_on(training.as_ref().map_or(&notes, |training| &training.data.notes));
+        if is_continuous {
             output::remark(
                 "note",
                 "the target is continuous, so the task is regression (svr); --task svc would take it as classes",
             );
-            params.task = Task::Svr;
         }
+        training
+    }
+
+    /// Adds the weights, and sets the test rows aside. A table learns nothing from those, or from rows without weight.
+    fn divide(&self, training: Training, test_fraction: Option<f64>) -> Result<Training> {
+        let Training { params, grid, mut data, .. } = training;
         // Splits keep each class's share, and must not take a regression's whole numbers for classes.
         data.targets = match params.task {
             task if task.is_classification() => Targets::Labels(data.targets.to_labels()?.into_owned()),
@@ -123,7 +141,19 @@ impl TrainingInput {
             "there are {rows} samples but {} weights",
             given.unwrap_or(0)
         );
-        Ok(Training { params, grid, data, weights })
+        let split = test_fraction
+            .map(|share| train_test_split(rows, &data.targets, share, params.seed))
+            .transpose()?;
+        let mut teachers = split.as_ref().map_or_else(|| (0..rows).collect(), |split| split.train.clone());
+        teachers.retain(|&row| weights.as_ref().is_none_or(|weights| weights[row] != 0.0));
+        if teachers.len() < rows {
+            data = data.learnt_from(&teachers)?;
+        }
+        let Some(Split { train, test }) = split else {
+            return Ok(Training { params, grid, data, weights, held_out: None });
+        };
+        let weights = weights.map(|weights| train.iter().map(|&row| weights[row]).collect());
+        Ok(Training { params, grid, data: data.select(&train), weights, held_out: Some(data.select(&test)) })
     }
 }
 

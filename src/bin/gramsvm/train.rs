@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use gramsvm::io::{Dataset, Reader};
-use gramsvm::{Learner, Model, train_test_split};
+use gramsvm::{Learner, Model};
 use serde_json::{Value, json};
 
 use crate::evaluate::Evaluation;
@@ -41,8 +41,8 @@ impl Train {
         let inputs = || [&self.input.data].into_iter().chain(&self.input.weights);
         self.results.check(inputs(), self.checkpoint.as_ref())?;
         let earlier = self.warm_start.as_ref().map(Model::load).transpose()?;
-        let (Training { mut params, data, weights, .. }, held_out) =
-            self.holdout.split(self.input.load(false)?)?;
+        let Training { mut params, data, weights, held_out, .. } =
+            self.input.load(false, self.holdout.test_fraction)?;
         let bar = Bar::new("training");
         params.progress = bar.observer();
         let mut model = match &self.checkpoint {
@@ -65,24 +65,7 @@ impl Train {
 pub struct Holdout {
     /// Evaluate the model on this share of the rows, which are then not trained on
     #[arg(long, value_name = "SHARE", conflicts_with = "test")]
-    test_fraction: Option<f64>,
-}
-
-impl Holdout {
-    pub fn split(&self, mut training: Training) -> Result<(Training, Option<Dataset>)> {
-        let Some(fraction) = self.test_fraction else { return Ok((training, None)) };
-        let split = train_test_split(
-            training.data.samples.n_rows(),
-            &training.data.targets,
-            fraction,
-            training.params.seed,
-        )?;
-        let test = training.data.select(&split.test);
-        training.data = training.data.select(&split.train);
-        training.weights =
-            training.weights.map(|weights| split.train.iter().map(|&row| weights[row]).collect());
-        Ok((training, Some(test)))
-    }
+    pub test_fraction: Option<f64>,
 }
 
 /// What becomes of a fitted model.

@@ -38,7 +38,7 @@ pub struct Tune {
 impl Tune {
     pub fn run(self) -> Result<()> {
         self.results.check([&self.input.data].into_iter().chain(&self.input.weights), self.plot.as_ref())?;
-        let (training, held_out) = self.holdout.split(self.input.load(true)?)?;
+        let training = self.input.load(true, self.holdout.test_fraction)?;
         let candidates = training
             .grid
             .clone()
@@ -87,7 +87,7 @@ impl Tune {
         let extra = json!({ "metric": search.metric, "best": listed[outcome.best], "best_score": outcome.means[outcome.best], "candidates": listed });
         let finished = self.results.finish(
             &model,
-            (held_out, &self.input.table),
+            (training.held_out, &self.input.table),
             (&(output::table(&table) + "\n"), extra),
         );
         self.plot.iter().try_for_each(|path| plot::heat_map(path, &search, &outcome)).and(finished)

@@ -18,6 +18,7 @@ const WORD: u64 = 0x7ff8 << 48;
 const BATCH_BYTES: u64 = 1 << 17;
 type Batch = Vec<(u64, StringRecord)>;
 
+#[derive(Clone, Debug)]
 pub struct Cells {
     pub names: Vec<Option<String>>,
     /// Row by row.
@@ -30,7 +31,7 @@ pub struct Cells {
 }
 
 /// One column's cells that are not numbers.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Words {
     /// Each word as it was typed, and its value as a number once the decimal mark is settled.
     pub list: Vec<(String, Option<f64>)>,
@@ -219,6 +220,17 @@ impl Cells {
                 .for_each(|(word, number)| *number = decimal.unwrap_or_default().parse(word));
         }
         Ok(())
+    }
+
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let width = self.names.len();
+        Self {
+            names: self.names.clone(),
+            values: rows.iter().flat_map(|row| &self.values[row * width..][..width]).copied().collect(),
+            columns: self.columns.clone(),
+            lines: rows.iter().map(|&row| self.lines[row]).collect(),
+            empty_rows: 0,
+        }
     }
 
     pub fn n_rows(&self) -> usize {

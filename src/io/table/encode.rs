@@ -6,18 +6,23 @@ use super::Fault;
 use super::cells::Cells;
 use crate::data::{Csr, Label, Labels, Role, Samples, Storage, Targets};
 
+/// Whether the features are plain numbers in their own order, which can close up where they are.
+pub fn is_plain(cells: &Cells, features: &[(usize, &Role)]) -> bool {
+    features.is_sorted_by(|a, b| a.0 < b.0)
+        && features
+            .iter()
+            .all(|&(at, role)| matches!(role, Role::Number { .. }) && cells.columns[at].list.is_empty())
+}
+
 /// `features` pairs each role with its column. Filled and unknown cells are reported in `notes`.
 pub fn samples(
-    mut cells: Cells,
+    cells: Cow<'_, Cells>,
     features: &[(usize, &Role)],
     notes: &mut Vec<String>,
 ) -> Result<Samples<'static>, Fault> {
     let (n_rows, width) = (cells.n_rows(), features.iter().map(|(_, role)| role.n_features()).sum::<usize>());
-    // Plain numbers in their own order close up where they are.
-    let is_plain = |&(at, role): &(usize, &Role)| {
-        matches!(role, Role::Number { .. }) && cells.columns[at].list.is_empty()
-    };
-    if features.iter().all(is_plain) && features.is_sorted_by(|a, b| a.0 < b.0) {
+    if is_plain(&cells, features) {
+        let mut cells = cells.into_owned();
         let runs: Vec<_> =
             features.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| (run[0].0, run.len())).collect();
         let mut end = 0;

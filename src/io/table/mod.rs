@@ -4,19 +4,22 @@ mod cells;
 mod dialect;
 mod encode;
 mod layout;
+mod learn;
 mod number;
 mod roles;
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use cells::Cells;
 pub(super) use dialect::Dialect;
 use layout::{Headings, Layout, fold};
+pub(super) use learn::Source;
 use ndarray::Array2;
 pub use number::Decimal;
 
 use super::{Dataset, Reader};
-use crate::data::{Column, Role, Schema, Targets};
+use crate::data::{Column, Role, Targets};
 
 /// The most columns that a table may have.
 pub const MAX_COLUMNS: usize = 1 << 20;
@@ -117,7 +120,7 @@ impl Layout {
             let target_fault =
                 targets.as_ref().err().map(|(line, cause)| format!("line {}: {cause}", line.unwrap_or(1)));
             let samples = encode::samples(
-                cells,
+                Cow::Owned(cells),
                 &self.features.iter().map(|(at, role)| (*at, role)).collect::<Vec<_>>(),
                 &mut notes,
             )?;
@@ -127,6 +130,7 @@ impl Layout {
                 schema: earlier.schema.cloned(),
                 notes,
                 target_fault,
+                source: None,
             });
         }
         let (mut columns, headings, mut targets) = (Vec::new(), Headings::new(&cells.names), Targets::None);
@@ -149,18 +153,13 @@ impl Layout {
                 .try_for_each(|name| headings.find(name).map(drop))?;
             columns.push(Column { name: name.clone(), role });
         }
-        let features: Vec<(usize, &Role)> = columns
-            .iter()
-            .map(|column| &column.role)
-            .enumerate()
-            .filter(|(_, role)| role.n_features() > 0)
-            .collect();
-        if features.is_empty() && columns.len() == 1 {
+        let has_features = columns.iter().any(|column| column.role.is_feature());
+        if !has_features && columns.len() == 1 {
             return Err((
                 None,
                 "the table has one column; separate its cells by commas, semicolons or tabs".into(),
             ));
-        } else if features.is_empty() {
+        } else if !has_features {
             return Err((
                 None,
                 format!(
@@ -169,12 +168,6 @@ impl Layout {
                 ),
             ));
         }
-        Ok(Dataset {
-            samples: encode::samples(cells, &features, &mut notes)?,
-            targets,
-            schema: Some(Schema::Table(columns)),
-            notes,
-            target_fault: None,
-        })
+        learn::dataset(cells, columns, targets, notes)
     }
 }

@@ -183,8 +183,7 @@ fn fit(params: &Params, data: &Dataset, weights: Option<&[f64]>) -> Result<Model
 fn held_out(params: &Params, data: &Dataset, folds: usize) -> Result<Vec<f64>> {
     let (rows, mut predicted) = (data.samples.n_rows(), vec![0.0; data.samples.n_rows()]);
     for split in k_fold(rows, &data.targets, folds.min(rows), 0)? {
-        let mut weights = vec![1.0; rows];
-        split.test.iter().for_each(|&row| weights[row] = 0.0);
+        let weights = split.training_weights(&vec![1.0; rows]);
         let found = fit(params, data, Some(&weights))?.predict(&data.samples.select(&split.test))?;
         split.test.iter().zip(found.to_values()?.iter()).for_each(|(&row, &value)| predicted[row] = value);
     }
