@@ -1,10 +1,8 @@
 //! The dense micro-kernel: six rows against up to four registers of columns.
 
-use std::ops::Range;
-
 use pulp::Simd;
 
-use super::{Panel, ROWS, Strip};
+use super::{LINE_BYTES, Panel, ROWS, Strip};
 use crate::backend::Side;
 use crate::backend::space::{DOT_RUN, Tiled};
 use crate::simd::{Aligned, Pack, Real};
@@ -40,57 +38,76 @@ impl<'a, T: Real> Dense<'a, T> {
 
     #[inline(always)]
     pub fn dots<S: Simd>(&self, simd: S, group: usize, panel: &Panel<T>, strip: &mut Strip<S, T>) {
-        let (depth, panel) = (panel.depth, Pack::<S, T>::view(&panel.features));
-        let (rows, mut first) = (&self.0.as_chunks::<ROWS>().0[group], 0);
-        while first == 0 || first < depth {
-            let (features, mut done) = (first..depth.min(first + DOT_RUN), 0);
+        let (packed, rows) = (Pack::<S, T>::view(&panel.features), &self.0.as_chunks::<ROWS>().0[group]);
+        let (line, mut first) = (LINE_BYTES / size_of::<T::Raw<S>>(), 0);
+        while first == 0 || first < panel.depth {
+            let (len, mut run, mut done) = ((panel.depth - first).min(DOT_RUN), *rows, 0);
+            for values in &mut run {
+                *values = &values[first..][..len];
+            }
             while done < strip.len() {
-                done += match strip.len() - done {
-                    4.. if S::REGISTER_COUNT >= 32 => {
-                        tile::<S, T, 4>(simd, rows, panel, (features.clone(), done), strip)
-                    }
-                    2.. => tile::<S, T, 2>(simd, rows, panel, (features.clone(), done), strip),
-                    _ => tile::<S, T, 1>(simd, rows, panel, (features.clone(), done), strip),
-                };
+                let across = line * tile_lines(widest_tile::<S>(), (strip.len() - done) / line);
+                let (packed, out) = (&packed[done * rows[0].len() + first * across..], &mut strip[done..]);
+                match across {
+                    1 => tile::<S, T, 1>(simd, run, packed, out, first > 0),
+                    2 => tile::<S, T, 2>(simd, run, packed, out, first > 0),
+                    4 => tile::<S, T, 4>(simd, run, packed, out, first > 0),
+                    8 => tile::<S, T, 8>(simd, run, packed, out, first > 0),
+                    _ => tile::<S, T, 16>(simd, run, packed, out, first > 0),
+                }
+                done += across;
             }
             first += DOT_RUN;
         }
     }
 }
 
-/// Sums a run of features into `ACROSS` registers of the strip from `first` on, and returns how many that is.
+/// The cache lines across the widest tile: four registers of AVX-512 or NEON, or two of AVX2.
+#[inline(always)]
+pub fn widest_tile<S: Simd>() -> usize {
+    (size_of::<[S::f32s; 4]>() / LINE_BYTES / if S::REGISTER_COUNT >= 32 { 1 } else { 2 }).max(1)
+}
+
+/// The cache lines across the next tile, when a panel has so many left.
+#[inline(always)]
+pub fn tile_lines(widest: usize, left: usize) -> usize {
+    match left {
+        _ if widest == 1 => 1,
+        4.. => 4,
+        2.. => 2,
+        _ => 1,
+    }
+}
+
+/// Sums a run of features into the first `ACROSS` registers of `out`, or adds it to them.
 #[inline(always)]
 fn tile<S: Simd, T: Real, const ACROSS: usize>(
     simd: S,
-    rows: &[&[T]; ROWS],
-    panel: &[T::Raw<S>],
-    (features, first): (Range<usize>, usize),
-    strip: &mut Strip<S, T>,
-) -> usize {
-    let (mut sums, across, mut run) = ([[Pack::splat(simd, T::zero()); ROWS]; ACROSS], strip.len(), *rows);
-    for values in &mut run {
-        *values = &values[features.clone()];
+    mut rows: [&[T]; ROWS],
+    packed: &[T::Raw<S>],
+    out: &mut Strip<S, T>,
+    adds: bool,
+) {
+    let lines = &packed.as_chunks::<ACROSS>().0[..rows[0].len()];
+    for values in &mut rows {
+        *values = &values[..lines.len()];
     }
-    let mut lines = panel.get(features.start * across + first..).unwrap_or_default();
-    for feature in 0..run[0].len() {
-        let Some(line) = lines.first_chunk::<ACROSS>() else { break };
-        for (row, values) in run.iter().enumerate() {
+    let mut sums = [[Pack::splat(simd, T::zero()); ROWS]; ACROSS];
+    for feature in 0..lines.len() {
+        for (row, values) in rows.iter().enumerate() {
             let value = Pack::splat(simd, values[feature]);
-            for (sums, &columns) in sums.iter_mut().zip(line) {
+            for (sums, &columns) in sums.iter_mut().zip(&lines[feature]) {
                 sums[row] = value.mul_add(Pack::new(simd, columns), sums[row]);
             }
         }
-        let Some(rest) = lines.get(across..) else { break };
-        lines = rest;
     }
-    let out = &mut strip[first..first + ACROSS];
-    if features.start > 0 {
-        for (sum, &earlier) in sums.as_flattened_mut().iter_mut().zip(out.as_flattened()) {
+    let out = out[..ACROSS].as_flattened_mut();
+    if adds {
+        for (sum, &earlier) in sums.as_flattened_mut().iter_mut().zip(&*out) {
             *sum = *sum + Pack::new(simd, earlier);
         }
     }
-    for (out, sum) in out.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+    for (out, sum) in out.iter_mut().zip(sums.as_flattened()) {
         *out = sum.raw;
     }
-    ACROSS
 }

@@ -8,9 +8,10 @@ use super::{ROWS, Strip};
 use crate::kernel::Formula;
 use crate::simd::{Pack, Precision, Real};
 
-/// `(2^x - 1) / x` on [-1/2, 1/2], lowest power first: minimax fits whose relative errors in `2^x` are
+/// `2^x` on [-1/2, 1/2], lowest power first: minimax fits whose relative errors are
 /// 9e-8 and 2e-16, and which give exactly 1 at 0.
 const EXP2_SINGLE: &[f64] = &[
+    1.0,
     0.693_146_977_555_635_7,
     0.240_222_420_573_253_7,
     0.055_507_338_057_313_97,
@@ -18,6 +19,7 @@ const EXP2_SINGLE: &[f64] = &[
     0.001_326_470_840_715_2,
 ];
 const EXP2_DOUBLE: &[f64] = &[
+    1.0,
     0.693_147_180_559_949_2,
     0.240_226_506_959_091,
     0.055_504_108_664_481_75,
@@ -51,23 +53,37 @@ impl<T: Real> Decay<T> {
         Self { rate: T::of(rate), floor: T::of((47.0 - f64::from(T::EXPONENT_BIAS)) / rate) }
     }
 
+    /// Each step is taken for all the rows, because a processor's scheduler cannot see far enough ahead to
+    /// overlap such long chains by itself.
     #[inline(always)]
-    fn at<S: Simd>(self, simd: S, x: Pack<S, T>) -> Pack<S, T> {
-        let (x, rate) =
-            (x.max(Pack::splat(simd, self.floor)).min(x.constant(0.0)), Pack::splat(simd, self.rate));
+    fn at<S: Simd>(self, simd: S, mut x: [Pack<S, T>; ROWS]) -> [Pack<S, T>; ROWS] {
+        let (floor, rate) = (Pack::splat(simd, self.floor), Pack::splat(simd, self.rate));
+        for x in &mut x {
+            *x = x.max(floor).min(rate.constant(0.0));
+        }
         // Adding this rounds to a whole number, and leaves it, biased, in the mantissa's low bits.
-        let magic = x.constant(1.5 * (1u64 << T::MANTISSA_BITS) as f64 + f64::from(T::EXPONENT_BIAS));
-        let mut whole = x.mul_add(rate, magic);
-        let fraction = x.mul_add(rate, magic - whole);
-        for lane in whole.lanes() {
-            *lane = lane.shift_into_exponent();
+        let magic = rate.constant(1.5 * (1u64 << T::MANTISSA_BITS) as f64 + f64::from(T::EXPONENT_BIAS));
+        let (mut wholes, mut fractions) = (x, x);
+        for whole in &mut wholes {
+            *whole = whole.mul_add(rate, magic);
+        }
+        for (fraction, &whole) in fractions.iter_mut().zip(&wholes) {
+            *fraction = fraction.mul_add(rate, magic - whole);
         }
         let terms = if T::PRECISION == Precision::Single { EXP2_SINGLE } else { EXP2_DOUBLE };
-        let mut series = x.constant(terms[terms.len() - 1]);
+        let mut series = [rate.constant(terms[terms.len() - 1]); ROWS];
         for &term in terms.iter().rev().skip(1) {
-            series = series.mul_add(fraction, x.constant(term));
+            for (series, &fraction) in series.iter_mut().zip(&fractions) {
+                *series = series.mul_add(fraction, rate.constant(term));
+            }
         }
-        series.mul_add(fraction, x.constant(1.0)) * whole
+        for (series, whole) in series.iter_mut().zip(&mut wholes) {
+            for lane in whole.lanes() {
+                *lane = lane.shift_into_exponent();
+            }
+            *series = *series * *whole;
+        }
+        series
     }
 }
 
@@ -97,13 +113,13 @@ impl<T: Real> Constants<T> {
         match self {
             Self::Rbf(decay) => {
                 for (dots, &columns) in strip.iter_mut().zip(Pack::<S, T>::view(column_half_norms)) {
-                    for (dot, &row) in dots.iter_mut().zip(row_half_norms) {
-                        *dot = decay
-                            .at(
-                                simd,
-                                Pack::new(simd, *dot) - (Pack::splat(simd, row) + Pack::new(simd, columns)),
-                            )
-                            .raw;
+                    let mut exponents = [zero; ROWS];
+                    for ((exponent, &dot), &row) in exponents.iter_mut().zip(&*dots).zip(row_half_norms) {
+                        *exponent =
+                            Pack::new(simd, dot) - (Pack::splat(simd, row) + Pack::new(simd, columns));
+                    }
+                    for (dot, value) in dots.iter_mut().zip(&decay.at(simd, exponents)) {
+                        *dot = value.raw;
                     }
                 }
             }
@@ -127,11 +143,18 @@ impl<T: Real> Constants<T> {
                 }
             }
             Self::Sigmoid { gamma, coef0, decay } => {
-                for dot in strip.as_flattened_mut() {
-                    let argument =
-                        Pack::new(simd, *dot).mul_add(Pack::splat(simd, gamma), Pack::splat(simd, coef0));
-                    let tail = decay.at(simd, argument.min(zero - argument));
-                    *dot = (argument.if_less(zero, tail - one, one - tail) / (one + tail)).raw;
+                for dots in strip {
+                    let (mut arguments, mut exponents) = ([zero; ROWS], [zero; ROWS]);
+                    for ((argument, exponent), &dot) in arguments.iter_mut().zip(&mut exponents).zip(&*dots) {
+                        *argument =
+                            Pack::new(simd, dot).mul_add(Pack::splat(simd, gamma), Pack::splat(simd, coef0));
+                        *exponent = argument.min(zero - *argument);
+                    }
+                    for ((dot, argument), &tail) in
+                        dots.iter_mut().zip(&arguments).zip(&decay.at(simd, exponents))
+                    {
+                        *dot = (argument.if_less(zero, tail - one, one - tail) / (one + tail)).raw;
+                    }
                 }
             }
         }

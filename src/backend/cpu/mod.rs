@@ -24,8 +24,9 @@ use crate::threads;
 
 /// The rows of a strip. With four registers across, 24 of AVX-512's and NEON's 32 hold sums; with two, 12 of AVX2's 16.
 const ROWS: usize = 6;
+const LINE_BYTES: usize = 64;
 /// The width of a full panel.
-const PANEL_BYTES: usize = 256;
+const PANEL_BYTES: usize = 4 * LINE_BYTES;
 
 /// For each register across a panel, one register for each row.
 type Strip<S, T> = [[<T as Real>::Raw<S>; ROWS]];

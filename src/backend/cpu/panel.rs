@@ -1,11 +1,15 @@
 //! Columns, packed for the micro-kernels.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::PANEL_BYTES;
+use pulp::{Simd, WithSimd};
+
+use super::dense::{tile_lines, widest_tile};
+use super::{LINE_BYTES, PANEL_BYTES};
 use crate::backend::space::{Layout, Tiled};
 use crate::backend::{Expansion, Operand, Side};
-use crate::simd::{Aligned, Real, vectorised};
+use crate::simd::{Aligned, Real};
 use crate::threads;
 
 /// Up to [`PANEL_BYTES`] of columns side by side, padded with zeros to whole cache lines.
@@ -15,7 +19,7 @@ pub(crate) struct Panel<T> {
     pub part: usize,
     pub first: usize,
     pub half_norms: Aligned<T>,
-    /// Feature by feature. Empty in a sparse layout, where the panel is scattered as it is used.
+    /// Tile by tile, and in each feature by feature. Empty in a sparse layout, where the panel is scattered as it is used.
     pub features: Aligned<T>,
     /// The features up to the last that any column has, which halves the work of a triangular matrix.
     pub depth: usize,
@@ -67,33 +71,55 @@ impl<T: Real> Panel<T> {
             columns.iter().map(|&column| T::of(operand.half_norms[column as usize])),
             T::zero(),
         );
-        let depth = if matches!(space.layout, Layout::Dense) { space.centre.len() } else { 0 };
-        let (width, mut features) = (half_norms.len(), Aligned::zeros(depth * half_norms.len()));
-        // Eight columns at a time, so that each store fills much of a cache line.
-        let mut staged = vec![T::zero(); 8 * depth];
-        vectorised(
-            #[inline(always)]
-            || {
-                for (group, columns) in columns.chunks(8).enumerate().take_while(|_| depth > 0) {
-                    for (&column, out) in columns.iter().zip(staged.chunks_exact_mut(depth)) {
-                        operand.samples.row(column as usize).centred_into(&space.centre, out);
-                    }
-                    staged[columns.len() * depth..].fill(T::zero());
-                    let staged: [&[T]; 8] = std::array::from_fn(|lane| &staged[lane * depth..][..depth]);
-                    for (feature, line) in (0..depth).zip(features.chunks_exact_mut(width)) {
-                        line.as_chunks_mut::<8>().0[group] = staged.map(|column| column[feature]);
-                    }
-                }
-            },
-        );
+        let (features, depth) = match space.layout {
+            Layout::Dense => {
+                pulp::Arch::new().dispatch(Packing::<T>(space, operand.side(columns), PhantomData))
+            }
+            Layout::Sparse { .. } => (Aligned::zeros(0), 0),
+        };
         Self {
             columns: columns.to_vec(),
             part: 0,
             first: span.start,
             half_norms,
-            depth: features.iter().rposition(|&value| value != T::zero()).map_or(0, |at| at / width + 1),
+            depth,
             features,
             coefficients: Aligned::zeros(0),
         }
+    }
+}
+
+/// Gives a panel's `features` and `depth`.
+struct Packing<'a, T>(&'a Tiled, Side<'a>, PhantomData<T>);
+
+impl<T: Real> WithSimd for Packing<'_, T> {
+    type Output = (Aligned<T>, usize);
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> Self::Output {
+        let Self(Tiled { centre, .. }, Side { operand, indices: mut columns }, _) = self;
+        let (depth, line) = (centre.len(), LINE_BYTES / size_of::<T>());
+        let mut features = Aligned::zeros(depth * columns.len().next_multiple_of(line));
+        // Eight columns at a time, so that each store fills much of a cache line.
+        let (mut staged, mut rest, mut used) = (vec![T::zero(); 8 * depth], &mut features[..], 0);
+        while !rest.is_empty() {
+            let (width, tile, own);
+            width = line * tile_lines(widest_tile::<S>(), columns.len().div_ceil(line));
+            (tile, rest) = rest.split_at_mut(depth * width);
+            (own, columns) = columns.split_at(width.min(columns.len()));
+            for (group, columns) in own.chunks(8).enumerate() {
+                for (&column, out) in columns.iter().zip(staged.chunks_exact_mut(depth)) {
+                    operand.samples.row(column as usize).centred_into(centre, out);
+                }
+                staged[columns.len() * depth..].fill(T::zero());
+                let staged: [&[T]; 8] = std::array::from_fn(|lane| &staged[lane * depth..][..depth]);
+                for (feature, line) in (0..depth).zip(tile.chunks_exact_mut(width)) {
+                    line.as_chunks_mut::<8>().0[group] = staged.map(|column| column[feature]);
+                }
+            }
+            used =
+                used.max(tile.iter().rposition(|&value| value != T::zero()).map_or(0, |at| at / width + 1));
+        }
+        (features, used)
     }
 }
