@@ -9,14 +9,17 @@ use crate::{assert_fails, devices};
 
 #[test]
 fn binary_data_give_the_sparse_kernels_bits() {
-    let x = thinned(150, 400, 0.1, 1).mapv(|value| f32::from(value != 0.0));
-    let (spoilt, subject) = (
-        concatenate![Axis(0), x, Array2::from_elem((1, 400), 0.5)],
-        Gram::new(Kernel::rbf(0.02)).device(Device::Cpu),
-    );
-    assert_eq!(subject.compute(&x, &x).unwrap(), subject.compute(&spoilt, &x).unwrap().slice(s![..150, ..]));
+    let ones = |features| thinned(150, features, 0.1, 1).mapv(|value| f32::from(value != 0.0));
+    let subject = Gram::new(Kernel::rbf(0.02)).device(Device::Cpu);
+    for x in [512, 513, 40].map(ones) {
+        let spoilt = concatenate![Axis(0), x, Array2::from_elem((1, x.ncols()), 0.5)];
+        assert_eq!(
+            subject.compute(&x, &x).unwrap(),
+            subject.compute(&spoilt, &x).unwrap().slice(s![..150, ..])
+        );
+    }
     // A byte cannot count 300 ones.
-    let mut long = x.mapv(f64::from);
+    let mut long = ones(400).mapv(f64::from);
     long.slice_mut(s![..2, ..300]).fill(1.0);
     assert_eq!(Gram::new(Kernel::Linear).compute(&long, &long).unwrap(), long.dot(&long.t()));
 }

@@ -3,7 +3,7 @@
 
 use pulp::Simd;
 
-use super::table::Table;
+use super::table::{FEW_FEATURES, Table};
 use super::{ROWS, Strip};
 use crate::backend::Side;
 use crate::simd::{Pack, Real};
@@ -24,21 +24,24 @@ impl<'a> Binary<'a> {
 
     #[inline(always)]
     pub fn dots<S: Simd, T: Real>(&self, simd: S, group: usize, table: &Table, strip: &mut Strip<S, T>) {
-        let (slots, lines) = table.contents::<u8>(WIDTH);
-        let (lines, mut all) = (lines.as_chunks::<WIDTH>().0, [[0u8; WIDTH]; ROWS]);
         let rows = &self.0.as_chunks::<ROWS>().0[group];
-        // The steps that all six rows have go side by side, in one loop whose end is easy to predict.
-        let together = rows.iter().map(|features| features.len()).min().unwrap_or(0);
-        for step in 0..together {
-            for (features, counts) in rows.iter().zip(&mut all) {
-                add(simd, counts, &lines[slots[features[step] as usize] as usize]);
-            }
-        }
-        for (features, counts) in rows.iter().zip(&mut all) {
-            for &feature in &features[together..] {
-                add(simd, counts, &lines[slots[feature as usize] as usize]);
-            }
-        }
+        let all = if let Some(lines) = table.by_feature::<WIDTH>() {
+            count(
+                simd,
+                rows,
+                #[inline(always)]
+                |feature| &lines[feature as usize % FEW_FEATURES],
+            )
+        } else {
+            let (slots, lines) = table.contents::<u8>(WIDTH);
+            let lines = lines.as_chunks().0;
+            count(
+                simd,
+                rows,
+                #[inline(always)]
+                |feature| &lines[slots[feature as usize] as usize],
+            )
+        };
         let lanes = Pack::<S, T>::LANES;
         for (out, first) in strip.iter_mut().zip((0..WIDTH).step_by(lanes)) {
             for (out, counts) in out.iter_mut().zip(&all) {
@@ -50,6 +53,31 @@ impl<'a> Binary<'a> {
             }
         }
     }
+}
+
+/// The steps that all six rows have go side by side, in one loop whose end is easy to predict.
+#[inline(always)]
+fn count<'t, S: Simd>(
+    simd: S,
+    rows: &[&[u32]; ROWS],
+    line: impl Fn(u32) -> &'t [u8; WIDTH],
+) -> [[u8; WIDTH]; ROWS] {
+    let together = rows.iter().map(|features| features.len()).min().unwrap_or(0);
+    let (mut all, mut heads) = ([[0; WIDTH]; ROWS], *rows);
+    for features in &mut heads {
+        *features = &features[..together];
+    }
+    for step in 0..together {
+        for (features, counts) in heads.iter().zip(&mut all) {
+            add(simd, counts, line(features[step]));
+        }
+    }
+    for (features, counts) in rows.iter().zip(&mut all) {
+        for &feature in &features[together..] {
+            add(simd, counts, line(feature));
+        }
+    }
+    all
 }
 
 #[inline(always)]
