@@ -19,7 +19,7 @@ pub(crate) use learner::Past;
 pub(crate) use lesson::Lesson;
 pub use lesson::MAX_CLASSES;
 pub(crate) use trainer::{Trained, Trainer, solve};
-pub(crate) use warm::{Memory, growth};
+pub(crate) use warm::{Memory, Remains, growth};
 
 use crate::data::{IntoSamples, Targets};
 use crate::error::Result;

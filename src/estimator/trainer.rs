@@ -91,10 +91,6 @@ impl<'a> Trainer<'a> {
         })
     }
 
-    pub fn fit(&self, params: &Params, watch: &Watch) -> Result<Model> {
-        Ok(self.fit_from(params, watch, false, |_, _| None)?.0)
-    }
-
     /// Starts each machine where `start` says. If it `remembers`, it returns each machine's solution too.
     pub fn fit_from(
         &self,

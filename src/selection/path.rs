@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::{Search, Trial};
 use crate::data::{Samples, Scaling, Split, Targets};
 use crate::error::{Error, Result};
-use crate::estimator::{Lesson, Trained, Trainer, assemble, growth, solve};
+use crate::estimator::{Lesson, Remains, Trained, Trainer, assemble, growth, solve};
 use crate::formulation::Case;
 use crate::kernel::{Gamma, Kernel};
 use crate::model::Model;
@@ -60,21 +60,14 @@ impl Job<'_> {
         let path: Vec<Params> = path.iter().map(|&at| share(&self.search.candidates[at])).collect();
         let (first, splits) = (&path[0], self.splits);
         let mut trials = vec![Vec::new(); path.len()];
-        // These learn more from a fold than one solution for each machine, so each trial is a fit of its own.
+        // These learn more from a fold than one solution for each machine, so the folds share nothing.
         if first.probability || first.n_landmarks.is_some() || first.multi_class == MultiClass::CrammerSinger
         {
-            for (params, trials) in path.iter().zip(&mut trials) {
-                for split in splits {
-                    let trainer = Trainer::new(
-                        params,
-                        self.samples.view(),
-                        self.targets,
-                        Some(&split.training_weights(self.weights)),
-                        self.watch,
-                    );
-                    let fitted = trainer.and_then(|trainer| trainer.fit(params, self.watch));
-                    trials.push(self.test(fitted.map(|model| (model.report().seconds, model)), split)?);
-                }
+            for split in splits {
+                trials
+                    .iter_mut()
+                    .zip(self.walk_fold(&path, split)?)
+                    .for_each(|(trials, trial)| trials.push(trial));
             }
             return Ok(trials);
         }
@@ -102,6 +95,34 @@ impl Job<'_> {
                     trials.push(self.test(fitted, split)?);
                 }
             }
+        }
+        Ok(trials)
+    }
+
+    /// A trial for each candidate. They share the fold's scaler and landmark features.
+    fn walk_fold(&self, path: &[Params], split: &Split) -> Result<Vec<Trial>> {
+        let weights = split.training_weights(self.weights);
+        let trainer = Lesson::new(&path[0], self.targets, weights.clone()).and_then(|lesson| {
+            Trainer::for_lesson(&path[0], self.samples.view(), lesson, &weights, self.watch)
+        });
+        let trainer = match trainer {
+            Ok(trainer) => trainer,
+            Err(error) => return Ok(vec![self.test(Err(error), split)?; path.len()]),
+        };
+        let (mut trials, mut remains, mut before) = (Vec::new(), Vec::<Remains>::new(), &path[0]);
+        for params in path {
+            let started = Instant::now();
+            let start = |machine: usize, _: &[Case]| {
+                let point = &remains.get(machine).filter(|own| !own.rows.is_empty())?.point;
+                Some(point.scaled(growth(before, params)))
+            };
+            let fitted =
+                trainer.lesson.check(params).and_then(|()| trainer.fit_from(params, self.watch, true, start));
+            let fitted = fitted.map(|(model, left)| {
+                (remains, before) = (left, params);
+                (started.elapsed().as_secs_f64(), model)
+            });
+            trials.push(self.test(fitted, split)?);
         }
         Ok(trials)
     }

@@ -91,3 +91,17 @@ fn fits_from_several_threads_agree() {
         assert!(all.iter().all(|labels| *labels == all[0]));
     }
 }
+
+#[test]
+fn a_tall_linear_fit_that_stops_early_is_usable() {
+    let (x, y) = blobs(20_000, 6, 2, 0.7, 5);
+    let whole = Svc::new().kernel(gramsvm::Kernel::Linear).fit(&x, &y).unwrap();
+    let cut = Svc::new().kernel(gramsvm::Kernel::Linear).max_iterations(whole.report().iterations * 3 / 4);
+    let cut = cut.fit(&x, &y).unwrap();
+    assert_eq!(cut.report().status, Status::IterationLimit);
+    approx::assert_abs_diff_eq!(
+        cut.accuracy(&x, &y).unwrap(),
+        whole.accuracy(&x, &y).unwrap(),
+        epsilon = 0.01
+    );
+}

@@ -61,8 +61,9 @@ fn a_search_scores_as_separate_fits_do() {
         gamma: vec![0.1.into(), Gamma::Scale],
         ..Grid::default()
     };
-    let variants: [fn(&mut Params); 5] = [
+    let variants: [fn(&mut Params); 6] = [
         |_| {},
+        |params| (params.n_landmarks, params.seed) = (Some(40), 1),
         |params| params.scale = Scaling::Standard,
         |params| {
             params.class_weight =

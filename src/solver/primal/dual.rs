@@ -4,7 +4,7 @@ use std::hint::select_unpredictable as select;
 
 use crate::matrix::Features;
 use crate::simd::{sum_over, vectorised};
-use crate::solver::Problem;
+use crate::solver::{Point, Problem};
 
 /// A variable is parked once its slope presses it on its bound by this many bands.
 const FAR: f64 = 8.0;
@@ -28,6 +28,8 @@ pub struct Dual<'a> {
     parked: Vec<f64>,
     /// How far slopes can still change before a parked variable might move.
     leeway: f64,
+    /// Whether the centre is the solution of an earlier proximal problem.
+    pub has_solved: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -74,11 +76,19 @@ impl<'a> Dual<'a> {
         dual
     }
 
-    /// With the unknowns and the band of a similar problem, and centred between the bounds.
-    pub fn following(problem: &'a Problem, features: &'a dyn Features, other: &Dual<'_>) -> Self {
+    /// With the unknowns and the band of a similar problem, and centred on `start`, or else between the bounds.
+    pub fn following(
+        problem: &'a Problem,
+        features: &'a dyn Features,
+        other: &Dual<'_>,
+        start: Option<&Point>,
+    ) -> Self {
         let mut dual = Self::new(problem, features, vec![0.0; problem.variables.len()]);
         (dual.unknowns, dual.sigma) = (other.unknowns.clone(), dual.reach / other.band());
-        dual.members.iter_mut().for_each(|member| member.centre = (member.lower + member.upper) / 2.0);
+        for (at, member) in dual.members.iter_mut().enumerate() {
+            member.centre =
+                member.clamp(start.map_or((member.lower + member.upper) / 2.0, |start| start.values[at]));
+        }
         dual.compute_slopes();
         dual.follow_slopes();
         dual
@@ -97,6 +107,7 @@ impl<'a> Dual<'a> {
             members: Vec::new(),
             parked: values,
             leeway: f64::INFINITY,
+            has_solved: false,
         };
         dual.enlist_all();
         dual
@@ -164,9 +175,16 @@ impl<'a> Dual<'a> {
     /// Moves the centre to the values, raises `σ` by this factor, and parks the variables that are far away.
     pub fn recentre(&mut self, growth: f64) {
         self.members.iter_mut().for_each(|member| member.centre = member.value);
-        self.sigma *= growth;
+        (self.sigma, self.has_solved) = (growth * self.sigma, true);
         self.park(FAR * self.band());
         self.follow_slopes();
+    }
+
+    /// Goes back to the last solution, if there is one. Between solutions, the values make a poor model.
+    pub fn retreat(&mut self) {
+        if self.has_solved {
+            self.members.iter_mut().for_each(|member| member.value = member.centre);
+        }
     }
 
     /// Brings the parked variables back.

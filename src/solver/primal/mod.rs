@@ -33,11 +33,7 @@ pub fn approach(
     limits: Limits<'_>,
 ) -> Result<(Point, u64)> {
     let mut run = Run { features, limits, steps: 0 };
-    let dual = if start.values.iter().any(|&value| value != 0.0) {
-        Dual::at_values(problem, features, problem.nearest_feasible(&start))
-    } else {
-        run.cold_start(problem)?
-    };
+    let dual = run.begin(problem, start.values.iter().any(|&value| value != 0.0).then_some(&start))?;
     let outputs = vec![f64::NAN; start.values.len()];
     let point = run.descend(dual, 0)?.map(|dual| Point { values: dual.into_values(), outputs, drift: 0.0 });
     Ok((point.unwrap_or(start), run.steps))
@@ -50,8 +46,9 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// Starts from the solution for a sample, if that has several variables for each unknown.
-    fn cold_start<'p>(&mut self, problem: &'p Problem) -> Result<Dual<'p>>
+    /// Starts from the solution for a sample, if that has several variables for each unknown. Those weights are
+    /// nearer than an earlier solution's, once C has changed.
+    fn begin<'p>(&mut self, problem: &'p Problem, start: Option<&Point>) -> Result<Dual<'p>>
     where
         'a: 'p,
     {
@@ -60,19 +57,20 @@ impl<'a> Run<'a> {
             let sample = thin(problem);
             // The sample's own error blurs the margin by about this many rows, so a narrower band is no better.
             let blurred = (width * sample.variables.len()).isqrt();
-            let start = self.cold_start(&sample)?;
-            if let Some(rough) = self.descend(start, blurred)? {
-                return Ok(Dual::following(problem, self.features, &rough));
+            let dual = self.begin(&sample, None)?;
+            if let Some(rough) = self.descend(dual, blurred)? {
+                return Ok(Dual::following(problem, self.features, &rough, start));
             }
         }
-        Ok(Dual::at_values(problem, self.features, problem.nearest_feasible(&Point::origin(size))))
+        let values = problem.nearest_feasible(start.unwrap_or(&Point::origin(size)));
+        Ok(Dual::at_values(problem, self.features, values))
     }
 
     /// Goes on to the tolerance, or until a solution has fewer free variables than `fewest`. `None` on overflow.
     fn descend<'p>(&mut self, mut dual: Dual<'p>, fewest: usize) -> Result<Option<Dual<'p>>> {
         let (Limits { tol, max_iterations, watch }, mut newton) = (self.limits, Newton::new());
         let last_step = max_iterations.min(self.steps + MAX_STEPS);
-        while self.steps < last_step && !watch.is_out_of_time(self.steps > 0) {
+        while self.steps < last_step && !watch.is_out_of_time(dual.has_solved && fewest == 0) {
             let direction = newton.direction(&dual, watch)?;
             let (largest_change, violation, band) = (dual.advance(&direction), dual.violation(), dual.band());
             self.steps += 1;
@@ -88,11 +86,14 @@ impl<'a> Run<'a> {
                 dual.recentre(if band > tol { GROWTH } else { 1.0 });
                 continue;
             }
-            dual.restore();
+            if fewest == 0 {
+                dual.restore();
+            }
             if fewest > 0 || dual.violation() <= tol / 4.0 {
-                break;
+                return Ok(Some(dual));
             }
         }
+        dual.retreat();
         Ok(Some(dual))
     }
 }
