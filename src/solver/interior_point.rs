@@ -3,7 +3,8 @@
 use clarabel::algebra::CscMatrix;
 use clarabel::solver::{DefaultInfo, DefaultSettings, DefaultSolver, IPSolver, SolverStatus, SupportedConeT};
 
-use super::decomposition::{Cholesky, inseparable};
+use super::Cholesky;
+use super::decomposition::inseparable;
 use super::{Limits, Point, Problem};
 use crate::error::{Error, Result};
 use crate::matrix::KernelMatrix;

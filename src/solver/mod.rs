@@ -1,5 +1,6 @@
 //! Solves a dual QP. It knows no device and no kernel formula, only a [`KernelMatrix`].
 
+mod bent;
 mod coordinate;
 mod decomposition;
 mod duplicates;
@@ -12,7 +13,7 @@ mod problem;
 mod tests;
 mod watch;
 
-pub(crate) use decomposition::Cholesky;
+pub(crate) use bent::Cholesky;
 use duplicates::Merged;
 pub(crate) use optimality::{Extremes, Optimality};
 pub(crate) use problem::{Effort, Point, Problem, Solution, Unit, Variable};

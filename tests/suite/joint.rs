@@ -104,3 +104,37 @@ fn it_converges_over_many_blocks_and_refuses_what_it_cannot_do() {
     );
     assert_fails(joint.probability(true).fit(&x, &y), &["crammer_singer", "no probabilities"]);
 }
+
+/// The duality gap, from the scores alone, proves these optimal.
+#[test]
+fn a_large_c_and_unscaled_features_converge() {
+    let (x, y) = blobs(240, 4, 4, 1.0, 3);
+    let (unscaled, (tall, classes)) =
+        (&x * &ndarray::array![1.0, 0.1, 30.0, 300.0] + 5.0, blobs(6000, 8, 5, 1.0, 4));
+    for (x, y, kernel, c) in [
+        (&x, &y, Kernel::polynomial(0.3, 2, 1.0), 1e4),
+        (&x, &y, Kernel::rbf(0.05), 1e4),
+        (&unscaled, &y, Kernel::Linear, 100.0),
+        (&tall, &classes, Kernel::Linear, 1.0),
+    ] {
+        let model = Svc::new().multi_class(MultiClass::CrammerSinger).kernel(kernel).c(c).fit(x, y).unwrap();
+        let (report, scores) = (model.report(), model.decision_function(x).unwrap());
+        assert!(report.converged() && report.rounds < 200, "{report:?}");
+        let (mut square, mut own, mut sums) = (0.0, 0.0, vec![0.0; y.len()]);
+        for (class, machine) in model.machines().iter().enumerate() {
+            for (&at, &value) in machine.vectors.iter().zip(&machine.coefficients) {
+                let row = model.support()[at as usize];
+                assert!(value <= if y[row] == class { c } else { 0.0 });
+                (square, sums[row]) = (square + value * scores[[row, class]], sums[row] + value);
+                own += if y[row] == class { value } else { 0.0 };
+            }
+        }
+        assert!(sums.iter().all(|sum| sum.abs() < 1e-9 * c));
+        let loss = |(scores, &label): (ndarray::ArrayView1<'_, f64>, &usize)| {
+            let worst = scores.indexed_iter().map(|(class, score)| score + f64::from(class != label));
+            worst.fold(f64::MIN, f64::max) - scores[label]
+        };
+        let primal = square / 2.0 + c * scores.outer_iter().zip(y).map(loss).sum::<f64>();
+        approx::assert_relative_eq!(primal, own - square / 2.0, max_relative = 2e-3);
+    }
+}

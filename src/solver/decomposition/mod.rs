@@ -12,7 +12,6 @@ mod state;
 mod survey;
 
 use certificate::Doubt;
-pub(crate) use newton::Cholesky;
 use round::Rounds;
 use shrinking::Active;
 use state::State;

@@ -5,7 +5,7 @@ use pulp::{Simd, WithSimd};
 
 use super::newton;
 use crate::simd::{Aligned, Pack, Real};
-use crate::solver::Variable;
+use crate::solver::{Variable, bent};
 
 /// The QP of a working set.
 pub struct Block<'a, T> {
@@ -83,12 +83,12 @@ impl<'a, T: Real> Block<'a, T> {
             }
             let free: Vec<usize> =
                 (0..self.values.len()).filter(|&at| self.variables[at].is_free(self.values[at])).collect();
-            if credit > newton::cost(free.len()) {
+            if credit > bent::cost(free.len()) {
                 credit -= newton::step(self, &free);
                 outcome.newton_steps += 1;
             }
-            burst = ((newton::cost(free.len()) / step_cost) as u64)
-                .clamp(32, 32 + 2 * self.variables.len() as u64);
+            burst =
+                ((bent::cost(free.len()) / step_cost) as u64).clamp(32, 32 + 2 * self.variables.len() as u64);
         }
         outcome
     }

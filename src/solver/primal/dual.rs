@@ -2,8 +2,8 @@
 
 use std::hint::select_unpredictable as select;
 
+use super::proximal::{Freedom, Proximal, add, dot, largest, step_length};
 use crate::matrix::Features;
-use crate::simd::{sum_over, vectorised};
 use crate::solver::{Point, Problem};
 
 /// A variable is parked once its slope presses it on its bound by this many bands.
@@ -15,10 +15,10 @@ const DRIFT: f64 = 0.3;
 /// Vectors over the unknowns hold the weights and then the two thresholds.
 pub struct Dual<'a> {
     problem: &'a Problem,
-    pub features: &'a dyn Features,
+    features: &'a dyn Features,
     /// The mean range of a variable.
     reach: f64,
-    pub sigma: f64,
+    sigma: f64,
     unknowns: Vec<f64>,
     /// The values times their samples, and minus each group's sum.
     image: Vec<f64>,
@@ -28,15 +28,11 @@ pub struct Dual<'a> {
     parked: Vec<f64>,
     /// How far slopes can still change before a parked variable might move.
     leeway: f64,
-    /// Whether the centre is the solution of an earlier proximal problem.
-    pub has_solved: bool,
 }
 
 #[derive(Clone, Copy)]
-pub struct Member {
-    pub at: u32,
-    pub sample: u32,
-    pub group: u8,
+struct Member {
+    name: Freedom,
     lower: f64,
     upper: f64,
     centre: f64,
@@ -52,22 +48,11 @@ impl Member {
     }
 }
 
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    vectorised(
-        #[inline(always)]
-        || sum_over(a, b, |a, b| a * b),
-    )
-}
-
-pub fn add(to: &mut [f64], factor: f64, from: &[f64]) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from);
-}
-
 impl<'a> Dual<'a> {
     /// Centred on these values, with a band as wide as their slopes are spread.
     pub fn at_values(problem: &'a Problem, features: &'a dyn Features, values: Vec<f64>) -> Self {
         let mut dual = Self::new(problem, features, values);
-        dual.image = dual.combine(dual.members.iter().map(|member| (member, member.value)));
+        dual.image = dual.combine(dual.members.iter().map(|member| (member.name, member.value)));
         dual.unknowns = [&dual.image[..features.n_features()], &[0.0; 2]].concat();
         dual.compute_slopes();
         let total: f64 = dual.members.iter().map(|member| member.slope.abs()).sum();
@@ -107,94 +92,42 @@ impl<'a> Dual<'a> {
             members: Vec::new(),
             parked: values,
             leeway: f64::INFINITY,
-            has_solved: false,
         };
         dual.enlist_all();
         dual
     }
 
-    pub fn n_variables(&self) -> usize {
-        self.parked.len()
-    }
-
-    pub fn band(&self) -> f64 {
-        self.reach / self.sigma
-    }
-
-    pub fn free(&self) -> impl Iterator<Item = &Member> {
-        self.members.iter().filter(|member| (member.lower < member.value) & (member.value < member.upper))
-    }
-
     pub fn into_values(mut self) -> Vec<f64> {
-        self.members.iter().for_each(|member| self.parked[member.at as usize] = member.value);
+        self.members.iter().for_each(|member| self.parked[member.name.at as usize] = member.value);
         self.parked
     }
 
-    /// What a vector over the unknowns adds to the slopes of these members.
-    pub fn project(&self, members: &[Member], vector: &[f64]) -> Vec<f64> {
+    fn names(&self) -> impl Iterator<Item = Freedom> + Clone {
+        self.members.iter().map(|member| member.name)
+    }
+
+    /// What a vector over the unknowns adds to the slopes of these variables.
+    fn project(&self, names: impl Iterator<Item = Freedom> + Clone, vector: &[f64]) -> Vec<f64> {
         let (weights, thresholds) = vector.split_at(vector.len() - 2);
-        let samples: Vec<u32> = members.iter().map(|member| member.sample).collect();
+        let samples: Vec<u32> = names.clone().map(|name| name.sample).collect();
         let mut changes = self.features.project(&samples, weights);
-        for (change, member) in changes.iter_mut().zip(members) {
-            *change -= thresholds[usize::from(member.group)];
+        for (change, name) in changes.iter_mut().zip(names) {
+            *change -= thresholds[usize::from(name.sides[0])];
         }
         changes
     }
 
     /// The transpose of that.
-    pub fn combine<'m>(&self, terms: impl Iterator<Item = (&'m Member, f64)>) -> Vec<f64> {
+    fn combine(&self, terms: impl Iterator<Item = (Freedom, f64)>) -> Vec<f64> {
         let (mut samples, mut factors, mut sums) = (Vec::new(), Vec::new(), [0.0; 2]);
-        for (member, amount) in terms.filter(|&(_, amount)| amount != 0.0) {
-            samples.push(member.sample);
+        for (name, amount) in terms.filter(|&(_, amount)| amount != 0.0) {
+            samples.push(name.sample);
             factors.push(amount);
-            sums[usize::from(member.group)] -= amount;
+            sums[usize::from(name.sides[0])] -= amount;
         }
         let mut vector = self.features.combine(&samples, &factors);
         vector.extend(sums);
         vector
-    }
-
-    /// Minus the gradient.
-    pub fn descent(&self) -> Vec<f64> {
-        let mut descent = self.image.clone();
-        add(&mut descent, -1.0, &self.pull());
-        descent
-    }
-
-    /// The gradient, less the values' part in it.
-    fn pull(&self) -> Vec<f64> {
-        [&self.unknowns[..self.unknowns.len() - 2], &self.problem.sums.map(|sum| -sum)].concat()
-    }
-
-    /// How far the values are from meeting the original problem's conditions.
-    pub fn violation(&self) -> f64 {
-        self.members.iter().map(|member| (member.value - member.centre).abs()).fold(0.0, f64::max)
-            / self.sigma
-    }
-
-    /// Moves the centre to the values, raises `σ` by this factor, and parks the variables that are far away.
-    pub fn recentre(&mut self, growth: f64) {
-        self.members.iter_mut().for_each(|member| member.centre = member.value);
-        (self.sigma, self.has_solved) = (growth * self.sigma, true);
-        self.park(FAR * self.band());
-        self.follow_slopes();
-    }
-
-    /// Goes back to the last solution, if there is one. Between solutions, the values make a poor model.
-    pub fn retreat(&mut self) {
-        if self.has_solved {
-            self.members.iter_mut().for_each(|member| member.value = member.centre);
-        }
-    }
-
-    /// Brings the parked variables back.
-    pub fn restore(&mut self) {
-        if self.members.len() < self.n_variables() {
-            self.enlist_all();
-            self.compute_slopes();
-            self.follow_slopes();
-        }
-        self.leeway = f64::INFINITY;
     }
 
     fn park(&mut self, distance: f64) {
@@ -203,7 +136,7 @@ impl<'a> Dual<'a> {
             let is_far = (member.value == member.centre)
                 & ((member.value == member.lower) & (member.slope > distance)
                     | (member.value == member.upper) & (member.slope < -distance));
-            self.parked[member.at as usize] = member.value;
+            self.parked[member.name.at as usize] = member.value;
             !is_far
         });
         if self.members.len() < before {
@@ -215,9 +148,7 @@ impl<'a> Dual<'a> {
     fn enlist_all(&mut self) {
         let all =
             (0..).zip(&self.problem.variables).zip(&self.parked).map(|((at, variable), &value)| Member {
-                at,
-                sample: variable.sample,
-                group: variable.group,
+                name: Freedom { at, sample: variable.sample, sides: [variable.group.into(), 0] },
                 lower: variable.lower,
                 upper: variable.upper,
                 centre: value,
@@ -225,13 +156,13 @@ impl<'a> Dual<'a> {
                 value,
             });
         for member in std::mem::replace(&mut self.members, all.collect()) {
-            self.members[member.at as usize] = member;
+            self.members[member.name.at as usize] = member;
         }
     }
 
     /// No variable may be parked.
     fn compute_slopes(&mut self) {
-        let outputs = self.project(&self.members, &self.unknowns);
+        let outputs = self.project(self.names(), &self.unknowns);
         for ((member, variable), output) in self.members.iter_mut().zip(&self.problem.variables).zip(outputs)
         {
             member.slope = output + variable.linear;
@@ -244,18 +175,72 @@ impl<'a> Dual<'a> {
             value - std::mem::replace(&mut member.value, value)
         };
         let changes: Vec<f64> = self.members.iter_mut().map(follow).collect();
-        let effect = self.combine(self.members.iter().zip(changes));
+        let effect = self.combine(self.names().zip(changes));
         add(&mut self.image, 1.0, &effect);
     }
+}
 
-    /// Goes to about the minimum along a direction, and returns the largest change of a slope.
-    pub fn advance(&mut self, direction: &[f64]) -> f64 {
-        let changes = self.project(&self.members, direction);
-        let length = self.step_length(direction, &changes);
+impl Proximal for Dual<'_> {
+    fn features(&self) -> &dyn Features {
+        self.features
+    }
+
+    fn n_variables(&self) -> usize {
+        self.parked.len()
+    }
+
+    fn sigma(&self) -> f64 {
+        self.sigma
+    }
+
+    fn band(&self) -> f64 {
+        self.reach / self.sigma
+    }
+
+    fn descent(&self) -> Vec<f64> {
+        let pull = self.unknowns[..self.features.n_features()]
+            .iter()
+            .copied()
+            .chain(self.problem.sums.map(|sum| -sum));
+        self.image.iter().zip(pull).map(|(image, pull)| image - pull).collect()
+    }
+
+    /// The thresholds have none, so a trace of it keeps the matrix definite.
+    fn own_curvature(&self) -> Vec<f64> {
+        [vec![1.0; self.features.n_features()], vec![1e-3 * self.sigma; 2]].concat()
+    }
+
+    fn freedoms(&self) -> Vec<Freedom> {
+        let is_free = |member: &&Member| (member.lower < member.value) & (member.value < member.upper);
+        self.members.iter().filter(is_free).map(|member| member.name).collect()
+    }
+
+    fn for_each(&self, freedom: Freedom, mut visit: impl FnMut(usize, f64)) {
+        self.features.row(freedom.sample).for_each(&mut visit);
+        visit(self.features.n_features() + usize::from(freedom.sides[0]), -1.0);
+    }
+
+    fn curve(&self, freedoms: &[Freedom], vector: &[f64]) -> Vec<f64> {
+        self.combine(freedoms.iter().copied().zip(self.project(freedoms.iter().copied(), vector)))
+    }
+
+    fn advance(&mut self, direction: &[f64]) -> f64 {
+        let (changes, weights) = (self.project(self.names(), direction), &direction[..direction.len() - 2]);
+        let bend = dot(weights, weights);
+        let length = step_length(-dot(&self.descent(), direction), |length| {
+            let (mut risen, mut second) = (length * bend, bend);
+            for (member, change) in self.members.iter().zip(&changes) {
+                let wanted = member.centre - self.sigma * (member.slope + length * change);
+                let value = member.clamp(wanted);
+                risen -= (value - member.value) * change;
+                second += select(value == wanted, self.sigma * change * change, 0.0);
+            }
+            (risen, second)
+        });
         add(&mut self.unknowns, length, direction);
         self.members.iter_mut().zip(&changes).for_each(|(member, change)| member.slope += length * change);
         self.follow_slopes();
-        let largest = length * changes.iter().fold(0.0, |largest, change| change.abs().max(largest));
+        let largest = length * largest(changes.into_iter());
         self.leeway -= DRIFT * largest;
         if self.leeway < 0.0 {
             self.restore();
@@ -264,30 +249,27 @@ impl<'a> Dual<'a> {
         largest
     }
 
-    /// The derivative is piecewise linear and rises, so Newton's method within a bracket finds its root.
-    fn step_length(&self, direction: &[f64], changes: &[f64]) -> f64 {
-        let weights = &direction[..direction.len() - 2];
-        let (at_start, bend) = (-dot(&self.descent(), direction), dot(weights, weights));
-        let (mut length, mut bracket) = (1.0, [0.0, f64::INFINITY]);
-        for _ in 0..30 {
-            let (mut first, mut second) = (at_start + length * bend, bend);
-            for (member, change) in self.members.iter().zip(changes) {
-                let wanted = member.centre - self.sigma * (member.slope + length * change);
-                let value = member.clamp(wanted);
-                first -= (value - member.value) * change;
-                second += select(value == wanted, self.sigma * change * change, 0.0);
-            }
-            if first.abs() <= 0.1 * at_start.abs() || at_start == 0.0 {
-                break;
-            }
-            bracket[usize::from(first > 0.0)] = length;
-            let next = length - first / second;
-            length = if bracket[0] < next && next < bracket[1] {
-                next
-            } else {
-                ((bracket[0] + bracket[1]) / 2.0).min(2.0 * length)
-            };
+    fn violation(&self) -> f64 {
+        largest(self.members.iter().map(|member| member.value - member.centre)) / self.sigma
+    }
+
+    fn recentre(&mut self, growth: f64) {
+        self.members.iter_mut().for_each(|member| member.centre = member.value);
+        self.sigma *= growth;
+        self.park(FAR * self.band());
+        self.follow_slopes();
+    }
+
+    fn restore(&mut self) {
+        if self.members.len() < self.n_variables() {
+            self.enlist_all();
+            self.compute_slopes();
+            self.follow_slopes();
         }
-        length
+        self.leeway = f64::INFINITY;
+    }
+
+    fn retreat(&mut self) {
+        self.members.iter_mut().for_each(|member| member.value = member.centre);
     }
 }

@@ -9,11 +9,16 @@
 //! only a few passes are over all of them.
 
 mod dual;
+mod joint;
 mod newton;
+mod proximal;
 
 use dual::Dual;
+use joint::Joint;
 use newton::Newton;
+use proximal::Proximal;
 
+use super::joint::JointProblem;
 use super::{Limits, Point, Problem, Variable};
 use crate::error::Result;
 use crate::matrix::Features;
@@ -37,6 +42,16 @@ pub fn approach(
     let outputs = vec![f64::NAN; start.values.len()];
     let point = run.descend(dual, 0)?.map(|dual| Point { values: dual.into_values(), outputs, drift: 0.0 });
     Ok((point.unwrap_or(start), run.steps))
+}
+
+/// The same for Crammer and Singer's problem. Its values are feasible.
+pub fn approach_joint(
+    problem: &JointProblem,
+    features: &dyn Features,
+    limits: Limits<'_>,
+) -> Result<(Option<Vec<f64>>, u64)> {
+    let mut run = Run { features, limits, steps: 0 };
+    Ok((run.descend(Joint::new(problem, features), 0)?.map(|joint| joint.values), run.steps))
 }
 
 struct Run<'a> {
@@ -67,10 +82,10 @@ impl<'a> Run<'a> {
     }
 
     /// Goes on to the tolerance, or until a solution has fewer free variables than `fewest`. `None` on overflow.
-    fn descend<'p>(&mut self, mut dual: Dual<'p>, fewest: usize) -> Result<Option<Dual<'p>>> {
+    fn descend<P: Proximal>(&mut self, mut dual: P, fewest: usize) -> Result<Option<P>> {
         let (Limits { tol, max_iterations, watch }, mut newton) = (self.limits, Newton::new());
-        let last_step = max_iterations.min(self.steps + MAX_STEPS);
-        while self.steps < last_step && !watch.is_out_of_time(dual.has_solved && fewest == 0) {
+        let (last_step, mut has_solved) = (max_iterations.min(self.steps + MAX_STEPS), false);
+        while self.steps < last_step && !watch.is_out_of_time(has_solved && fewest == 0) {
             let direction = newton.direction(&dual, watch)?;
             let (largest_change, violation, band) = (dual.advance(&direction), dual.violation(), dual.band());
             self.steps += 1;
@@ -82,7 +97,8 @@ impl<'a> Run<'a> {
             if largest_change > if is_optimal { 0.1 * tol.min(band) } else { 0.3 * band } {
                 continue;
             }
-            if !is_optimal && dual.free().count() >= fewest {
+            if !is_optimal && (fewest == 0 || dual.freedoms().len() >= fewest) {
+                has_solved = true;
                 dual.recentre(if band > tol { GROWTH } else { 1.0 });
                 continue;
             }
@@ -93,7 +109,10 @@ impl<'a> Run<'a> {
                 return Ok(Some(dual));
             }
         }
-        dual.retreat();
+        // Between two solutions, the values make a poor model.
+        if has_solved {
+            dual.retreat();
+        }
         Ok(Some(dual))
     }
 }

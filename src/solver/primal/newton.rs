@@ -3,9 +3,8 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use super::dual::{Dual, Member, add, dot};
+use super::proximal::{Freedom, Proximal, add, dot};
 use crate::error::Result;
-use crate::simd::vectorised;
 use crate::solver::{Cholesky, Watch};
 use crate::threads;
 
@@ -27,11 +26,12 @@ impl Newton {
         Self { diagonal_steps: 10, scatter: Scatter::default() }
     }
 
-    pub fn direction(&mut self, dual: &Dual<'_>, watch: &Watch) -> Result<Vec<f64>> {
-        let free: Vec<Member> = dual.free().copied().collect();
-        // The thresholds have no curvature of their own, so a trace of it keeps the matrix definite.
-        let own = [vec![1.0; dual.features.n_features()], vec![1e-3 * dual.sigma; 2]].concat();
-        let factor = self.pays_to_factor(dual, free.len()).then(|| self.factor(dual, &free, &own)).flatten();
+    pub fn direction(&mut self, dual: &impl Proximal, watch: &Watch) -> Result<Vec<f64>> {
+        let (free, own) = (dual.freedoms(), dual.own_curvature());
+        let factor = self
+            .pays_to_factor(dual, own.len(), free.len())
+            .then(|| self.factor(dual, &free, &own))
+            .flatten();
         let is_diagonal = factor.is_none();
         let condition = factor.unwrap_or_else(|| diagonal(dual, &free, own.clone()));
 
@@ -42,9 +42,9 @@ impl Newton {
         let share = if is_diagonal { 0.3 * free.len() as f64 / dual.n_variables() as f64 } else { 0.1 };
         let goal = size * share.max(1e-4).powi(2);
         for step in 1..=MAX_CONJUGATE_STEPS {
-            let mut curved = dual.combine(free.iter().zip(dual.project(&free, &direction)));
+            let mut curved = dual.curve(&free, &direction);
             for (curved, (own, along)) in curved.iter_mut().zip(own.iter().zip(&direction)) {
-                *curved = dual.sigma * *curved + own * along;
+                *curved = dual.sigma() * *curved + own * along;
             }
             let length = size / dot(&direction, &curved).max(f64::MIN_POSITIVE);
             add(&mut solution, length, &direction);
@@ -64,8 +64,8 @@ impl Newton {
     }
 
     /// The matrix must also be small beside the data.
-    fn pays_to_factor(&self, dual: &Dual<'_>, n_free: usize) -> bool {
-        let (size, row) = (dual.features.n_features() + 2, dual.features.row_cost());
+    fn pays_to_factor(&self, dual: &impl Proximal, size: usize, n_free: usize) -> bool {
+        let row = dual.features().row_cost();
         // A conjugate step is two passes, each at a quarter of the speed of a matrix product.
         let steps = 8.0 * (self.diagonal_steps * n_free) as f64 * row;
         let (area, rows) = ((size * size) as f64, n_free.min(ROWS_EACH * size));
@@ -73,11 +73,11 @@ impl Newton {
     }
 
     /// Samples nest as they thin, so that few rows enter or leave between one step and the next.
-    fn factor(&mut self, dual: &Dual<'_>, free: &[Member], own: &[f64]) -> Option<Preconditioner> {
+    fn factor(&mut self, dual: &impl Proximal, free: &[Freedom], own: &[f64]) -> Option<Preconditioner> {
         let thinning = free.len().div_ceil(ROWS_EACH * own.len()).next_power_of_two() as u32;
-        let is_drawn = |member: &&Member| member.at.wrapping_mul(0x9E37_79B1) <= u32::MAX / thinning;
-        self.scatter.change_to(dual, free.iter().filter(is_drawn).copied().collect());
-        let (sums, weight) = (&self.scatter.sums, dual.sigma * f64::from(thinning));
+        let is_drawn = |member: &&Freedom| member.at.wrapping_mul(0x9E37_79B1) <= u32::MAX / thinning;
+        self.scatter.change_to(dual, own.len(), free.iter().filter(is_drawn).copied().collect());
+        let (sums, weight) = (&self.scatter.sums, dual.sigma() * f64::from(thinning));
         let factor = Cholesky::new(own.len(), |row, column| {
             weight * sums[column * own.len() + row] + if row == column { own[row] } else { 0.0 }
         });
@@ -87,12 +87,11 @@ impl Newton {
     }
 }
 
-fn diagonal(dual: &Dual<'_>, free: &[Member], mut diagonal: Vec<f64>) -> Preconditioner {
+fn diagonal(dual: &impl Proximal, free: &[Freedom], mut diagonal: Vec<f64>) -> Preconditioner {
     let stride = free.len().div_ceil(1024).max(1);
-    let weight = dual.sigma * stride as f64;
-    for member in free.iter().step_by(stride) {
-        dual.features.row(member.sample).for_each(|at, value| diagonal[at] += weight * value * value);
-        diagonal[dual.features.n_features() + usize::from(member.group)] += weight;
+    let weight = dual.sigma() * stride as f64;
+    for &member in free.iter().step_by(stride) {
+        dual.for_each(member, |at, value| diagonal[at] += weight * value * value);
     }
     Box::new(move |residual| residual.iter().zip(&diagonal).map(|(residual, own)| residual / own).collect())
 }
@@ -100,15 +99,15 @@ fn diagonal(dual: &Dual<'_>, free: &[Member], mut diagonal: Vec<f64>) -> Precond
 /// The sum over some members of each one's row times itself.
 #[derive(Default)]
 struct Scatter {
-    members: Vec<Member>,
+    members: Vec<Freedom>,
     /// Column by column. Only the lower triangle is right.
     sums: Vec<f64>,
 }
 
 impl Scatter {
-    fn change_to(&mut self, dual: &Dual<'_>, members: Vec<Member>) {
-        let only_in = |these: &[Member], those: &[Member]| -> Vec<Member> {
-            let is_absent = |this: &&Member| those.binary_search_by_key(&this.at, |that| that.at).is_err();
+    fn change_to(&mut self, dual: &impl Proximal, size: usize, members: Vec<Freedom>) {
+        let only_in = |these: &[Freedom], those: &[Freedom]| -> Vec<Freedom> {
+            let is_absent = |this: &&Freedom| those.binary_search(this).is_err();
             these.iter().filter(is_absent).copied().collect()
         };
         let (entering, leaving) = (only_in(&members, &self.members), only_in(&self.members, &members));
@@ -117,26 +116,20 @@ impl Scatter {
             self.add(dual, &leaving, -1.0);
         } else {
             self.sums.clear();
-            self.sums.resize((dual.features.n_features() + 2).pow(2), 0.0);
+            self.sums.resize(size * size, 0.0);
             self.add(dual, &members, 1.0);
         }
         self.members = members;
     }
 
-    fn add(&mut self, dual: &Dual<'_>, members: &[Member], sign: f64) {
+    fn add(&mut self, dual: &impl Proximal, members: &[Freedom], sign: f64) {
         const COLUMNS: usize = 96;
-        let size = dual.features.n_features() + 2;
+        let size = self.sums.len().isqrt();
         for members in members.chunks(256) {
             let mut rows = vec![0.0; size * members.len()];
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (row, member) in rows.chunks_exact_mut(size).zip(members) {
-                        dual.features.row(member.sample).add_to(1.0, row);
-                        row[size - 2 + usize::from(member.group)] = -1.0;
-                    }
-                },
-            );
+            for (row, &member) in rows.chunks_exact_mut(size).zip(members) {
+                dual.for_each(member, |at, value| row[at] = value);
+            }
             let rows = MatRef::from_column_major_slice(&rows, size, members.len());
             let bands = self.sums.chunks_mut(COLUMNS * size).zip((0..).step_by(COLUMNS));
             threads::for_each(bands, (size * size * members.len()) as f64, |(band, first)| {

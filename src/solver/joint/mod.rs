@@ -4,15 +4,19 @@
 //! at most its bound, and the others are at most zero. So each sample is a group with a gap of its own, and
 //! the KKT gap is the worst of those.
 
-use super::{Effort, Limits, Status};
+mod block;
+mod newton;
+
+use super::{Effort, Limits, Status, WIDE, primal};
 use crate::error::Result;
 use crate::matrix::KernelMatrix;
-use crate::simd::{Precision, Values, vectorised};
+use crate::simd::Precision;
 
 /// The samples of a block. Half may be kept from the last one.
 const BLOCK: usize = 384;
-/// After this many passes over all samples without a better gap, float64 has no more to give.
+/// After this many passes over all samples without a better gap or this share off the objective, it has stalled.
 const PATIENCE: u32 = 20;
+const LEAST_GAIN: f64 = 1e-7;
 
 pub struct JointProblem {
     /// Distinct and ascending.
@@ -40,15 +44,25 @@ pub fn solve(
 ) -> Result<JointSolution> {
     let (size, all): (_, Vec<usize>) =
         (problem.samples.len() * problem.n_classes, (0..problem.samples.len()).collect());
-    let (values, gradient, effort) = (vec![0.0; size], vec![0.0; size], Effort::default());
+    // A linear kernel's head start pays where its unknowns are few, or few beside the samples.
+    let pays = |width: usize| width <= WIDE && width * problem.n_classes <= (all.len() / 25).max(500);
+    let (start, iterations) = match matrix.features().filter(|features| pays(features.n_features())) {
+        Some(features) => primal::approach_joint(problem, features, limits)?,
+        None => (None, 0),
+    };
+    let (values, gradient) = (start.unwrap_or_else(|| vec![0.0; size]), vec![0.0; size]);
+    let effort = Effort { iterations, ..Effort::default() };
     let mut run = Run { problem, limits, precision: matrix.coarsest(), matrix, values, gradient, effort };
-    let (mut best, mut idle) = (f64::INFINITY, 0);
+    let (mut best, mut lowest, mut idle) = (f64::INFINITY, 0.0, 0);
     let status = loop {
         if !run.recompute(&all)? {
             break Status::TimeLimit;
         }
         let (gap, noise) = (run.gap(&all), run.noise());
-        (best, idle) = if gap < best { (gap, 0) } else { (best, idle + 1) };
+        // Where C is large the gap wanders, while the objective still falls.
+        let objective = run.objectives().0;
+        idle = if gap < best || objective < lowest * (1.0 + LEAST_GAIN) { 0 } else { idle + 1 };
+        (best, lowest) = (best.min(gap), objective.min(lowest));
         let is_spent = run.effort.iterations >= limits.max_iterations;
         let is_over = gap <= limits.tol.max(noise) || idle > PATIENCE || is_spent || !gap.is_finite();
         if is_over && run.precision == Precision::Single {
@@ -69,14 +83,7 @@ pub fn solve(
         }
     };
     limits.watch.finish_one();
-    let (mut objective, mut duality_gap) = (0.0, 0.0);
-    for &at in &all {
-        let (values, gradient, class) =
-            (run.of(&run.values, at), run.of(&run.gradient, at), problem.classes[at]);
-        let inner: f64 = values.iter().zip(gradient).map(|(value, slope)| value * slope).sum();
-        objective += (inner - values[class]) / 2.0;
-        duality_gap += inner + problem.bounds[at] * (gradient[run.pair(at).1] - gradient[class]);
-    }
+    let (objective, duality_gap) = run.objectives();
     Ok(JointSolution {
         kkt_gap: run.gap(&all),
         values: run.values,
@@ -132,6 +139,19 @@ impl Run<'_> {
         let (gradient, own) = (self.of(&self.gradient, at), self.problem.classes[at]);
         self.of(&self.values, at)[own] != 0.0
             || gradient.iter().filter(|&&slope| slope >= gradient[own] - reach).count() > 1
+    }
+
+    /// The objective, and the duality gap.
+    fn objectives(&self) -> (f64, f64) {
+        let (mut objective, mut duality_gap) = (0.0, 0.0);
+        for at in 0..self.problem.samples.len() {
+            let (values, gradient, class) =
+                (self.of(&self.values, at), self.of(&self.gradient, at), self.problem.classes[at]);
+            let inner: f64 = values.iter().zip(gradient).map(|(value, slope)| value * slope).sum();
+            objective += (inner - values[class]) / 2.0;
+            duality_gap += inner + self.problem.bounds[at] * (gradient[self.pair(at).1] - gradient[class]);
+        }
+        (objective, duality_gap)
     }
 
     fn noise(&self) -> f64 {
@@ -204,68 +224,5 @@ impl Run<'_> {
             }
         }
         Ok(true)
-    }
-
-    /// Sweeps over the members, each time moving value between a sample's two classes. Returns their changes.
-    fn solve_block(&mut self, members: &[usize], goal: f64, gap: f64) -> Result<Vec<f64>> {
-        let (size, n_classes, before) = (members.len(), self.problem.n_classes, self.effort.iterations);
-        let samples: Vec<u32> = members.iter().map(|&at| self.problem.samples[at]).collect();
-        let (mut kernel, mut rounded) = (vec![0.0; size * size], vec![0.0; size * size]);
-        if self.precision == Precision::Single {
-            self.matrix.block(&samples, Values::Single(&mut rounded), size)?;
-            kernel.iter_mut().zip(rounded).for_each(|(value, rounded)| *value = rounded.into());
-        } else {
-            self.matrix.block(&samples, Values::Double(&mut kernel), size)?;
-        }
-        let mut changes = vec![0.0; size * n_classes];
-        let mut by_class: Vec<f64> = (0..n_classes * size)
-            .map(|at| self.gradient[members[at % size] * n_classes + at / size])
-            .collect();
-        vectorised(
-            #[inline(always)]
-            || {
-                let mut bar = gap;
-                for _ in 0..300 {
-                    // Only the worse half of the violations is worth a step.
-                    let (least, mut worst) = ((bar / 2.0).max(goal), 0.0f64);
-                    for (member, (&at, row)) in members.iter().zip(kernel.chunks_exact(size)).enumerate() {
-                        let (up, down, gap) = self.pair_by(at, |class| by_class[class * size + member]);
-                        worst = worst.max(gap);
-                        if gap <= least || self.effort.iterations >= self.limits.max_iterations {
-                            continue;
-                        }
-                        let (upper, value) = (self.upper(at, up), self.values[at * n_classes + up]);
-                        let step = (gap / (2.0 * row[member]).max(1e-20)).min(upper - value);
-                        self.values[at * n_classes + up] =
-                            if step * (1.0 + 1e-13) >= upper - value { upper } else { value + step };
-                        self.values[at * n_classes + down] -= step;
-                        self.tidy(at);
-                        for (class, step) in [(up, step), (down, -step)] {
-                            changes[member * n_classes + class] += step;
-                            by_class[class * size..][..size]
-                                .iter_mut()
-                                .zip(row)
-                                .for_each(|(slope, value)| *slope += step * value);
-                        }
-                        self.effort.iterations += 1;
-                    }
-                    bar = worst;
-                    if worst <= goal {
-                        break;
-                    }
-                }
-            },
-        );
-        self.effort.rounds += 1;
-        self.limits.watch.report(self.effort.iterations - before, gap)?;
-        Ok(changes)
-    }
-
-    /// Once the other classes are back at zero, whatever its own class has left is rounding.
-    fn tidy(&mut self, at: usize) {
-        let values = &mut self.values[at * self.problem.n_classes..][..self.problem.n_classes];
-        if values.iter().filter(|&&value| value != 0.0).count() == 1 {
-            values.fill(0.0);
-        }
     }
 }
