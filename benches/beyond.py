@@ -5,7 +5,10 @@ python benches/beyond.py [tasks] [gram] [small] [growth] [landmarks]
 
 import importlib
 import importlib.util
+import multiprocessing
+import resource
 import sys
+import time
 import warnings
 from typing import Any
 
@@ -134,14 +137,26 @@ def growth() -> None:
         )
 
 
+def fit_on_landmarks(is_ours: bool, rows: int) -> None:
+    x, y = classes(rows + 10_000, 20)
+    model = gramsvm.SVC(gamma=0.01, n_landmarks=1000, device="cpu")
+    if not is_ours:
+        model = make_pipeline(kernel_approximation.Nystroem(gamma=0.01, n_components=1000), svm.LinearSVC())
+    started = time.perf_counter()
+    model.fit(x[10_000:], y[10_000:])
+    print(
+        f"{type(model).__name__}, {rows} rows: {time.perf_counter() - started:.1f} s,",
+        f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB,",
+        f"accuracy {model.score(x[:10_000], y[:10_000]):.4f}",
+    )
+
+
 def landmarks() -> None:
-    x, y = classes(1_010_000, 20)
-    theirs = make_pipeline(kernel_approximation.Nystroem(gamma=0.01, n_components=300), svm.LinearSVC())
-    for model in gramsvm.SVC(gamma=0.01, n_landmarks=300, device="cpu"), theirs:
-        print(
-            f"{type(model).__name__}: {best_time(model.fit, x[10_000:], y[10_000:]):.1f} s,",
-            f"accuracy {model.score(x[:10_000], y[:10_000]):.4f}",
-        )
+    """Each fit has a process, for its peak memory as Linux counts it. The peer needs 24 kB a row."""
+    for job in (True, 1_000_000), (True, 500_000), (False, 500_000):
+        process = multiprocessing.get_context("spawn").Process(target=fit_on_landmarks, args=job)
+        process.start()
+        process.join()
 
 
 if __name__ == "__main__":
