@@ -217,6 +217,11 @@ impl Kernel {
     }
 
     /// The formula of a resolved, built-in kernel.
+    pub(crate) fn may_be_indefinite(&self) -> bool {
+        matches!(*self, Self::Sigmoid { .. })
+            || matches!(*self, Self::Polynomial { coef0, .. } if coef0 < 0.0)
+    }
+
     pub(crate) fn formula(&self) -> Option<Formula> {
         match *self {
             Self::Linear => Some(Formula::Polynomial { gamma: 1.0, degree: 1, coef0: 0.0 }),

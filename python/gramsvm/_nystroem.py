@@ -30,6 +30,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     n_components : int, default=100
         The landmarks, and so the features: at most 5,000, and no more than the rows.
     random_state : int, RandomState or None, default=None
+        None is 0.
     device : {"auto", "cpu", "gpu"}, default="auto"
     n_threads : int, default=None
     """
@@ -51,7 +52,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the landmarks. ``y`` is ignored."""
         X = validate_data(self, X, **ARRAY_RULES)
-        rows = check_random_state(self.random_state).permutation(X.shape[0])[: max(self.n_components, 0)]
+        random = check_random_state(0 if self.random_state is None else self.random_state)
+        rows = random.permutation(X.shape[0])[: max(self.n_components, 0)]
         gamma = "auto" if self.gamma is None else self.gamma
         self._gamma, self.normalization_ = _native.nystroem(
             self._settings(gamma), _convert.matrix(X), rows.tolist()

@@ -41,11 +41,13 @@ class GridSearchCV(model_selection.GridSearchCV):
             [np.arange(len(y), dtype=np.uintp)[rows] for rows in split] for split in cv.split(X, y, **params)
         ]
         try:
+            if metric == "r2" and any(len(test) < 2 for _, test in splits):
+                raise ValueError("R^2 is not defined for one row")
             estimator = clone(self.estimator)
             job = Job(estimator, estimator._training_data(X, y, None)[1], splits, metric)
             trials = job.run(candidates, self.n_jobs, self.verbose)
         except (TypeError, ValueError):
-            # A candidate that is not valid: scikit-learn's loop applies error_score to it.
+            # A candidate or a split that is not valid: scikit-learn's loop applies error_score to it.
             super().fit(X, y, **params)
             return self
         self.n_splits_, self.multimetric_ = len(splits), False

@@ -87,6 +87,13 @@ def test_landmarks(data, device):
         assert model.report_["approximate"] == ("n_landmarks" in params) and model.score(*data) > 0.75
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_folds_of_one_row_score_as_in_scikit_learn(data):
+    x, y, cv = data[0][:9], data[0][:9, 0], model_selection.LeaveOneOut()
+    search = gramsvm.GridSearchCV(gramsvm.SVR(), {"C": [1, 2]}, cv=cv).fit(x, y)
+    assert np.isnan(search.cv_results_["mean_test_score"]).all()
+
+
 def test_a_first_batch_may_have_one_of_the_announced_classes(data):
     x, y = data
     model = gramsvm.SVC(gamma=0.1, tol=1e-6).partial_fit(x[y == 1], y[y == 1], classes=[0, 1, 2])

@@ -82,6 +82,10 @@ fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report
         Status::Stalled if params.task == Task::NuSvc && gap <= tol => {
             Some(format!("the fit stalled, because the classes overlap so much that nu {} leaves almost no margin; raise nu", params.nu))
         }
+        Status::Stalled if gap <= tol => Some(format!(
+            "the fit stalled: its KKT gap of {gap:.3e} cannot be certified, because rounding in float64 could exceed \
+             tol {tol}; scaling the features or lowering C would help"
+        )),
         Status::Stalled => Some(format!(
             "the fit stalled at a KKT gap of {gap:.3e}, because the problem is too ill-conditioned to reach tol {tol}; \
              scaling the features or lowering C would help"
@@ -95,6 +99,9 @@ fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report
     {
         let epsilon = params.epsilon;
         report.warnings.push(format!("every target is within epsilon {epsilon} of one value, so the model is that constant; lower epsilon"));
+    }
+    if params.n_landmarks.is_some() && trainer.kernel.may_be_indefinite() {
+        report.warnings.push("landmarks keep only the positive part of an indefinite kernel, so the model may be far from the exact one".into());
     }
     report.warnings.extend(
         report

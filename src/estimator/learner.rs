@@ -6,6 +6,7 @@ use super::Trainer;
 use super::warm::{Memory, Remains, growth};
 use crate::data::{IntoSamples, Label, Samples, Scaling, Schema, Targets, checked_weights};
 use crate::error::{Error, Result, require};
+use crate::formulation::Task;
 use crate::kernel::Kernel;
 use crate::model::Model;
 use crate::params::{ClassWeight, MultiClass, Params};
@@ -32,7 +33,8 @@ pub struct Learner {
     /// These may change between batches, apart from the task, the kernel and whatever else is frozen.
     pub params: Params,
     /// Keeps at most this many rows between batches, and drops those farthest from a margin. Memory then
-    /// stays bounded, and the model is that of the rows that were kept and the last batch.
+    /// stays bounded, and the model is that of the rows that were kept and the last batch. In one-class,
+    /// `nu` stays a share of the whole stream.
     pub max_rows: Option<usize>,
     pub(crate) past: Option<Past>,
 }
@@ -80,10 +82,13 @@ impl Learner {
         targets: &Targets,
         weights: Option<&[f64]>,
     ) -> Result<&Model> {
-        let (batch, params) = (x.into_samples()?, self.frozen_params()?);
+        let (batch, mut params) = (x.into_samples()?, self.frozen_params()?);
         targets.check_len(batch.n_rows())?;
         let (weights, n_seen) =
             (checked_weights(weights, batch.n_rows())?, self.past.as_ref().map_or(0, |past| past.n_seen));
+        if let Some(past) = self.past.as_ref().filter(|_| params.task == Task::OneClass) {
+            params.nu = past.share_of_outliers(params.nu, weights.iter().sum());
+        }
         let (places, n_seen) = (n_seen..n_seen + batch.n_rows() as u64, n_seen + batch.n_rows() as u64);
         let targets = match params.task {
             task if task.is_classification() => Targets::Labels(targets.to_labels()?.into_owned()),
@@ -184,6 +189,17 @@ impl Learner {
 }
 
 impl Past {
+    /// The `nu` of a one-class fit of the kept rows and a batch of this weight. The rows that were dropped are
+    /// mostly inliers, so the kept ones hold more than their share of the outliers, and must go on holding it.
+    fn share_of_outliers(&self, nu: f64, batch: f64) -> f64 {
+        if self.places.len() as u64 == self.n_seen {
+            return nu;
+        }
+        let held: f64 = self.memories[0].recall(self.places.iter().copied(), 1).values.iter().sum();
+        let total = held * nu / self.model.params().nu + nu * batch;
+        (total / (self.weights.iter().sum::<f64>() + batch)).clamp(nu, 1.0)
+    }
+
     fn keep(&mut self, rows: &[usize]) {
         self.samples = Arc::new(self.samples.select(rows));
         self.targets = self.targets.select_with_classes(rows);

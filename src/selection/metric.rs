@@ -34,7 +34,7 @@ impl Metric {
         match (self, targets) {
             (_, Targets::None) => {
                 return Err(Error::Data(format!(
-                    "{self} needs a target for each row; in one-class, 1 or -1"
+                    "{self} needs a target for each row; in one-class, 1 or -1, in a column that --target names"
                 )));
             }
             (Self::R2, _) if targets.to_values()?.len() < 2 => {
@@ -80,7 +80,10 @@ fn area<'a>(model: &Model, x: impl IntoSamples<'a>, targets: &Targets) -> Result
     });
     let areas: Vec<f64> = each.filter_map(Result::ok).collect();
     if areas.is_empty() {
-        Err(Error::Data("ROC AUC needs a label for each test row, and two classes among them".into()))
+        Err(Error::Data(
+            "ROC AUC needs two classes among the test rows; use no more folds than the rarest class has rows"
+                .into(),
+        ))
     } else {
         Ok(mean(areas.into_iter()))
     }

@@ -178,7 +178,10 @@ impl Search {
     fn begin(&self, n_rows: usize, targets: &Targets, weights: Option<&[f64]>) -> Result<(Watch, Vec<f64>)> {
         let (first, weights) = (self.check(n_rows)?, checked_weights(weights, n_rows)?);
         let watch = Watch::new(first.time_limit, first.progress.clone());
-        let count = |params| Ok(Lesson::new(params, targets, weights.clone())?.n_problems(params));
+        let count = |params| {
+            let lesson = Lesson::new(params, targets, weights.clone())?;
+            lesson.check_classes().map(|()| lesson.n_problems(params))
+        };
         watch.expect(self.candidates.iter().map(count).sum::<Result<usize>>()? * self.splits.len());
         Ok((watch, weights))
     }

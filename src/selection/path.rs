@@ -53,6 +53,11 @@ fn is_fatal(error: &Error) -> bool {
     matches!(error, Error::Cancelled | Error::Device(_) | Error::TooLarge(_) | Error::Parameter { .. })
 }
 
+/// Not where the answer depends on the start, or a trial would not tell what a fit of its own gives.
+fn starts_warm(params: &Params) -> bool {
+    params.max_iterations.is_none() && !params.kernel.may_be_indefinite()
+}
+
 impl Job<'_> {
     /// For each of the path's candidates, a trial for each split.
     pub fn walk(&self, path: &[usize], at_once: usize) -> Result<Vec<Vec<Trial>>> {
@@ -113,7 +118,8 @@ impl Job<'_> {
         for params in path {
             let started = Instant::now();
             let start = |machine: usize, _: &[Case]| {
-                let point = &remains.get(machine).filter(|own| !own.rows.is_empty())?.point;
+                let point =
+                    &remains.get(machine).filter(|own| !own.rows.is_empty() && starts_warm(params))?.point;
                 Some(point.scaled(growth(before, params)))
             };
             let fitted =
@@ -152,8 +158,12 @@ impl Job<'_> {
                     attempts.push(Ok(Default::default()));
                     continue;
                 };
-                let (started, start) =
-                    (Instant::now(), last.take().map(|(point, before)| point.scaled(growth(before, params))));
+                let (started, start) = (
+                    Instant::now(),
+                    last.take()
+                        .filter(|_| starts_warm(params))
+                        .map(|(point, before)| point.scaled(growth(before, params))),
+                );
                 let cases: Vec<Case> = cases.iter().map(|&case| lesson.adapt(case)).collect();
                 attempts.push(match solve(params, &cases, matrix, start, self.watch) {
                     Err(error) if is_fatal(&error) => return Err(error),

@@ -167,3 +167,19 @@ fn standard_input_is_read_and_a_closed_pipe_is_quiet() {
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty());
 }
+
+#[test]
+fn an_update_that_fails_leaves_the_checkpoint() {
+    let shell = Shell::new();
+    shell.ok("train data/iris.train -o m --checkpoint kept");
+    shell.write("bad.svm", "1 1:x\n");
+    shell.fails("update kept data/iris.test -o m --test bad.svm", "bad.svm");
+    assert_eq!(shell.json("update kept data/iris.test -o m")["rows_kept"], 150);
+}
+
+#[test]
+fn cross_validation_refuses_what_training_does() {
+    let shell = Shell::new();
+    shell.write("weights", "1\n".repeat(50) + &"0\n".repeat(100));
+    shell.fails("cross-validate data/iris.csv --weights weights", "only one class");
+}

@@ -139,3 +139,15 @@ fn a_batch_after_a_time_limit_is_certified() {
         &y,
     );
 }
+
+#[test]
+fn one_class_keeps_its_share_of_outliers_within_a_row_budget() {
+    let (x, mut learner) = (noise(4000, 3, 7), Learner::new(gramsvm::OneClass::new().nu(0.05)));
+    learner.max_rows = Some(400);
+    for batch in x.axis_chunks_iter(Axis(0), 200) {
+        learner.partial_fit(batch, &Targets::None, None).unwrap();
+    }
+    let scores = learner.model().unwrap().decision_function(&x).unwrap();
+    let share = scores.iter().filter(|&&score| score < 0.0).count() as f64 / 4000.0;
+    approx::assert_abs_diff_eq!(share, 0.05, epsilon = 0.02);
+}

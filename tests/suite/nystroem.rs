@@ -69,3 +69,10 @@ fn landmarks_that_add_nothing_give_zeros() {
     let map = Nystroem::fit(&Kernel::Linear, &nothing, 3, 0).unwrap();
     assert_eq!(map.transform(&nothing).unwrap(), nothing);
 }
+
+#[test]
+fn an_indefinite_kernel_gets_a_warning() {
+    let (x, y) = blobs(100, 3, 2, 2.0, 3);
+    let model = Svc::new().kernel(Kernel::sigmoid(0.1, 0.0)).n_landmarks(20).fit(&x, &y).unwrap();
+    assert!(model.report().warnings[0].contains("indefinite"));
+}

@@ -136,3 +136,20 @@ fn a_candidate_that_fails_does_not_end_the_search() {
     );
     assert_fails(search(vec![0.9]), &["every candidate failed", "infeasible"]);
 }
+
+#[test]
+fn trials_start_cold_where_the_start_would_matter() {
+    let x = noise(120, 4, 9);
+    let (y, mut limited) = (targets(Task::Svc, &x), params(Task::Svc, Kernel::rbf(0.3)));
+    limited.max_iterations = Some(8);
+    for base in [limited, params(Task::Svc, Kernel::sigmoid(1.0, 0.0))] {
+        let (grid, splits) =
+            (Grid { c: vec![1.0, 2.0, 3.0], ..Grid::default() }, k_fold(120, &y, 3, 0).unwrap());
+        let along = Search::new(grid.candidates(&base), splits.clone()).run(&x, &y, None).unwrap();
+        let alone = Search::new(grid.candidates(&base)[2..].to_vec(), splits[2..].to_vec())
+            .run(&x, &y, None)
+            .unwrap();
+        let (along, alone) = (&along.trials[2][2], &alone.trials[0][0]);
+        assert_eq!((along.score, along.iterations), (alone.score, alone.iterations));
+    }
+}

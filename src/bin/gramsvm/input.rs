@@ -14,7 +14,7 @@ use crate::progress::Bar;
 #[derive(Args)]
 #[command(next_help_heading = "Tables")]
 pub struct TableFlags {
-    /// The column to predict, by its heading or its number from 1 [default: the last]
+    /// The column to predict, by its heading or its number from 1 [default: the last, but none for one-class, gram and nystroem]
     #[arg(long, value_name = "COLUMN")]
     target: Option<String>,
     /// The first row is a header [default: told from the first rows]

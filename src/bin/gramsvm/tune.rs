@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use gramsvm::{Kernel, Params, Task};
+use gramsvm::{Grid, Kernel, Params, Task};
 use serde_json::{Value, json};
 
 use crate::cross_validate::{Folds, deviation};
@@ -56,6 +56,15 @@ impl Tune {
         let is_used =
             |column: &usize| search.candidates.iter().any(|params| !values(params)[*column].1.is_null());
         let columns: Vec<usize> = (0..values(&best).len()).filter(is_used).collect();
+        let Grid { c, nu, epsilon, degree, gamma, .. } = &training.grid;
+        for (column, given) in (1..).zip([c.len(), nu.len(), epsilon.len(), degree.len(), gamma.len()]) {
+            if given > 1 && !columns.contains(&column) {
+                output::remark(
+                    "note",
+                    format_args!("--{} has no effect with this task and kernel", values(&best)[column].0),
+                );
+            }
+        }
         let headings = columns.iter().map(|&column| values(&best)[column].0.to_owned());
         let (mut table, mut listed) = (
             vec![headings.chain([search.metric.to_string(), "deviation".into(), String::new()]).collect()],

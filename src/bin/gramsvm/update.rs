@@ -56,11 +56,12 @@ impl Update {
             (self.c.unwrap_or(params.c), self.hardware.compute(), bar.observer());
         let model = learner.partial_fit(&data.samples, &data.targets, weights.as_deref())?.clone();
         drop(bar);
-        learner.save_checkpoint(&self.checkpoint)?;
         self.results.finish(
             &model,
             (None, &self.table),
             ("", serde_json::json!({ "rows_kept": learner.n_rows() })),
-        )
+        )?;
+        // Last of all, so that a command that failed can be run again without adding the batch twice.
+        Ok(learner.save_checkpoint(&self.checkpoint)?)
     }
 }

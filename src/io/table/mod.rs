@@ -153,6 +153,12 @@ impl Layout {
                 .try_for_each(|name| headings.find(name).map(drop))?;
             columns.push(Column { name: name.clone(), role });
         }
+        if self.target.is_none() {
+            notes.push(
+                "no column is the target, so the last is a feature too; --target names one to leave out"
+                    .into(),
+            );
+        }
         let has_features = columns.iter().any(|column| column.role.is_feature());
         if !has_features && columns.len() == 1 {
             return Err((
