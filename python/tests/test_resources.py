@@ -40,6 +40,8 @@ def growth_megabytes(setup, work):
 
 
 def test_ctrl_c_stops_a_fit_and_other_threads_run_meanwhile():
+    # A process that was started in the background ignores the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     model = gramsvm.SVC(C=1000, probability=True, device="cpu")
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
