@@ -153,6 +153,7 @@ impl Learner {
     /// The parameters, with whatever the first batch decided as plain values.
     fn frozen_params(&self) -> Result<Params> {
         let (mut params, why) = (self.params.clone(), "something else when learning batch by batch");
+        params.check()?;
         require(!matches!(params.kernel, Kernel::Precomputed), "kernel", "precomputed", why)?;
         require(params.multi_class != MultiClass::CrammerSinger, "multi_class", params.multi_class, why)?;
         require(params.n_landmarks.is_none(), "n_landmarks", "set", "unset when learning batch by batch")?;
@@ -197,7 +198,7 @@ impl Past {
         }
         let held: f64 = self.memories[0].recall(self.places.iter().copied(), 1).values.iter().sum();
         let total = held * nu / self.model.params().nu + nu * batch;
-        (total / (self.weights.iter().sum::<f64>() + batch)).clamp(nu, 1.0)
+        (total / (self.weights.iter().sum::<f64>() + batch)).max(nu).min(1.0)
     }
 
     fn keep(&mut self, rows: &[usize]) {

@@ -150,4 +150,6 @@ fn one_class_keeps_its_share_of_outliers_within_a_row_budget() {
     let scores = learner.model().unwrap().decision_function(&x).unwrap();
     let share = scores.iter().filter(|&&score| score < 0.0).count() as f64 / 4000.0;
     approx::assert_abs_diff_eq!(share, 0.05, epsilon = 0.02);
+    learner.params.nu = 2.0;
+    crate::assert_fails(learner.partial_fit(&x, &Targets::None, None), &["nu is 2"]);
 }

@@ -58,7 +58,8 @@ pub fn dataset(
 
 impl Dataset {
     /// The same rows, with a training table's medians and categories learnt from these rows alone, so that
-    /// the others can serve as a test. Other kinds of data stay as they are.
+    /// the others can serve as a test. The samples are encoded afresh from the file's cells. Other kinds of
+    /// data stay as they are.
     ///
     /// # Panics
     /// If a row is out of range, as slice indexing does.

@@ -6,7 +6,7 @@
 //! crosses a *band*, which narrows as `σ` grows.
 //!
 //! The wide bands are solved on a sample of the rows, and the narrow ones on the rows near the margin, so
-//! only a few passes are over all of them.
+//! only a few passes are over all of them. Crammer and Singer's problem takes every pass over all its rows.
 
 mod dual;
 mod joint;
