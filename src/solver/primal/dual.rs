@@ -28,6 +28,10 @@ pub struct Dual<'a> {
     parked: Vec<f64>,
     /// How far slopes can still change before a parked variable might move.
     leeway: f64,
+    /// The bands at which to park. It doubles whenever the leeway runs out.
+    far: f64,
+    /// Some of all the variables. A step that the members hardly feel may move these far.
+    probes: Vec<Freedom>,
 }
 
 #[derive(Clone, Copy)]
@@ -92,8 +96,11 @@ impl<'a> Dual<'a> {
             members: Vec::new(),
             parked: values,
             leeway: f64::INFINITY,
+            far: FAR,
+            probes: Vec::new(),
         };
         dual.enlist_all();
+        dual.probes = dual.names().step_by(dual.members.len().div_ceil(256)).collect();
         dual
     }
 
@@ -237,14 +244,19 @@ impl Proximal for Dual<'_> {
             }
             (risen, second)
         });
+        // The line search does not see the parked variables, so a step must not go far past them.
+        let steepest =
+            largest(changes.iter().copied().chain(self.project(self.probes.iter().copied(), direction)));
+        let length = length.min(self.leeway.max(FAR * self.band()) / DRIFT / steepest);
         add(&mut self.unknowns, length, direction);
         self.members.iter_mut().zip(&changes).for_each(|(member, change)| member.slope += length * change);
         self.follow_slopes();
-        let largest = length * largest(changes.into_iter());
+        let largest = length * steepest;
         self.leeway -= DRIFT * largest;
         if self.leeway < 0.0 {
             self.restore();
-            self.park((FAR * self.band()).max(4.0 * largest));
+            self.far *= 2.0;
+            self.park((self.far * self.band()).max(4.0 * largest));
         }
         largest
     }
@@ -256,7 +268,7 @@ impl Proximal for Dual<'_> {
     fn recentre(&mut self, growth: f64) {
         self.members.iter_mut().for_each(|member| member.centre = member.value);
         self.sigma *= growth;
-        self.park(FAR * self.band());
+        self.park(self.far * self.band());
         self.follow_slopes();
     }
 

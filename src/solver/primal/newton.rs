@@ -38,9 +38,10 @@ impl Newton {
         let (mut solution, mut residual) = (vec![0.0; own.len()], dual.descent());
         let mut direction = condition(&residual);
         let mut size = dot(&residual, &direction);
-        // Steps with the diagonal gain little each, but are cheap once few variables are free.
-        let share = if is_diagonal { 0.3 * free.len() as f64 / dual.n_variables() as f64 } else { 0.1 };
-        let goal = size * share.max(1e-4).powi(2);
+        // Steps are cheap once few variables are free, and then it pays to go further. The last directions must be
+        // nearly exact, because C magnifies what they leave.
+        let share = free.len() as f64 / dual.n_variables() as f64;
+        let goal = size * (if is_diagonal { 0.3 * share } else { share.min(0.1) }).max(1e-4).powi(2);
         for step in 1..=MAX_CONJUGATE_STEPS {
             let mut curved = dual.curve(&free, &direction);
             for (curved, (own, along)) in curved.iter_mut().zip(own.iter().zip(&direction)) {
