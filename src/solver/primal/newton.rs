@@ -9,7 +9,7 @@ use crate::solver::{Cholesky, Watch};
 use crate::threads;
 
 const MAX_CONJUGATE_STEPS: usize = 200;
-/// With this many rows for each unknown, a sample of the Hessian leaves two or three conjugate steps.
+/// With this many rows for each unknown, a sample of the Hessian leaves about five conjugate steps.
 const ROWS_EACH: usize = 8;
 
 /// The preconditioner is the Hessian's diagonal or, where that takes too many steps, a sample's Cholesky factor.
@@ -82,8 +82,10 @@ impl Newton {
         let factor = Cholesky::new(own.len(), |row, column| {
             weight * sums[column * own.len() + row] + if row == column { own[row] } else { 0.0 }
         });
-        // Rounding has built up from the rows that left, or the problem is beyond float64.
-        self.scatter.members.truncate(if factor.is_some() { usize::MAX } else { 0 });
+        if factor.is_none() {
+            // Rounding has built up from the rows that left, or the problem is beyond float64.
+            self.scatter.members.clear();
+        }
         factor.map(|factor| Box::new(move |residual: &[f64]| factor.solve(residual.to_vec())) as _)
     }
 }
