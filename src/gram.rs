@@ -8,7 +8,7 @@ use ndarray::{Array, Array2, ArrayBase, ArrayView2, ArrayViewMut2, Data, Dimensi
 use crate::backend::{Compute, Device, Engine, Expansion, Operand, Part, Space, Usage};
 use crate::data::{Element, IntoSamples, Samples};
 use crate::error::{Error, Result, require};
-use crate::kernel::Kernel;
+use crate::kernel::{Gamma, Kernel};
 use crate::simd::{Precision, Real};
 use crate::threads;
 
@@ -22,7 +22,11 @@ const WORTH_MIRRORING: f64 = 200.0;
 /// Computes kernel matrices `K(X, Y)`, and their products with coefficients.
 ///
 /// Results have the element type of `x`. Float32 is computed in float32 where that is accurate, and float64
-/// in float64 on the CPU, unless [`Device::Gpu`] asks for the GPU's float32. `scale` gamma comes from `y`.
+/// in float64 on the CPU, unless [`Device::Gpu`] asks for the GPU's float32.
+///
+/// The kernel does not depend on the samples, so `K(X, Y)` is the transpose of `K(Y, X)`, and the matrices of
+/// different samples can be compared. For that reason the default gamma, [`Gamma::Scale`], is `1 / features` here,
+/// as in scikit-learn's pairwise kernels. [`Kernel::fitted_to`] takes it from samples of your choice.
 ///
 /// ```
 /// use gramsvm::{Gram, Kernel};
@@ -56,6 +60,8 @@ pub struct Tile<'a, T> {
 impl Gram {
     /// For this kernel, on the device `auto`.
     pub fn new(kernel: Kernel) -> Self {
+        let kernel =
+            if kernel.gamma() == Some(Gamma::Scale) { kernel.with_gamma(Gamma::Auto) } else { kernel };
         Self { kernel, compute: Compute::default() }
     }
 
@@ -219,7 +225,7 @@ impl<'a> Job<'a> {
         let (space, rows, columns) =
             threads::run(gram.compute.threads, 30.0 * (x.non_zeros() + y.non_zeros()) as f64, || {
                 let is_symmetric = x == y;
-                let (space, columns) = Space::new(&gram.kernel.resolve(&y, None)?, Arc::new(y), false)?;
+                let (space, columns) = Space::new(&gram.kernel.fitted_to(&[&x, &y])?, Arc::new(y), false)?;
                 let rows = if is_symmetric { None } else { Some(space.adopt(Arc::new(x))?) };
                 Ok((space, rows, columns))
             })?;

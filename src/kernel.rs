@@ -59,7 +59,9 @@ impl fmt::Debug for dyn KernelFunction {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gamma {
-    /// `1 / (features × the variance of all values)`
+    /// `1 / (features × the variance of all values)`, over the training rows. As in scikit-learn, sample weights
+    /// do not weigh that variance, but rows of weight zero are left out. A [`Gram`](crate::Gram) has no training
+    /// rows, and takes the variance as 1.
     #[default]
     Scale,
     /// `1 / features`
@@ -196,13 +198,25 @@ impl Kernel {
         Ok(())
     }
 
-    /// The same kernel, checked, with gamma as a number. Rows of weight zero do not count.
+    /// The same kernel with gamma as a number. [`Gamma::Scale`] comes from all these samples together, in
+    /// whichever order two sets are given.
+    pub fn fitted_to(&self, sets: &[&Samples<'_>]) -> Result<Self> {
+        self.resolve_over(sets, None)
+    }
+
+    /// The same kernel, checked, with gamma as a number. Rows of weight zero do not count, and others count once.
     pub(crate) fn resolve(&self, samples: &Samples<'_>, weights: Option<&[f64]>) -> Result<Self> {
+        self.resolve_over(&[samples], weights)
+    }
+
+    /// `weights` is for one set only.
+    fn resolve_over(&self, sets: &[&Samples<'_>], weights: Option<&[f64]>) -> Result<Self> {
         self.check()?;
-        let n_features = samples.n_features().max(1) as f64;
+        let width = sets.iter().map(|samples| samples.n_features()).fold(1, usize::max);
+        let n_features = width as f64;
         let gamma = match self.gamma() {
             Some(Gamma::Auto) => 1.0 / n_features,
-            Some(Gamma::Scale) => match variance(samples, weights) {
+            Some(Gamma::Scale) => match variance(sets, width, weights) {
                 0.0 => 1.0,
                 variance if (n_features * variance).is_normal() => 1.0 / (n_features * variance),
                 _ => {
@@ -216,12 +230,12 @@ impl Kernel {
         Ok(self.clone().with_gamma(gamma))
     }
 
-    /// The formula of a resolved, built-in kernel.
     pub(crate) fn may_be_indefinite(&self) -> bool {
         matches!(*self, Self::Sigmoid { .. })
             || matches!(*self, Self::Polynomial { coef0, .. } if coef0 < 0.0)
     }
 
+    /// The formula of a resolved, built-in kernel.
     pub(crate) fn formula(&self) -> Option<Formula> {
         match *self {
             Self::Linear => Some(Formula::Polynomial { gamma: 1.0, degree: 1, coef0: 0.0 }),
@@ -258,28 +272,38 @@ pub(crate) enum Formula {
 }
 
 /// The variance of all values together, zeros included, in two passes so that an offset costs no digits.
-fn variance(samples: &Samples<'_>, weights: Option<&[f64]>) -> f64 {
-    let rows = || (0..samples.n_rows()).filter(|&row| weights.is_none_or(|weights| weights[row] > 0.0));
-    let count = (rows().count() as f64 * samples.n_features() as f64).max(1.0);
-    let moment = |centre: f64, squared: bool| {
+fn variance(sets: &[&Samples<'_>], width: usize, weights: Option<&[f64]>) -> f64 {
+    let rows = |samples: &Samples<'_>| {
+        (0..samples.n_rows()).filter(|&row| weights.is_none_or(|weights| weights[row] > 0.0))
+    };
+    let n_rows: usize = sets.iter().map(|samples| rows(samples).count()).sum();
+    let count = (n_rows as f64 * width as f64).max(1.0);
+    let sum = |samples: &Samples<'_>, centre: f64, squared: bool| {
         let term = |value: f64| if squared { (value - centre) * (value - centre) } else { value };
         vectorised(
             #[inline(always)]
             || {
                 let mut sum = 0.0;
-                for row in rows() {
-                    sum += match samples.row(row) {
-                        Row::Single(values) => sum_over(values, values, |value, _| term(value.wide())),
-                        Row::Double(values) => sum_over(values, values, |value, _| term(value)),
-                        Row::Sparse(_, values) => {
-                            let zeros = (samples.n_features() - values.len()) as f64;
-                            sum_over(values, values, |value, _| term(value)) + zeros * term(0.0)
+                for row in rows(samples) {
+                    let (stored, n_stored) = match samples.row(row) {
+                        Row::Single(values) => {
+                            (sum_over(values, values, |value, _| term(value.wide())), values.len())
+                        }
+                        Row::Double(values) | Row::Sparse(_, values) => {
+                            (sum_over(values, values, |value, _| term(value)), values.len())
                         }
                     };
+                    sum += if n_stored < width {
+                        stored + (width - n_stored) as f64 * term(0.0)
+                    } else {
+                        stored
+                    };
                 }
-                sum / count
+                sum
             },
         )
     };
+    let moment =
+        |centre, squared| sets.iter().map(|samples| sum(samples, centre, squared)).sum::<f64>() / count;
     moment(moment(0.0, false), true)
 }

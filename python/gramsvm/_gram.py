@@ -13,14 +13,15 @@ from gramsvm._convert import ARRAY_RULES, Array, Settings
 def _arguments(X: Any, Y: Any, settings: Settings) -> tuple[Settings, Any, Any]:
     x = _convert.matrix(check_array(X, input_name="X", **ARRAY_RULES))
     y = x if Y is None else _convert.matrix(check_array(Y, input_name="Y", **ARRAY_RULES))
-    return settings | {"n_threads": _convert.threads(settings["n_threads"])}, x, y
+    gamma = "auto" if settings["gamma"] is None else settings["gamma"]
+    return settings | {"gamma": gamma, "n_threads": _convert.threads(settings["n_threads"])}, x, y
 
 
 def gram(
     X: Any,
     Y: Any = None,
     kernel: str = "rbf",
-    gamma: str | float = "scale",
+    gamma: str | float | None = None,
     degree: int = 3,
     coef0: float = 0.0,
     device: str = "auto",
@@ -29,7 +30,10 @@ def gram(
     device_memory: float | None = None,
     n_threads: int | None = None,
 ) -> Array:
-    """The kernel matrix of shape (len(X), len(Y)). Y defaults to X, and "scale" gamma comes from it.
+    """The kernel matrix of shape (len(X), len(Y)). Y defaults to X.
+
+    The default gamma is "auto": 1 / n_features, as in scikit-learn's pairwise kernels. "scale" comes from
+    X and Y together, so it differs from one pair of sets to the next.
 
     A dense float32 X gives float32, and anything else float64. ``device="gpu"`` computes in float32
     either way. The other parameters are those of ``gramsvm.SVC``.
@@ -46,7 +50,7 @@ def gram_product(
     Y: Any,
     coef: Any,
     kernel: str = "rbf",
-    gamma: str | float = "scale",
+    gamma: str | float | None = None,
     degree: int = 3,
     coef0: float = 0.0,
     device: str = "auto",

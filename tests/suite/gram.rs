@@ -1,6 +1,6 @@
 //! Both backends against a naive float64 loop, at sizes around the edges of strips, panels and tiles.
 
-use gramsvm::{Compute, Device, Error, Gram, Kernel};
+use gramsvm::{Compute, Device, Error, Gamma, Gram, IntoSamples, Kernel};
 use ndarray::{Array2, ShapeBuilder, s};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -97,6 +97,20 @@ fn any_layout_gives_the_same_bits() {
     let expected = subject.compute(&x, &x).unwrap();
     assert_eq!(subject.compute(&by_column, &by_column).unwrap(), expected);
     assert_eq!(subject.compute(x.slice(s![..;-2, ..]), &x).unwrap(), expected.slice(s![..;-2, ..]));
+}
+
+#[test]
+fn gamma_does_not_depend_on_which_set_comes_first() {
+    let (x, y) = (noise(20, 4, 1), noise(30, 4, 2) * 5.0);
+    let default = Gram::new(Kernel::default());
+    assert_within(&default.compute(&x, &y).unwrap(), &gram(&Kernel::rbf(0.25), &x, &y), 1e-12);
+
+    let both = ndarray::concatenate![ndarray::Axis(0), x, y];
+    let (x, y) = ((&x).into_samples().unwrap(), (&y).into_samples().unwrap());
+    let gamma = Kernel::default().fitted_to(&[&x, &y]).unwrap().gamma();
+    assert_eq!(gamma, Kernel::default().fitted_to(&[&y, &x]).unwrap().gamma());
+    let Some(Gamma::Value(gamma)) = gamma else { panic!("gamma is no number") };
+    approx::assert_relative_eq!(gamma, 0.25 / both.var(0.0), max_relative = 1e-12);
 }
 
 #[test]

@@ -76,6 +76,17 @@ fn a_streamed_matrix_is_the_librarys() {
 }
 
 #[test]
+fn the_default_gamma_of_a_matrix_is_one_over_the_features() {
+    let (shell, x) = (Shell::new(), crate::generate::noise(20, 4, 1) * 3.0);
+    gramsvm::io::write_npy(shell.path("x.npy"), &x).unwrap();
+    for (flag, gamma) in [("", 0.25), ("--gamma scale", 0.25 / x.var(0.0))] {
+        shell.ok(&format!("gram x.npy -o k.npy {flag}"));
+        let expected = Gram::new(Kernel::rbf(gamma)).compute(&x, &x).unwrap();
+        assert_within(&read_npy::<_, Array2<f32>>(shell.path("k.npy")).unwrap(), &expected, 1e-5);
+    }
+}
+
+#[test]
 fn labels_stay_text_in_pictures_and_spreadsheets() {
     let shell = Shell::new();
     shell.write("t.csv", "<b>x</b>,y,kind\n0,0,=1+1\n0,1,=1+1\n5,5,<script>&\u{1}\n5,6,<script>&\u{1}\n");

@@ -14,6 +14,7 @@ use crate::progress::Bar;
 ///
 /// Features are not scaled. Every column of a table is one, but for any that --target names.
 #[derive(Args)]
+#[command(mut_arg("gamma", |gamma| gamma.default_value("auto").help("The kernel's scale: a number, auto (1 / features), or scale (from both files together)")))]
 #[command(after_help = "Example:\n  gramsvm gram data/iris.test data/iris.train --gamma 0.5 -o K.npy")]
 pub struct Gram {
     /// The samples of the matrix's rows
@@ -40,9 +41,10 @@ pub struct Gram {
 impl Gram {
     pub fn run(self) -> Result<()> {
         output::check_destination(&self.output, [&self.data].into_iter().chain(&self.columns))?;
-        let gram = gramsvm::Gram::new(self.kernel.single()?).device(self.hardware.compute());
+        let kernel = self.kernel.single()?;
         let (rows, columns) = self.table.read_pair(&self.data, self.columns.as_deref())?;
         let (x, y, bar) = (rows.as_ref().unwrap_or(&columns), &columns, Bar::new("computing"));
+        let gram = gramsvm::Gram::new(kernel.fitted_to(&[x, y])?).device(self.hardware.compute());
         let progress = |written| bar.advance(written, x.n_rows() * y.n_rows());
         let usage = if self.float64 {
             gram.write_npy::<f64>(x, y, &self.output, progress)
