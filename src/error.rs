@@ -40,7 +40,7 @@ pub enum Error {
     /// The GPU is missing or has failed.
     #[error("{0}")]
     Device(String),
-    /// The progress callback asked to stop.
+    /// The progress callback, or the condition given to [`cancellable`](crate::cancellable), asked to stop.
     #[error("cancelled")]
     Cancelled,
     /// A data or model file is malformed.

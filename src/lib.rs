@@ -22,6 +22,7 @@
 //! | Approximate a kernel | [`Nystroem`], [`Params::n_landmarks`] |
 //! | Compute kernel matrices | [`Gram`] |
 //! | Read data files, save and load models | [`io`], [`Model::save`], [`Model::load`] |
+//! | Stop a long call | [`cancellable`] |
 //! | Judge predictions | [`metrics`] |
 //!
 //! The feature `gpu` brings the wgpu backend, and `cli` the command. Both are on by default.
@@ -29,6 +30,7 @@
 // Each module imports only from those above it.
 mod error;
 
+mod cancel;
 mod choice;
 mod simd;
 mod threads;
@@ -59,6 +61,7 @@ mod selection;
 pub mod io;
 
 pub use backend::{Adapter, Compute, Cpu, Device, Usage, adapters, cpu};
+pub use cancel::cancellable;
 pub use data::{
     ClassLabel, Column, Element, IntoSamples, Label, Labels, MAX_FEATURES, Role, Samples, Scaling, Schema,
     Split, Targets, k_fold, train_test_split,

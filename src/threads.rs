@@ -1,15 +1,17 @@
 //! The threads that work runs on.
 //!
 //! Rayon's global pool hangs in the child of a `fork`, so it is never used: work enters a pool of this
-//! process through [`run`], and outside any pool [`for_each`] is a plain loop.
+//! process through [`run`], and outside any pool [`for_each`] is a plain loop. Work that moves to
+//! another thread takes its cancellation [`Scope`] along.
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, mpsc};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::cancel::{self, Scope};
 use crate::error::{Error, Result};
 
 /// Multiply-adds that take about as long as waking a thread, some 30 microseconds.
@@ -39,23 +41,56 @@ pub fn run<R: Send>(
     if multiply_adds < 4.0 * WORTH_SHARING || (in_pool && count.is_none_or(|count| count == available())) {
         return job();
     }
-    pool(count.unwrap_or_else(default_count))?.install(job)
+    let pool = pool(count.unwrap_or_else(default_count))?;
+    let scope = Scope::current();
+    if in_pool || !scope.can_cancel() {
+        return pool.install(|| scope.enter(job));
+    }
+    let mut result = Err(Error::Cancelled);
+    pool.in_place_scope(|jobs| {
+        let (done, finished) = mpsc::channel();
+        let (result, scope) = (&mut result, &scope);
+        jobs.spawn(move |_| {
+            *result = scope.enter(job);
+            _ = done.send(());
+        });
+        // This thread keeps asking whether to stop while it waits. The job sees the answer through the scope.
+        _ = cancel::receive(&finished);
+    });
+    result
 }
 
+/// Runs a job that cannot be interrupted, in a pool of its own that is as large as the caller's.
+/// If the call is cancelled, it returns at once, and those threads end when the job does.
+pub fn run_detached<R: Send + 'static>(job: impl FnOnce() -> Result<R> + Send + 'static) -> Result<R> {
+    let (sender, result) = mpsc::channel();
+    let pool = start_pool(available())?;
+    let thread = std::thread::spawn(move || _ = sender.send(pool.install(job)));
+    cancel::receive(&result)?.unwrap_or_else(|| std::panic::resume_unwind(thread.join().unwrap_err()))
+}
+
+/// The pool of so many threads. Starting one ends those that are idle, apart from the default one.
 fn pool(count: usize) -> Result<Arc<ThreadPool>> {
     static POOLS: Mutex<Vec<(u32, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
-    let (mut pools, process) = (POOLS.lock().unwrap_or_else(PoisonError::into_inner), std::process::id());
+    let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
+    let process = std::process::id();
     if let Some((_, pool)) =
         pools.iter().find(|(owner, pool)| *owner == process && pool.current_num_threads() == count)
     {
         return Ok(pool.clone());
     }
+    // A pool from before a fork has no threads here, and ending it could wait for a lock that one of them held.
+    pools.retain(|(owner, pool)| {
+        *owner != process || Arc::strong_count(pool) > 1 || pool.current_num_threads() == default_count()
+    });
+    let pool = Arc::new(start_pool(count)?);
+    pools.push((process, pool.clone()));
+    Ok(pool)
+}
+
+fn start_pool(count: usize) -> Result<ThreadPool> {
     let builder = ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("gramsvm-{index}"));
-    let pool = builder
-        .build()
-        .map_err(|cause| Error::parameter("threads", count, format!("possible to start: {cause}")))?;
-    pools.push((process, Arc::new(pool)));
-    Ok(pools[pools.len() - 1].1.clone())
+    builder.build().map_err(|cause| Error::parameter("threads", count, format!("possible to start: {cause}")))
 }
 
 /// Maps the items, on several threads if all of them together are worth it.
@@ -67,14 +102,30 @@ pub fn map<I: Send, R: Send>(
     if multiply_adds < WORTH_SHARING || available() == 1 {
         return items.map(each).collect();
     }
-    items.collect::<Vec<_>>().into_par_iter().with_max_len(1).map(each).collect()
+    let scope = Scope::current();
+    items.collect::<Vec<_>>().into_par_iter().with_max_len(1).map(|item| scope.enter(|| each(item))).collect()
 }
 
 pub fn for_each<I: Send>(items: impl Iterator<Item = I>, multiply_adds: f64, each: impl Fn(I) + Sync + Send) {
     map(items, multiply_adds, each);
 }
 
-/// Runs long jobs in order, at most one a thread at a time, and stops at the first error.
+/// The same, but it skips the items that are left once the call is cancelled. Call [`cancel::check`] before
+/// using what they wrote.
+pub fn for_each_until_cancelled<I: Send>(
+    items: impl Iterator<Item = I>,
+    multiply_adds: f64,
+    each: impl Fn(I) + Sync + Send,
+) {
+    let scope = Scope::current();
+    for_each(items, multiply_adds, |item| {
+        if !scope.is_cancelled() {
+            each(item);
+        }
+    });
+}
+
+/// Runs long jobs in order, at most one a thread at a time, and stops at the first error or when cancelled.
 ///
 /// Rayon's own iterators would let a thread that waits inside one job start another on top of it,
 /// which breaks the memory budget.
@@ -90,9 +141,10 @@ pub fn queue_briefly<R: Send + Sync>(
     job: impl Fn(usize) -> Result<R> + Sync + Send,
 ) -> Result<Vec<R>> {
     let pool = pool(threads)?;
+    let scope = Scope::current();
     drain(count, job, |worker| {
-        pool.in_place_scope(|scope| {
-            (1..threads.min(count)).for_each(|_| scope.spawn(|_| worker()));
+        pool.in_place_scope(|jobs| {
+            (1..threads.min(count)).for_each(|_| jobs.spawn(|_| scope.enter(worker)));
             worker();
         });
     })
@@ -116,7 +168,8 @@ fn drain<R: Send + Sync>(
         while !failed.load(Relaxed) {
             let index = next.fetch_add(1, Relaxed);
             let Some(slot) = results.get(index) else { break };
-            failed.fetch_or(slot.get_or_init(|| job(index)).is_err(), Relaxed);
+            let result = slot.get_or_init(|| cancel::check().and_then(|()| job(index)));
+            failed.fetch_or(result.is_err(), Relaxed);
         }
     });
     results.into_iter().filter_map(OnceLock::into_inner).collect()

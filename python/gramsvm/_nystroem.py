@@ -16,7 +16,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     """Features that approximate a kernel, in place of ``sklearn.kernel_approximation.Nystroem``.
 
     The same ``random_state`` picks the same landmarks as there. The features then differ by a rotation,
-    which makes ``normalization_`` triangular.
+    which makes ``normalization_`` triangular but for the order of its columns.
 
     Parameters
     ----------

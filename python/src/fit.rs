@@ -16,21 +16,22 @@ use crate::settings::Settings;
 #[derive(FromPyObject)]
 pub struct Data<'py>(Matrix<'py>, Option<PyTargets<'py>>, Option<Array<'py, f64>>);
 
-type Report<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
+/// A function that hears of the progress.
+type Report = Option<Py<PyAny>>;
 
 #[pyfunction]
 pub fn fit(
     py: Python<'_>,
     settings: Settings<'_>,
     data: Data<'_>,
-    report: Report<'_, '_>,
+    report: Report,
     earlier: Option<&Model>,
 ) -> PyResult<Model> {
     let (mut params, samples, targets, weights) =
         (settings.params()?, data.0.samples(py)?, convert::targets(data.1)?, convert::weights(data.2));
     let earlier = earlier.map(|model| model.get(None));
-    let mut model = interrupt::run(py, report, |observer| {
-        params.progress = Some(observer);
+    let mut model = interrupt::run_reporting(py, report, |observer| {
+        params.progress = observer;
         params.fit_from(earlier.as_deref(), &samples, &targets, weights.as_deref())
     })?;
     model.set_schema(settings.schema()?);
@@ -45,7 +46,7 @@ pub fn search(
     data: Data<'_>,
     splits: Vec<[Array<'_, usize>; 2]>,
     metric: &str,
-    report: Report<'_, '_>,
+    report: Report,
 ) -> PyResult<String> {
     let (samples, targets, weights) =
         (data.0.samples(py)?, convert::targets(data.1)?, convert::weights(data.2));
@@ -55,8 +56,8 @@ pub fn search(
         .collect();
     let mut search = Search::new(candidates.iter().map(Settings::params).collect::<PyResult<_>>()?, splits);
     search.metric = metric.parse().map_err(raise)?;
-    let trials = interrupt::run(py, report, |observer| {
-        search.candidates.iter_mut().take(1).for_each(|first| first.progress = Some(observer.clone()));
+    let trials = interrupt::run_reporting(py, report, |observer| {
+        search.candidates.iter_mut().take(1).for_each(|first| first.progress = observer.clone());
         search.trials(&samples, &targets, weights.as_deref())
     })?;
     Ok(serde_json::json!(trials).to_string())
@@ -89,18 +90,18 @@ impl Learner {
         py: Python<'_>,
         settings: Settings<'_>,
         data: Data<'_>,
-        report: Report<'_, '_>,
+        report: Report,
     ) -> PyResult<Model> {
         let (mut params, samples, targets, weights) =
             (settings.params()?, data.0.samples(py)?, convert::targets(data.1)?, convert::weights(data.2));
         let (max_rows, schema) = (settings.count("max_rows")?, settings.schema()?);
-        interrupt::run(py, report, |observer| {
+        interrupt::run_reporting(py, report, |observer| {
             let mut learner = self.lock();
             // A checkpoint of the command's keeps its scaling and its columns.
             let (scale, schema) = learner
                 .model()
                 .map_or((params.scale, schema), |model| (model.params().scale, model.schema().cloned()));
-            (params.progress, params.scale) = (Some(observer), scale);
+            (params.progress, params.scale) = (observer, scale);
             (learner.params, learner.max_rows) = (params, max_rows);
             let mut model = learner.partial_fit(&samples, &targets, weights.as_deref())?.clone();
             model.set_schema(schema.clone());

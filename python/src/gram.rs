@@ -7,6 +7,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::convert::{Array, Matrix, raise};
+use crate::interrupt;
 use crate::settings::Settings;
 
 #[derive(FromPyObject)]
@@ -24,21 +25,29 @@ pub fn gram(
     y: Matrix<'_>,
     out: Output<'_>,
 ) -> PyResult<()> {
-    let (gram, x, y) =
-        (Gram::new(settings.kernel()?).device(settings.compute()?), x.samples(py)?, y.samples(py)?);
     fn fill<T: gramsvm::Element + numpy::Element>(
         gram: &Gram,
         [x, y]: [&Samples<'_>; 2],
         mut out: PyReadwriteArray2<'_, T>,
-    ) -> gramsvm::Result<()> {
-        let (py, out) = (out.py(), out.as_array_mut());
-        py.detach(|| gram.compute_into(x, y, out).map(drop))
+    ) -> PyResult<()> {
+        let py = out.py();
+        let out = out.as_array_mut();
+        interrupt::run(py, || gram.compute_into(x, y, out).map(drop))
     }
+    let x = x.samples(py)?;
+    let y = y.samples(py)?;
+    let gram = gram_for(py, &settings, &[&x, &y])?;
     match out {
         Output::Single(out) => fill(&gram, [&x, &y], out),
         Output::Double(out) => fill(&gram, [&x, &y], out),
     }
-    .map_err(raise)
+}
+
+/// `scale` gamma comes from these samples.
+fn gram_for(py: Python<'_>, settings: &Settings<'_>, sets: &[&Samples<'_>]) -> PyResult<Gram> {
+    let kernel = settings.kernel()?;
+    let kernel = py.detach(|| kernel.fitted_to(sets)).map_err(raise)?;
+    Ok(Gram::new(kernel).device(settings.compute()?))
 }
 
 #[pyfunction]
@@ -49,18 +58,15 @@ pub fn gram_product(
     y: Matrix<'_>,
     coefficients: Array<'_, f64, IxDyn>,
 ) -> PyResult<Py<PyAny>> {
-    let (gram, y, coefficients) =
-        (Gram::new(settings.kernel()?).device(settings.compute()?), y.samples(py)?, coefficients.as_array());
+    let rows = x.samples(py)?;
+    let y = y.samples(py)?;
+    let gram = gram_for(py, &settings, &[&rows, &y])?;
+    let coefficients = coefficients.as_array();
     if let Matrix::Single(x) = &x {
         let x = x.as_array();
-        return py
-            .detach(|| gram.product(x, &y, &coefficients))
-            .map_err(raise)?
-            .into_pyarray(py)
-            .into_py_any(py);
+        return interrupt::run(py, || gram.product(x, &y, &coefficients))?.into_pyarray(py).into_py_any(py);
     }
-    let x = x.samples(py)?;
-    py.detach(|| gram.product(&x, &y, &coefficients)).map_err(raise)?.into_pyarray(py).into_py_any(py)
+    interrupt::run(py, || gram.product(&rows, &y, &coefficients))?.into_pyarray(py).into_py_any(py)
 }
 
 /// The CPU and the adapters, as JSON.
@@ -78,7 +84,7 @@ pub fn nystroem(
     rows: Vec<usize>,
 ) -> PyResult<Py<PyAny>> {
     let (kernel, compute, samples) = (settings.kernel()?, settings.compute()?, x.samples(py)?);
-    let map = py.detach(|| Nystroem::with_landmarks(&kernel, &samples, rows, compute)).map_err(raise)?;
+    let map = interrupt::run(py, || Nystroem::with_landmarks(&kernel, &samples, rows, compute))?;
     let gamma = if let Some(gramsvm::Gamma::Value(gamma)) = map.kernel().gamma() { gamma } else { 0.0 };
     (gamma, map.projection().clone().into_pyarray(py)).into_py_any(py)
 }
@@ -97,8 +103,8 @@ pub fn nystroem_features(
     let map = map.map_err(raise)?.device(settings.compute()?);
     if let Matrix::Single(x) = &x {
         let x = x.as_array();
-        return py.detach(|| map.transform(x)).map_err(raise)?.into_pyarray(py).into_py_any(py);
+        return interrupt::run(py, || map.transform(x))?.into_pyarray(py).into_py_any(py);
     }
     let x = x.samples(py)?;
-    py.detach(|| map.transform(&x)).map_err(raise)?.into_pyarray(py).into_py_any(py)
+    interrupt::run(py, || map.transform(&x))?.into_pyarray(py).into_py_any(py)
 }

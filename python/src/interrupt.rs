@@ -1,7 +1,8 @@
-//! Runs long work so that Ctrl-C stops it.
+//! Runs work without the GIL, so that Ctrl-C stops it.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use gramsvm::{Observer, Progress};
@@ -9,49 +10,88 @@ use pyo3::prelude::*;
 
 use crate::convert::raise;
 
+/// Looking for signals takes the GIL, so shorter work never does it.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Python runs signal handlers only on its main thread, so the work goes to another while this one
-/// waits without the GIL. `report` hears of the progress twice a second.
-pub fn run<R: Send>(
+/// Runs `work`, and raises what a signal handler raises meanwhile.
+pub fn run<R: Send>(py: Python<'_>, work: impl FnOnce() -> gramsvm::Result<R> + Send) -> PyResult<R> {
+    run_polling(py, |py| py.check_signals(), work)
+}
+
+/// The same for a fit. `report` hears of its progress twice a second.
+pub fn run_reporting<R: Send>(
     py: Python<'_>,
-    report: Option<&Bound<'_, PyAny>>,
-    work: impl FnOnce(Observer) -> gramsvm::Result<R> + Send,
+    report: Option<Py<PyAny>>,
+    work: impl FnOnce(Option<Observer>) -> gramsvm::Result<R> + Send,
 ) -> PyResult<R> {
-    // `None` asks the work to stop.
-    let latest = Arc::new(Mutex::new(Some(Progress::default())));
-    let (shared, lock) = (latest.clone(), || latest.lock().unwrap_or_else(PoisonError::into_inner));
-    let observer =
-        Observer::new(move |progress| match &mut *shared.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some(latest) => {
-                *latest = *progress;
-                ControlFlow::Continue(())
-            }
-            None => ControlFlow::Break(()),
-        });
-    std::thread::scope(|scope| {
-        let (running, mut finished) = mpsc::channel::<()>();
-        let worker = scope.spawn(move || (work(observer), drop(running)).0);
-        let (mut outcome, mut reported, finished) = (Ok(()), Instant::now(), &mut finished);
-        while outcome.is_ok()
-            && py.detach({
-                let finished = &mut *finished;
-                move || finished.recv_timeout(SIGNAL_INTERVAL)
-            }) == Err(mpsc::RecvTimeoutError::Timeout)
-        {
-            outcome = py.check_signals();
-            let progress = lock().unwrap_or_default();
-            if let Some(report) = report.filter(|_| outcome.is_ok() && reported.elapsed() >= REPORT_INTERVAL)
-            {
-                outcome = report
-                    .call1((progress.problems_done, progress.problems, progress.iterations, progress.kkt_gap))
-                    .map(drop);
-                reported = Instant::now();
-            }
+    let Some(report) = report else { return run(py, || work(None)) };
+    let latest = Arc::new(Mutex::new(Progress::default()));
+    let observer = Observer::new({
+        let latest = latest.clone();
+        move |progress| {
+            *lock(&latest) = *progress;
+            ControlFlow::Continue(())
         }
-        *lock() = None;
-        let result = py.detach(|| worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        outcome.and_then(|()| result.map_err(raise))
-    })
+    });
+    let timer = Timer::new(REPORT_INTERVAL);
+    let poll = move |py: Python<'_>| {
+        py.check_signals()?;
+        if timer.is_due() {
+            let Progress { problems_done, problems, iterations, kkt_gap, .. } = *lock(&latest);
+            report.call1(py, (problems_done, problems, iterations, kkt_gap))?;
+        }
+        Ok(())
+    };
+    run_polling(py, poll, || work(Some(observer)))
+}
+
+/// An exception from `poll` cancels the work. Only this thread calls it, because Python runs signal handlers
+/// on its main thread alone.
+fn run_polling<R: Send>(
+    py: Python<'_>,
+    poll: impl Fn(Python<'_>) -> PyResult<()> + Send + Sync + 'static,
+    work: impl FnOnce() -> gramsvm::Result<R> + Send,
+) -> PyResult<R> {
+    let caller = thread::current().id();
+    let timer = Timer::new(SIGNAL_INTERVAL);
+    let exception = Arc::new(Mutex::new(None));
+    let should_stop = {
+        let exception = exception.clone();
+        move || {
+            if thread::current().id() != caller || !timer.is_due() {
+                return false;
+            }
+            let Some(Err(raised)) = Python::try_attach(&poll) else { return false };
+            *lock(&exception) = Some(raised);
+            true
+        }
+    };
+    let result = py.detach(|| gramsvm::cancellable(should_stop, work));
+    lock(&exception).take().map_or_else(|| result.map_err(raise), Err)
+}
+
+/// Is due once in each interval.
+struct Timer {
+    interval: Duration,
+    last: Mutex<Instant>,
+}
+
+impl Timer {
+    fn new(interval: Duration) -> Self {
+        Self { interval, last: Mutex::new(Instant::now()) }
+    }
+
+    fn is_due(&self) -> bool {
+        let mut last = lock(&self.last);
+        let is_due = last.elapsed() >= self.interval;
+        if is_due {
+            *last = Instant::now();
+        }
+        is_due
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

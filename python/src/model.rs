@@ -11,6 +11,7 @@ use pyo3::types::{PyBytes, PyDict};
 use serde_json::json;
 
 use crate::convert::{Matrix, PyLabel, csr_arguments, raise};
+use crate::interrupt;
 use crate::settings::Settings;
 
 #[pyclass(frozen, module = "gramsvm._native")]
@@ -41,7 +42,7 @@ impl Model {
         call: impl FnOnce(&gramsvm::Model, &Samples<'_>) -> gramsvm::Result<R> + Send,
     ) -> PyResult<R> {
         let (model, samples) = (self.get(Some(settings.compute()?)), x.samples(py)?);
-        py.detach(|| call(&model, &samples)).map_err(raise)
+        interrupt::run(py, || call(&model, &samples))
     }
 }
 

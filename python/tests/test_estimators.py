@@ -201,3 +201,12 @@ def test_gram_and_its_product(kernel, data, device):
     for coef in y[:, 0], y:
         assert_allclose(gramsvm.gram_product(x, y, coef, **params), expected @ coef, atol=1e-3, strict=True)
     assert device in [each["device"] for each in gramsvm.devices()]
+
+
+def test_the_gamma_of_gram_does_not_depend_on_which_set_comes_first(data):
+    x, y = data[0][:40], 5 * data[0][40:100]
+    assert_allclose(gramsvm.gram(x, y), pairwise_kernels(x, y, "rbf"), atol=1e-12)
+    assert_allclose(gramsvm.gram_product(x, y, y[:, 0]), pairwise_kernels(x, y, "rbf") @ y[:, 0], atol=1e-9)
+    pooled = pairwise_kernels(x, y, "rbf", gamma=1 / (x.shape[1] * np.vstack([x, y]).var()))
+    assert_allclose(gramsvm.gram(x, y, gamma="scale"), pooled, atol=1e-12)
+    assert_allclose(gramsvm.gram(y, x, gamma="scale"), pooled.T, atol=1e-12)

@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -47,6 +49,37 @@ def test_ctrl_c_stops_a_fit_and_other_threads_run_meanwhile():
     with pytest.raises(KeyboardInterrupt):
         model.fit(*ENDLESS)
     assert not hasattr(model, "support_")
+
+
+def test_ctrl_c_stops_scoring_kernel_matrices_and_landmarks():
+    x = ENDLESS[0]
+    # One-class has at least a share nu of its rows as support vectors.
+    model = gramsvm.OneClassSVM(nu=0.99, device="cpu").fit(x[:10_000])
+    many = np.zeros((3_000_000, 30), np.float32)
+    calls = [
+        lambda: model.predict(many),
+        lambda: gramsvm.gram_product(x, x, x[:, 0], device="cpu"),
+        lambda: gramsvm.Nystroem(n_components=5000, device="cpu").fit(x),
+        lambda: gramsvm.SVC(n_landmarks=5000, device="cpu").fit(*ENDLESS),
+    ]
+    for call in calls:
+        # Python would raise a pending KeyboardInterrupt after the call as well. A handler that runs
+        # twice can only have run during it.
+        handled = []
+
+        def handler(*_, handled=handled):
+            handled.append(None)
+            if len(handled) > 1:
+                raise KeyboardInterrupt
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                call()
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def test_a_time_limit_gives_a_usable_model():
@@ -89,6 +122,31 @@ def test_fits_from_threads_and_after_fork():
     with multiprocessing.get_context("fork").Pool(2) as processes:
         found += processes.map_async(scores, [2000] * 2).get(timeout=120)
     assert all(np.array_equal(each, expected) for each in found)
+
+
+def landmark_features(kernel):
+    x = ENDLESS[0][:400]
+    return gramsvm.Nystroem(kernel, n_components=400).fit_transform(x)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_nystroem_after_fork():
+    kernels = ["rbf", "sigmoid"]
+    expected = [landmark_features(kernel) for kernel in kernels]
+    with multiprocessing.get_context("fork").Pool(1) as processes:
+        assert_allclose(processes.map_async(landmark_features, kernels).get(timeout=60), expected, atol=1e-6)
+
+
+def test_idle_pools_go():
+    x = ENDLESS[0][:600]
+    before = psutil.Process().num_threads()
+    for n_threads in range(1, 21):
+        gramsvm.gram(x, n_threads=n_threads)
+    # The threads of a pool end on their own, a moment after it is dropped.
+    deadline = time.monotonic() + 30
+    while psutil.Process().num_threads() > before + 20 + os.cpu_count():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_joblibs_limit_reaches_its_workers(monkeypatch):

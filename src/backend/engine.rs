@@ -6,12 +6,14 @@ use super::gpu::Gpu;
 use super::{Compute, Device, Expansion, Operand, Side, Space, Usage, cpu};
 use crate::error::{Error, Result};
 use crate::simd::{Precision, Values};
-use crate::threads;
+use crate::{cancel, threads};
 
 /// The multiply-adds that a CPU thread does in about half a second, which opening a GPU can take.
 const WORTH_OPENING: f64 = 2.5e10;
 /// Those that it does in a few round trips to a GPU that is open.
 const WORTH_SENDING: f64 = 2.5e8;
+/// Those of the first band of rows that a GPU is sent in a cancellable call. An integrated GPU does them within a second.
+const FIRST_BAND: f64 = 1e11;
 
 /// Computes the kernel values of one fit, prediction or Gram matrix. Float64 is always the CPU's.
 pub(crate) struct Engine {
@@ -74,7 +76,12 @@ impl Engine {
         match (space, out) {
             _ if work == 0.0 => {}
             (Space::Tiled(space), Values::Single(out)) => {
-                if !self.on_gpu(|gpu| gpu.block(space, rows, columns, out, stride))? {
+                let attempt = |gpu: &Gpu| {
+                    in_bands(rows, work, |first, band| {
+                        gpu.block(space, band, columns, &mut out[first * stride..], stride)
+                    })
+                };
+                if !self.on_gpu(attempt)? {
                     cpu::block(space, rows, columns, out, stride, work);
                 }
             }
@@ -82,7 +89,8 @@ impl Engine {
             (Space::Pairwise(kernel), Values::Single(out)) => kernel.block(rows, columns, out, stride, work),
             (Space::Pairwise(kernel), Values::Double(out)) => kernel.block(rows, columns, out, stride, work),
         }
-        Ok(())
+        // Either device leaves out rows once the call is cancelled.
+        cancel::check()
     }
 
     /// The expansion's outputs, row by row.
@@ -99,8 +107,12 @@ impl Engine {
         match (space, precision) {
             _ if work == 0.0 => {}
             (Space::Tiled(space), Precision::Single) => {
-                let attempt =
-                    |gpu: &Gpu| gpu.product(space, rows, terms, &mut out).inspect_err(|_| out.fill(0.0));
+                let attempt = |gpu: &Gpu| {
+                    in_bands(rows, work, |first, band| {
+                        gpu.product(space, band, terms, &mut out[first * expansion.n_outputs..])
+                    })
+                    .inspect_err(|_| out.fill(0.0))
+                };
                 if !self.on_gpu(attempt)? {
                     cpu::product(space, rows, terms, &expansion.single, &mut out, work);
                 }
@@ -110,7 +122,8 @@ impl Engine {
             }
             (Space::Pairwise(kernel), _) => kernel.product(rows, &columns.samples, expansion, &mut out, work),
         }
-        Ok(out)
+        // Either device leaves out rows once the call is cancelled.
+        cancel::check().map(|()| out)
     }
 
     /// Whether the GPU did the work.
@@ -139,4 +152,15 @@ impl Engine {
     fn tally(&self) -> MutexGuard<'_, Usage> {
         self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Hands the rows to `send` band by band, each with the position of its first row, until the call is cancelled.
+fn in_bands(
+    rows: Side<'_>,
+    multiply_adds: f64,
+    mut send: impl FnMut(usize, Side<'_>) -> Result<(), String>,
+) -> Result<(), String> {
+    let n_rows = rows.indices.len();
+    let first_height = (n_rows as f64 * FIRST_BAND / multiply_adds) as usize;
+    cancel::in_bands(n_rows, first_height, |band| send(band.start, rows.operand.side(&rows.indices[band])))
 }

@@ -45,7 +45,7 @@ impl Pairwise {
     }
 
     pub fn block<T: Real>(&self, rows: Side<'_>, columns: Side<'_>, out: &mut [T], stride: usize, work: f64) {
-        threads::for_each(out.chunks_mut(stride).zip(rows.indices), work, |(out, &row)| {
+        threads::for_each_until_cancelled(out.chunks_mut(stride).zip(rows.indices), work, |(out, &row)| {
             let store = |at: usize, value| out[at] = T::of(value);
             self.for_each(
                 &rows.operand.samples,
@@ -65,15 +65,25 @@ impl Pairwise {
         out: &mut [f64],
         work: f64,
     ) {
-        threads::for_each(out.chunks_mut(expansion.n_outputs).zip(rows.indices), work, |(out, &row)| {
-            for part in &expansion.parts {
-                self.for_each(&rows.operand.samples, row as usize, columns, &part.columns, |at, value| {
-                    for (index, &output) in part.outputs.iter().enumerate() {
-                        out[output] += part.coefficients[index * part.columns.len() + at] * value;
-                    }
-                });
-            }
-        });
+        threads::for_each_until_cancelled(
+            out.chunks_mut(expansion.n_outputs).zip(rows.indices),
+            work,
+            |(out, &row)| {
+                for part in &expansion.parts {
+                    self.for_each(
+                        &rows.operand.samples,
+                        row as usize,
+                        columns,
+                        &part.columns,
+                        |at, value| {
+                            for (index, &output) in part.outputs.iter().enumerate() {
+                                out[output] += part.coefficients[index * part.columns.len() + at] * value;
+                            }
+                        },
+                    );
+                }
+            },
+        );
     }
 
     fn for_each(

@@ -10,14 +10,19 @@ use crate::data::{Samples, Storage};
 use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::model::Machine;
-use crate::nystroem::Nystroem;
+use crate::nystroem::{self, Nystroem};
 use crate::params::Params;
-use crate::solver::Watch;
+use crate::solver::{Status, Watch};
+
+/// The landmarks of a fit that ran out of time making more. Their features cost little more than reading the samples.
+const FEW_LANDMARKS: usize = 32;
 
 pub(crate) struct Approximation {
     pub map: Nystroem,
     /// What the features took.
     pub usage: Usage,
+    /// `TimeLimit` if there are fewer landmarks for that reason.
+    pub status: Status,
 }
 
 impl Approximation {
@@ -32,13 +37,18 @@ impl Approximation {
     ) -> Result<(Self, Samples<'static>)> {
         let mut rows: Vec<usize> = lesson.members.iter().flatten().map(|&row| row as usize).collect();
         rows.sort();
-        let map =
-            Nystroem::among(kernel.clone(), samples, &rows, (count, params.seed), params.compute.clone())?;
-        let (features, usage) =
-            map.features::<f32>(samples, map.rank(), || watch.report(0, f64::INFINITY))?;
+        let make = |count: usize| {
+            let chosen = nystroem::choose(&rows, count, params.seed)?;
+            let map = Nystroem::with_landmarks(kernel, samples, chosen, params.compute.clone())?;
+            let (features, usage) = map.features::<f32>(samples, map.rank())?;
+            Ok((map, features, usage))
+        };
+        let in_time = watch.within_time_limit(|| make(count))?;
+        let status = if in_time.is_some() { Status::Converged } else { Status::TimeLimit };
+        let (map, features, usage) = in_time.map_or_else(|| make(count.min(FEW_LANDMARKS)), Ok)?;
         let features =
             Samples::new(features.dim(), Storage::Single(Cow::Owned(features.into_raw_vec_and_offset().0)))?;
-        Ok((Self { map, usage }, features))
+        Ok((Self { map, usage, status }, features))
     }
 
     /// Replaces a machine's training rows by the landmarks' rows.

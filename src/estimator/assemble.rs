@@ -65,6 +65,7 @@ pub(crate) fn assemble(
 
 fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report {
     let mut report = Report { usage: trainer.set.engine.usage(), ..Report::default() };
+    report.status = trainer.approximation.as_ref().map_or(Status::Converged, |landmarks| landmarks.status);
     for Trained { machine, status, kkt_gap, duality_gap, effort, tube } in trained {
         report.status = report.status.max(*status);
         report.tube = *tube;
@@ -78,7 +79,7 @@ fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report
     let (gap, tol) = (report.kkt_gap, params.tol);
     let stopped = |limit| format!("the fit stopped early, at its {limit} limit, with a KKT gap of {gap:.3e}");
     report.warnings.extend(match report.status {
-        Status::Converged | Status::Unknown => None,
+        Status::Converged | Status::Unknown | Status::Failed => None,
         Status::Stalled if params.task == Task::NuSvc && gap <= tol => {
             Some(format!("the fit stalled, because the classes overlap so much that nu {} leaves almost no margin; raise nu", params.nu))
         }

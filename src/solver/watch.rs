@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crate::cancel::{self, cancellable};
 use crate::choice::choice;
 use crate::error::{Error, Result};
 
 choice! {
-    /// How a fit ended. The model is usable in every case.
+    /// How a fit ended. A model is usable whatever its status.
     #[derive(PartialOrd, Ord)]
     Status as "status" {
         /// The KKT gap, in float64, is at most `tol`.
@@ -23,6 +24,8 @@ choice! {
         TimeLimit = "time-limit",
         /// The model came from a LIBSVM file, which does not say. The rest of the report is empty.
         Unknown = "unknown",
+        /// A search's trial gave no model, and its `failure` says why. No model has this status.
+        Failed = "failed",
     }
 }
 
@@ -97,6 +100,11 @@ impl Watch {
 
     /// Reports more iterations, and fails if the fit is cancelled.
     pub fn report(&self, iterations: u64, kkt_gap: f64) -> Result<()> {
+        cancel::check()?;
+        self.tell_observer(iterations, kkt_gap)
+    }
+
+    fn tell_observer(&self, iterations: u64, kkt_gap: f64) -> Result<()> {
         let Some(Observer(callback)) = &self.observer else { return Ok(()) };
         let Counters { problems, done, iterations: total, cancelled } = &*self.counters;
         let iterations = total.fetch_add(iterations, Relaxed) + iterations;
@@ -111,6 +119,17 @@ impl Watch {
             return Err(Error::Cancelled);
         }
         Ok(())
+    }
+
+    /// Runs a step other than a solve, which the observer can cancel. `None` if the time limit cut it short.
+    pub fn within_time_limit<R>(&self, step: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
+        let watch = self.clone();
+        let should_stop =
+            move || watch.tell_observer(0, f64::INFINITY).is_err() || watch.is_out_of_time(true);
+        match cancellable(should_stop, step) {
+            Err(Error::Cancelled) => self.report(0, f64::INFINITY).map(|()| None),
+            outcome => outcome.map(Some),
+        }
     }
 
     pub fn is_out_of_time(&self, has_started: bool) -> bool {

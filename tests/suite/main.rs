@@ -3,6 +3,7 @@
 mod generate;
 mod referee;
 
+mod cancellation;
 #[cfg(feature = "cli")]
 mod command;
 mod degenerate;

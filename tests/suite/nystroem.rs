@@ -25,6 +25,18 @@ fn features_reproduce_the_kernel_at_the_landmarks() {
 }
 
 #[test]
+fn many_nearly_dependent_landmarks_reproduce_the_kernel() {
+    let (x, kernel) = (noise(400, 2, 5), Kernel::rbf(1.0));
+    let map = Nystroem::fit(&kernel, &x, 400, 0).unwrap();
+    let features = map.transform(&x).unwrap();
+    assert!(features.column(130).iter().any(|&value| value != 0.0), "the rank should span several blocks");
+    assert!(features.column(399).iter().all(|&value| value == 0.0));
+    assert_within(&features.dot(&features.t()), &gram(&kernel, &x, &x), 2e-7);
+    let features = map.transform(&x.mapv(|value| value as f32)).unwrap().mapv(f64::from);
+    assert_within(&features.dot(&features.t()), &gram(&kernel, &x, &x), 1e-4);
+}
+
+#[test]
 fn with_every_row_a_landmark_the_model_is_the_exact_one() {
     let x = noise(90, 5, 2);
     for (task, device) in

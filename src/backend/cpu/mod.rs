@@ -41,7 +41,7 @@ pub fn block<T: Real>(
 ) {
     let panels = Panel::of_columns(space, columns);
     let height = task_height(space, rows.indices.len(), 0);
-    threads::for_each(
+    threads::for_each_until_cancelled(
         out.chunks_mut(height * stride).zip(rows.indices.chunks(height)),
         work,
         |(out, indices)| {
@@ -72,7 +72,7 @@ pub fn product<T: Real>(
     let panels = packed.get_or_init(|| fresh.unwrap_or_default());
     let outputs = expansion.parts.iter().map(|part| part.outputs.len()).max().unwrap_or(0);
     let height = task_height(space, rows.indices.len(), outputs);
-    threads::for_each(
+    threads::for_each_until_cancelled(
         out.chunks_mut(height * expansion.n_outputs).zip(rows.indices.chunks(height)),
         work,
         |(out, indices)| {

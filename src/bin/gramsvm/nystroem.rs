@@ -45,8 +45,13 @@ impl Nystroem {
         let (kernel, (samples, source)) =
             (self.kernel.single()?, self.table.read_pair(&self.data, self.source.as_deref())?);
         let _bar = Bar::new("transforming");
-        let map = gramsvm::Nystroem::fit(&kernel, &source, self.n_landmarks, self.seed)?
-            .device(self.hardware.compute());
+        let map = gramsvm::Nystroem::fit_on(
+            &kernel,
+            &source,
+            self.n_landmarks,
+            self.seed,
+            self.hardware.compute(),
+        )?;
         Ok(gramsvm::io::write_npy(&self.output, &map.transform(samples.as_ref().unwrap_or(&source))?)?)
     }
 }

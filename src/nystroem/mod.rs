@@ -1,21 +1,21 @@
 //! Explicit features that approximate a kernel.
 
-use faer::{Mat, Side};
+mod projection;
+
 use ndarray::{Array2, ArrayView1, s};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use crate::backend::{Compute, Device, Usage};
 use crate::data::{Element, IntoSamples, Samples};
-use crate::error::{Error, Result, require};
+use crate::error::{Result, require};
 use crate::gram::Gram;
 use crate::kernel::Kernel;
 use crate::simd::Precision;
+use crate::threads;
 
-/// The most landmarks. Their eigenvalues take cubic time, about a minute at this size.
+/// The most landmarks. Factorising their kernel matrix takes cubic time.
 pub const MAX_LANDMARKS: usize = 5000;
-/// Directions weaker than this share of the strongest are dropped: float32 would fill them with noise.
-const WEAKEST: f64 = 1e-8;
 /// Kernel values are turned into features this many at a time.
 const BAND_VALUES: usize = 1 << 22;
 
@@ -33,14 +33,20 @@ pub struct Nystroem {
 impl Nystroem {
     /// Takes `n_landmarks` rows of `x` at random, or all if there are fewer.
     pub fn fit<'a>(kernel: &Kernel, x: impl IntoSamples<'a>, n_landmarks: usize, seed: u64) -> Result<Self> {
+        Self::fit_on(kernel, x, n_landmarks, seed, Compute::default())
+    }
+
+    /// The same, on this hardware.
+    pub fn fit_on<'a>(
+        kernel: &Kernel,
+        x: impl IntoSamples<'a>,
+        n_landmarks: usize,
+        seed: u64,
+        compute: impl Into<Compute>,
+    ) -> Result<Self> {
         let samples = x.into_samples()?;
-        Self::among(
-            kernel.resolve(&samples, None)?,
-            &samples,
-            &(0..samples.n_rows()).collect::<Vec<_>>(),
-            (n_landmarks, seed),
-            Compute::default(),
-        )
+        let rows: Vec<usize> = (0..samples.n_rows()).collect();
+        Self::with_landmarks(kernel, &samples, choose(&rows, n_landmarks, seed)?, compute)
     }
 
     /// Takes these rows of `x` as the landmarks.
@@ -62,7 +68,14 @@ impl Nystroem {
         let values = Gram::new(kernel.clone())
             .device(Compute { device: Device::Cpu, ..compute.clone() })
             .compute(&landmarks, &landmarks)?;
-        Ok(Self { kernel, rows, landmarks, projection: inverse_root(&values)?, compute })
+        let projection = threads::run(compute.threads, (rows.len() as f64).powi(3), || {
+            if kernel.may_be_indefinite() || matches!(kernel, Kernel::Custom(_)) {
+                threads::run_detached(move || projection::by_eigenvalues(&values))
+            } else {
+                projection::by_cholesky(values)
+            }
+        })?;
+        Ok(Self { kernel, rows, landmarks, projection, compute })
     }
 
     /// Puts a map together again from its [`kernel`](Self::kernel), [`landmarks`](Self::landmarks) and
@@ -83,24 +96,6 @@ impl Nystroem {
         )?;
         let kernel = kernel.resolve(&landmarks, None)?;
         Ok(Self { kernel, rows: (0..size).collect(), landmarks, projection, compute: Compute::default() })
-    }
-
-    pub(crate) fn among(
-        kernel: Kernel,
-        samples: &Samples<'_>,
-        rows: &[usize],
-        (count, seed): (usize, u64),
-        compute: Compute,
-    ) -> Result<Self> {
-        check_count(count)?;
-        let mut chosen = rand::seq::index::sample(
-            &mut Xoshiro256PlusPlus::seed_from_u64(seed),
-            rows.len(),
-            count.min(rows.len()),
-        )
-        .into_vec();
-        chosen.sort_unstable();
-        Self::with_landmarks(&kernel, samples, chosen.into_iter().map(|at| rows[at]).collect(), compute)
     }
 
     /// Chooses the hardware for [`Self::transform`].
@@ -132,7 +127,7 @@ impl Nystroem {
     /// The features, in the element type of `x`: one for each landmark. If some landmarks add nothing to
     /// the others, as many of the last features are zero.
     pub fn transform<'a, X: IntoSamples<'a>>(&self, x: X) -> Result<Array2<X::Element>> {
-        Ok(self.features(&x.into_samples()?, self.rows.len(), || Ok(()))?.0)
+        Ok(self.features(&x.into_samples()?, self.rows.len())?.0)
     }
 
     /// The features that are not always zero, and at least one.
@@ -141,16 +136,19 @@ impl Nystroem {
         self.projection.outer_iter().rposition(is_used).map_or(1, |last| last + 1)
     }
 
-    /// `width` is no less than the rank. `proceed` is asked before each band of rows.
+    /// `width` is no less than the rank.
     pub(crate) fn features<T: Element>(
         &self,
         samples: &Samples<'_>,
         width: usize,
-        proceed: impl Fn() -> Result<()>,
     ) -> Result<(Array2<T>, Usage)> {
         samples.check_width(self.landmarks.n_features(), "the map")?;
-        let (n_rows, size, mut usage) = (samples.n_rows(), self.rows.len(), Usage::default());
-        let projection = self.projection.slice(s![..self.rank(), ..]).mapv(T::of);
+        let order = projection::column_order(&self.projection);
+        let landmarks = self.landmarks.select(&order);
+        let (n_rows, size) = (samples.n_rows(), order.len());
+        let mut usage = Usage::default();
+        let projection =
+            Array2::from_shape_fn((self.rank(), size), |(row, at)| T::of(self.projection[[row, order[at]]]));
         let projection = (&projection).into_samples()?;
         // In float64 the projection stays on the CPU, because it would magnify a GPU's rounding.
         let second = if T::PRECISION == Precision::Double {
@@ -166,33 +164,22 @@ impl Nystroem {
         let mut values = Array2::<T>::zeros((height.min(n_rows), size));
         let bands = features.as_slice_mut().unwrap_or_default().chunks_mut(height * width);
         for (out, first) in bands.zip((0..).step_by(height)) {
-            proceed()?;
             let band = samples.slice(first..first + out.len() / width);
             let mut values = values.slice_mut(s![..band.n_rows(), ..]);
-            usage.add(&kernel.compute_into(&band, &self.landmarks, values.view_mut())?);
+            usage.add(&kernel.compute_into(&band, &landmarks, values.view_mut())?);
             usage.add(&linear.write([(&values).into_samples()?, projection.view()], out, width)?);
         }
         Ok((features, usage))
     }
 }
 
-/// A matrix `P` for which `PᵀP` inverts the kernel's strong directions. It is rotated so that each row ends
-/// one column after the row before, which halves the work of applying it.
-fn inverse_root(kernel: &Array2<f64>) -> Result<Array2<f64>> {
-    let size = kernel.nrows();
-    let eigen = Mat::from_fn(size, size, |row, column| kernel[[row, column]]).self_adjoint_eigen(Side::Lower);
-    let eigen = eigen.map_err(|_| {
-        Error::Unsolvable(
-            "the landmarks' kernel matrix has no eigenvalues in float64; scale the features".into(),
-        )
-    })?;
-    let (strengths, directions) = (eigen.S().column_vector().reverse_rows(), eigen.U().reverse_cols());
-    let rank = strengths.iter().take_while(|&&strength| strength > WEAKEST * strengths[0].max(0.0)).count();
-    let factors =
-        Mat::from_fn(rank, size, |at, landmark| directions[(size - 1 - landmark, at)] / strengths[at].sqrt())
-            .qr();
-    let triangle = factors.R().reverse_rows_and_cols();
-    Ok(Array2::from_shape_fn((size, size), |at| if at.0 < rank { triangle[at] } else { 0.0 }))
+/// `count` of the rows at random, or all if there are fewer, in their order.
+pub(crate) fn choose(rows: &[usize], count: usize, seed: u64) -> Result<Vec<usize>> {
+    check_count(count)?;
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let mut chosen = rand::seq::index::sample(&mut random, rows.len(), count.min(rows.len())).into_vec();
+    chosen.sort_unstable();
+    Ok(chosen.into_iter().map(|at| rows[at]).collect())
 }
 
 pub(crate) fn check_count(count: usize) -> Result<()> {

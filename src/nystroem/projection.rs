@@ -1,0 +1,119 @@
+//! From the landmarks' kernel matrix `K` to a projection `P`, for which `PᵀP` inverts `K` in its strong directions.
+//!
+//! `P` is square. Its rows past the rank are zero, and the others are triangular once its columns are put in
+//! order, which halves the work of applying it.
+
+use faer::linalg::matmul::matmul;
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+use ndarray::Array2;
+
+use crate::error::{Error, Result};
+use crate::{cancel, threads};
+
+/// Eigenvalues below this share of the largest are dropped: float32 would fill their features with noise.
+const WEAKEST: f64 = 1e-8;
+/// The same for pivots. Below float32's precision, a pivot's feature is smaller than its rounding error.
+const WEAKEST_PIVOT: f64 = f32::EPSILON as f64;
+/// The columns of a blocked step: enough for matrix products to run near their peak, and few enough that
+/// a step takes under a tenth of a second with the most landmarks.
+const BLOCK: usize = 64;
+
+/// For a positive semi-definite kernel: the inverse of its Cholesky factor over the pivots.
+pub fn by_cholesky(kernel: Array2<f64>) -> Result<Array2<f64>> {
+    let size = kernel.nrows();
+    let (factor, pivots) = pivoted_cholesky(kernel.into_raw_vec_and_offset().0, size)?;
+    let rank = pivots.len();
+    let triangle = Mat::from_fn(rank, rank, |row, column| factor[column * size + pivots[row]]);
+    let mut inverse = vec![0.0; rank * rank];
+    let blocks = inverse.chunks_mut(BLOCK * rank.max(1)).zip((0..).step_by(BLOCK));
+    threads::for_each_until_cancelled(blocks, (rank as f64).powi(3), |(columns, first)| {
+        let width = columns.len() / rank;
+        let height = rank - first;
+        let mut columns =
+            MatMut::from_column_major_slice_mut(columns, rank, width).subrows_mut(first, height);
+        (0..width).for_each(|column| columns[(column, column)] = 1.0);
+        solve_lower_triangular_in_place(triangle.submatrix(first, first, height, height), columns, Par::Seq);
+    });
+    cancel::check()?;
+    let mut projection = Array2::zeros((size, size));
+    for (column, &landmark) in pivots.iter().enumerate() {
+        for row in column..rank {
+            projection[[row, landmark]] = inverse[column * rank + row];
+        }
+    }
+    Ok(projection)
+}
+
+/// The columns of an `L` with `LLᵀ ≈ K`, and the pivot of each. Each pivot is the landmark that the earlier
+/// ones explain least. It is blocked as LAPACK's `dpstrf` is, but swaps no rows.
+fn pivoted_cholesky(mut schur: Vec<f64>, size: usize) -> Result<(Vec<f64>, Vec<usize>)> {
+    let mut diagonal: Vec<f64> = schur.iter().step_by(size + 1).copied().collect();
+    let floor = WEAKEST_PIVOT * diagonal.iter().copied().fold(0.0, f64::max);
+    let mut factor: Vec<f64> = Vec::with_capacity(size * size);
+    let mut pivots = Vec::new();
+    loop {
+        // The Schur complement lacks the updates of the columns from here on, until their block is full.
+        let pending = factor.len();
+        for _ in 0..BLOCK {
+            let larger = |best: usize, row: usize| if diagonal[row] > diagonal[best] { row } else { best };
+            let pivot = (0..size).fold(0, larger);
+            if diagonal[pivot] <= floor {
+                return Ok((factor, pivots));
+            }
+            let mut column = schur[pivot * size..][..size].to_vec();
+            for earlier in factor[pending..].chunks_exact(size) {
+                let multiplier = earlier[pivot];
+                column.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= multiplier * earlier);
+            }
+            let root = diagonal[pivot].sqrt();
+            for (value, diagonal) in column.iter_mut().zip(&mut diagonal) {
+                *value /= root;
+                *diagonal -= *value * *value;
+            }
+            diagonal[pivot] = 0.0;
+            factor.extend(column);
+            pivots.push(pivot);
+        }
+        let block = MatRef::from_column_major_slice(&factor[pending..], size, BLOCK);
+        let bands = schur.chunks_mut(4 * BLOCK * size).zip((0..).step_by(4 * BLOCK));
+        threads::for_each(bands, (2 * size * size * BLOCK) as f64, |(columns, first)| {
+            let width = columns.len() / size;
+            let columns = MatMut::from_column_major_slice_mut(columns, size, width);
+            matmul(columns, Accum::Add, block, block.subrows(first, width).transpose(), -1.0, Par::Seq);
+        });
+        cancel::check()?;
+    }
+}
+
+/// For any symmetric kernel: the inverse root of its positive eigenvalues, rotated into a triangle.
+/// It takes about a minute with the most landmarks, and cannot be interrupted.
+pub fn by_eigenvalues(kernel: &Array2<f64>) -> Result<Array2<f64>> {
+    let size = kernel.nrows();
+    let eigen = Mat::from_fn(size, size, |row, column| kernel[[row, column]]).self_adjoint_eigen(Side::Lower);
+    let eigen = eigen.map_err(|_| {
+        Error::Unsolvable(
+            "the landmarks' kernel matrix has no eigenvalues in float64; scale the features".into(),
+        )
+    })?;
+    let strengths = eigen.S().column_vector().reverse_rows();
+    let directions = eigen.U().reverse_cols();
+    let rank = strengths.iter().take_while(|&&strength| strength > WEAKEST * strengths[0].max(0.0)).count();
+    let factors =
+        Mat::from_fn(rank, size, |at, landmark| directions[(size - 1 - landmark, at)] / strengths[at].sqrt())
+            .qr();
+    let triangle = factors.R().reverse_rows_and_cols();
+    Ok(Array2::from_shape_fn((size, size), |at| if at.0 < rank { triangle[at] } else { 0.0 }))
+}
+
+/// The columns that are not all zero, and at least one, in the order that makes the projection triangular.
+pub fn column_order(projection: &Array2<f64>) -> Vec<usize> {
+    let mut non_zeros = vec![0usize; projection.ncols()];
+    for row in projection.outer_iter() {
+        row.iter().zip(&mut non_zeros).for_each(|(&value, count)| *count += usize::from(value != 0.0));
+    }
+    let mut order: Vec<usize> = (0..non_zeros.len()).collect();
+    order.sort_by_key(|&column| std::cmp::Reverse(non_zeros[column]));
+    order.truncate(non_zeros.iter().filter(|&&count| count > 0).count().max(1));
+    order
+}

@@ -1,0 +1,86 @@
+//! Stopping calls before they are done.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use gramsvm::{Error, Gram, Kernel, Nystroem, Result, Status, Svc, cancellable};
+use ndarray::Array1;
+
+use crate::devices;
+use crate::generate::{blobs, noise};
+
+/// A linear kernel, and how many of its values have been computed.
+fn counting_kernel() -> (Kernel, Arc<AtomicUsize>) {
+    let count = Arc::new(AtomicUsize::new(0));
+    let counter = count.clone();
+    let kernel = Kernel::custom(move |x: &[f64], y: &[f64]| {
+        counter.fetch_add(1, Relaxed);
+        x.iter().zip(y).map(|(x, y)| x * y).sum()
+    });
+    (kernel, count)
+}
+
+/// Cancels after 5,000 kernel values, and asserts that far fewer than the call's half a million or more follow.
+#[track_caller]
+fn assert_stops_early<T>(count: &Arc<AtomicUsize>, call: impl FnOnce() -> Result<T>) {
+    count.store(0, Relaxed);
+    let watched = count.clone();
+    let outcome = cancellable(move || watched.load(Relaxed) > 5000, call);
+    assert!(matches!(outcome, Err(Error::Cancelled)));
+    assert!(count.load(Relaxed) < 250_000, "{count:?} kernel values were computed");
+}
+
+#[test]
+fn every_long_call_stops_early() {
+    let (kernel, count) = counting_kernel();
+    let (x, y) = blobs(1000, 2, 2, 0.1, 1);
+    let gram = Gram::new(kernel.clone());
+    assert_stops_early(&count, || gram.compute(&x, &x));
+    assert_stops_early(&count, || gram.product(&x, &x, &Array1::<f64>::ones(1000)));
+    assert_stops_early(&count, || Nystroem::fit(&kernel, &x, 1000, 0));
+    assert_stops_early(&count, || Svc::new().kernel(kernel.clone()).n_landmarks(1000).fit(&x, &y));
+
+    let many = noise(20_000, 2, 2);
+    let map = Nystroem::fit(&kernel, &x, 50, 0).unwrap();
+    assert_stops_early(&count, || map.transform(&many));
+    let (x, y) = blobs(100, 2, 2, 0.1, 1);
+    let model = Svc::new().kernel(kernel).fit(&x, &y).unwrap();
+    assert_stops_early(&count, || model.predict(&many));
+}
+
+#[test]
+fn a_call_cancelled_at_any_point_fails_and_spoils_nothing() {
+    let (x, y) = blobs(300, 4, 2, 0.5, 3);
+    for device in devices() {
+        let estimator = Svc::new().device(device);
+        let expected = estimator.fit(&x, &y).unwrap().decision_function(&x).unwrap();
+        for patience in 0.. {
+            let model = estimator.fit(&x, &y).unwrap();
+            let asked = AtomicUsize::new(0);
+            let outcome =
+                cancellable(move || asked.fetch_add(1, Relaxed) == patience, || model.decision_function(&x));
+            assert_eq!(model.decision_function(&x).unwrap(), expected);
+            match outcome {
+                Ok(scores) => {
+                    assert!(patience > 0 && scores == expected);
+                    break;
+                }
+                Err(error) => assert!(matches!(error, Error::Cancelled)),
+            }
+        }
+    }
+}
+
+#[test]
+fn the_time_limit_and_the_callback_cut_landmarks_short() {
+    let (x, y) = blobs(400, 5, 2, 2.0, 4);
+    let estimator = Svc::new().n_landmarks(400);
+    let model = estimator.clone().time_limit(Duration::ZERO).fit(&x, &y).unwrap();
+    assert_eq!((model.report().status, model.support().len()), (Status::TimeLimit, 32));
+    assert!(model.report().warnings[0].contains("time limit"));
+
+    let outcome = estimator.progress(|_| ControlFlow::Break(())).fit(&x, &y);
+    assert!(matches!(outcome, Err(Error::Cancelled)));
+}
