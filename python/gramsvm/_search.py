@@ -114,7 +114,7 @@ class GridSearchCV(model_selection.GridSearchCV):
             warnings.warn(
                 f"{len(failures)} of {scores.size} fits failed: {failures[0]}", FitFailedWarning, stacklevel=3
             )
-        if stopped := sum(trial["status"] != "converged" for row in trials for trial in row):
+        if stopped := sum(trial["status"] not in ("converged", "failed") for row in trials for trial in row):
             warnings.warn(
                 f"{stopped} of {scores.size} fits stopped before they converged",
                 ConvergenceWarning,

@@ -51,9 +51,9 @@ pub struct Trial {
     pub score: f64,
     /// Why it failed, as when a `nu` is infeasible.
     pub failure: Option<String>,
-    /// How the fit ended.
+    /// How the fit ended: [`Status::Failed`] if it has a `failure`.
     pub status: Status,
-    /// Its KKT gap.
+    /// Its KKT gap. NaN if it failed.
     pub kkt_gap: f64,
     /// Its solver steps.
     pub iterations: u64,

@@ -14,7 +14,7 @@ use crate::formulation::Case;
 use crate::kernel::{Gamma, Kernel};
 use crate::model::Model;
 use crate::params::{MultiClass, Params};
-use crate::solver::{Point, Watch};
+use crate::solver::{Point, Status, Watch};
 
 /// The candidates of each path, in the order to fit them.
 pub fn group(candidates: &[Params]) -> Vec<Vec<usize>> {
@@ -200,7 +200,13 @@ impl Job<'_> {
             if is_fatal(&error) {
                 Err(error)
             } else {
-                Ok(Trial { score: f64::NAN, failure: Some(error.to_string()), ..Trial::default() })
+                Ok(Trial {
+                    score: f64::NAN,
+                    failure: Some(error.to_string()),
+                    status: Status::Failed,
+                    kkt_gap: f64::NAN,
+                    ..Trial::default()
+                })
             }
         })
     }

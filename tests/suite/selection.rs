@@ -134,6 +134,10 @@ fn a_candidate_that_fails_does_not_end_the_search() {
             && outcome.means[0].is_nan()
             && outcome.trials[0][0].failure.as_ref().unwrap().contains("infeasible")
     );
+    assert_eq!(
+        (outcome.trials[0][0].status, outcome.trials[1][0].status),
+        (Status::Failed, Status::Converged)
+    );
     assert_fails(search(vec![0.9]), &["every candidate failed", "infeasible"]);
 }
 

@@ -79,7 +79,9 @@ impl Folds {
                 ),
             );
         }
-        if let count @ 1.. = trials().filter(|trial| trial.status != Status::Converged).count() {
+        if let count @ 1.. =
+            trials().filter(|trial| !matches!(trial.status, Status::Converged | Status::Failed)).count()
+        {
             output::remark("warning", format_args!("{count} fits stopped before they converged"));
         }
         Ok((search, outcome))
