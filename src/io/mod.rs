@@ -13,7 +13,7 @@ mod tensors;
 
 use std::path::Path;
 
-pub use atomic::write_atomically;
+pub use atomic::{discard_unfinished_writes, write_atomically};
 pub use libsvm_model::LibsvmModel;
 pub use model_file::MAX_MODEL_BYTES;
 pub use npy::write_npy;

@@ -183,3 +183,27 @@ fn cross_validation_refuses_what_training_does() {
     shell.write("weights", "1\n".repeat(50) + &"0\n".repeat(100));
     shell.fails("cross-validate data/iris.csv --weights weights", "only one class");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_signal_during_a_write_leaves_the_old_file_and_no_other() {
+    use std::os::unix::process::ExitStatusExt;
+
+    let shell = Shell::new();
+    // The matrix would take 40 GB, so the write cannot end before the signal arrives.
+    gramsvm::io::write_npy(shell.path("x.npy"), &crate::generate::noise(100_000, 2, 1)).unwrap();
+    shell.write("k.npy", "old");
+    let count_files = || shell.path("").read_dir().unwrap().count();
+    let before = count_files();
+    for (name, number) in [("INT", 2), ("TERM", 15)] {
+        let mut child = shell.command("gram x.npy -o k.npy --device cpu").spawn().unwrap();
+        while count_files() == before {
+            assert_eq!(child.try_wait().unwrap(), None);
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        Command::new("sh").arg("-c").arg(format!("kill -{name} {}", child.id())).status().unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(number));
+        assert_eq!(count_files(), before);
+        assert_eq!(shell.read("k.npy"), "old");
+    }
+}

@@ -14,6 +14,7 @@ mod output;
 mod plot;
 mod predict;
 mod progress;
+mod signals;
 mod train;
 mod tune;
 mod update;
@@ -75,6 +76,7 @@ fn arguments() -> Vec<OsString> {
 }
 
 fn run() -> Result<()> {
+    signals::clean_up_on_termination()?;
     match Command::parse_from(arguments()) {
         Command::Train(command) => command.run(),
         Command::Tune(command) => command.run(),
