@@ -103,6 +103,29 @@ fn each_reads_the_others_models_and_both_fit_the_same() {
 }
 
 #[test]
+fn flags_mean_what_they_mean_to_libsvm() {
+    let Some(shell) = shell() else { return };
+    for flags in [
+        "-t 1 -r -1e-3 -d 2.0",
+        "-t 3.0 -g 0.01 -r -.5",
+        "-s 0 -n 0 -p -1",
+        "-s 1 -c 0 -n 0.83",
+        "-t 0 -g -1 -d -1",
+        "-w3 2 -w-2 0.5 -w3 3",
+    ] {
+        shell.ok(&format!("svm-train -e 1e-7 {flags} train ours"));
+        libsvm(&shell, &format!("svm-train -e 1e-7 {flags} train theirs"));
+        let header = |name| shell.read(name).split("nr_sv").next().unwrap().to_owned();
+        assert_alike(&header("ours"), &header("theirs"), 1e-3);
+    }
+    shell.fails("svm-train -t 1 -d 2.5 train ours", "whole number");
+    shell.fails("svm-train -s 1 -n 0 train ours", "nu is 0");
+    shell.ok("train train -o m --kernel poly --coef0 -1e-3 --degree 2.0");
+    let kernel = Model::load(shell.path("m")).unwrap().kernel().clone();
+    assert!(matches!(kernel, gramsvm::Kernel::Polynomial { degree: 2, coef0: -1e-3, .. }));
+}
+
+#[test]
 fn probabilities_cross_over_too() {
     let Some(shell) = shell() else { return };
     for kind in [0, 3] {

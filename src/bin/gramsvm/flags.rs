@@ -1,5 +1,6 @@
 //! Flags that several subcommands share.
 
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -24,6 +25,17 @@ pub fn megabytes(text: &str) -> Result<u64> {
     let size: f64 = text.parse()?;
     ensure!(size >= 0.0, "a size cannot be negative");
     Ok((size * f64::from(1 << 20)) as u64)
+}
+
+/// Parses a whole number in this range. Scripts often write one as a float, such as `2.0`.
+pub fn whole_number(range: RangeInclusive<i32>) -> impl TypedValueParser<Value = i32> {
+    move |text: &str| -> Result<i32> {
+        let number: f64 = text.parse()?;
+        ensure!(f64::from(number as i32) == number, "it must be a whole number");
+        ensure!(number as i32 >= *range.start(), "it must be at least {}", range.start());
+        ensure!(number as i32 <= *range.end(), "it must be at most {}", range.end());
+        Ok(number as i32)
+    }
 }
 
 #[derive(Args)]
@@ -64,10 +76,10 @@ pub struct KernelFlags {
     #[arg(long, value_delimiter = ',')]
     gamma: Vec<Gamma>,
     /// The degree of poly
-    #[arg(long, default_value = "3", value_delimiter = ',')]
+    #[arg(long, default_value = "3", value_delimiter = ',', value_parser = whole_number(0..=i32::MAX).map(i32::unsigned_abs))]
     degree: Vec<u32>,
     /// The constant term of poly and sigmoid
-    #[arg(long, default_value_t = 0.0)]
+    #[arg(long, default_value_t = 0.0, allow_hyphen_values = true)]
     coef0: f64,
 }
 

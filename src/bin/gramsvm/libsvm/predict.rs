@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::{Args, value_parser};
+use clap::Args;
 use gramsvm::io::{LibsvmModel, Reader};
 use gramsvm::ndarray::{Array2, Axis};
 use gramsvm::{Model, Samples, Targets, Task};
 
 use super::{Agreement, general, laplace_line};
-use crate::flags::Hardware;
+use crate::flags::{Hardware, whole_number};
 use crate::output;
 
 /// LIBSVM's svm-predict: the same flags, result lines and output file
@@ -18,8 +18,8 @@ use crate::output;
 #[command(after_help = "Example:\n  gramsvm svm-predict data/iris.test libsvm.model labels.txt")]
 pub struct SvmPredict {
     /// 1 to write probabilities too
-    #[arg(short = 'b', default_value_t = 0, value_parser = value_parser!(u8).range(0..2))]
-    probability: u8,
+    #[arg(short = 'b', default_value_t = 0, value_parser = whole_number(0..=1))]
+    probability: i32,
     /// Print only errors
     #[arg(short)]
     quiet: bool,

@@ -1,21 +1,23 @@
 //! `gramsvm svm-train`
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use clap::{Args, value_parser};
+use anyhow::{Context, Result, ensure};
+use clap::Args;
 use gramsvm::io::{Dataset, LibsvmModel, Reader};
 use gramsvm::{ClassWeight, Kernel, Label, Model, Params, Schema, Targets, Task, k_fold};
 
 use super::{Agreement, laplace_line};
-use crate::flags::{Hardware, megabytes};
+use crate::flags::{Hardware, megabytes, whole_number};
 use crate::output;
 use crate::progress::Bar;
 
 const TASKS: [Task; 5] = [Task::Svc, Task::NuSvc, Task::OneClass, Task::Svr, Task::NuSvr];
-const KERNELS: [&str; 5] = ["linear", "poly", "rbf", "sigmoid", "precomputed"];
+/// The value of `-t` that means a precomputed kernel.
+const PRECOMPUTED: i32 = 4;
 
 /// LIBSVM's svm-train: the same flags, defaults, result lines and model file
 #[derive(Args)]
@@ -28,19 +30,19 @@ const KERNELS: [&str; 5] = ["linear", "poly", "rbf", "sigmoid", "precomputed"];
 #[command(after_help = "Example:\n  gramsvm svm-train -c 4 -g 0.5 -w1 2 data/iris.train libsvm.model")]
 pub struct SvmTrain {
     /// 0 C-SVC, 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR
-    #[arg(short, default_value_t = 0, value_parser = value_parser!(u8).range(0..5))]
-    svm_type: u8,
+    #[arg(short, default_value_t = 0, value_parser = whole_number(0..=4))]
+    svm_type: i32,
     /// 0 linear, 1 polynomial, 2 RBF, 3 sigmoid, 4 precomputed
-    #[arg(short = 't', default_value_t = 2, value_parser = value_parser!(u8).range(0..5))]
-    kernel_type: u8,
+    #[arg(short = 't', default_value_t = 2, value_parser = whole_number(0..=4))]
+    kernel_type: i32,
     /// The polynomial's degree
-    #[arg(short, default_value_t = 3)]
-    degree: u32,
+    #[arg(short, default_value_t = 3, value_parser = whole_number(i32::MIN..=i32::MAX))]
+    degree: i32,
     /// The kernel's scale; 0 means 1 / features
     #[arg(short, default_value_t = 0.0)]
     gamma: f64,
     /// The kernel's constant term
-    #[arg(short = 'r', default_value_t = 0.0)]
+    #[arg(short = 'r', default_value_t = 0.0, allow_hyphen_values = true)]
     coef0: f64,
     /// The penalty C
     #[arg(short, default_value_t = 1.0)]
@@ -58,17 +60,17 @@ pub struct SvmTrain {
     #[arg(short = 'e', default_value_t = 0.001)]
     tolerance: f64,
     /// Has no effect: the solver shrinks where that pays
-    #[arg(short = 'h', default_value_t = 1, value_parser = value_parser!(u8).range(0..2))]
-    shrinking: u8,
+    #[arg(short = 'h', default_value_t = 1, value_parser = whole_number(0..=1))]
+    shrinking: i32,
     /// 1 to learn probabilities
-    #[arg(short = 'b', default_value_t = 0, value_parser = value_parser!(u8).range(0..2))]
-    probability: u8,
-    /// A factor on C for a class, also written -wLABEL WEIGHT
+    #[arg(short = 'b', default_value_t = 0, value_parser = whole_number(0..=1))]
+    probability: i32,
+    /// A factor on C for a class, also written -wLABEL WEIGHT; the factors of one class multiply
     #[arg(long, num_args = 2, value_names = ["LABEL", "WEIGHT"])]
     weight: Vec<f64>,
     /// Cross-validate on so many folds, and write no model
-    #[arg(short = 'v', value_parser = value_parser!(u32).range(2..))]
-    folds: Option<u32>,
+    #[arg(short = 'v', value_parser = whole_number(2..=i32::MAX))]
+    folds: Option<i32>,
     /// Print only errors and the result of -v
     #[arg(short)]
     quiet: bool,
@@ -98,9 +100,8 @@ impl SvmTrain {
         let path =
             self.model_file.clone().unwrap_or_else(|| PathBuf::from(name).with_added_extension("model"));
         output::check_destination(&path, [&self.training_set_file])?;
-        let (mut reader, task, bar) =
-            (Reader::new(), TASKS[usize::from(self.svm_type)], Bar::new("training"));
-        reader.precomputed = KERNELS[usize::from(self.kernel_type)] == "precomputed";
+        let (mut reader, task, bar) = (Reader::new(), TASKS[self.svm_type as usize], Bar::new("training"));
+        reader.precomputed = self.kernel_type == PRECOMPUTED;
         let mut data = reader.read(&self.training_set_file)?;
         if !task.is_classification() {
             data.targets = Targets::Values(data.targets.to_values()?.into_owned());
@@ -133,38 +134,61 @@ impl SvmTrain {
         if self.quiet { Ok(()) } else { output::print(lines) }
     }
 
+    /// LIBSVM checks only the parameters that the task and the kernel use, so the others keep their defaults.
     fn params(&self, task: Task, data: &Dataset) -> Result<Params> {
-        let largest_index = data
-            .samples
-            .n_features()
-            .saturating_sub(usize::from(data.schema == Some(Schema::Libsvm { zero_based: true })));
-        let (mut params, gamma) = (
-            Params::default(),
-            if self.gamma == 0.0 { 1.0 / largest_index.max(1) as f64 } else { self.gamma },
-        );
-        params.kernel =
-            Kernel::named(KERNELS[usize::from(self.kernel_type)], gamma.into(), self.degree, self.coef0)?;
-        (params.task, params.c, params.nu, params.epsilon, params.tol) =
-            (task, self.cost, self.nu, self.epsilon, self.tolerance);
-        (params.cache_bytes, params.compute) = (self.cache_size as usize, self.hardware.compute());
-        params.probability = self.probability == 1 && task.is_classification();
-        // LIBSVM weighs classes in C-SVC alone, and only warns of a class that is not there.
+        let mut params = Params::default();
+        params.task = task;
+        params.kernel = self.kernel(data)?;
+        if task.has_c() {
+            params.c = self.cost;
+        }
+        if task.has_nu() {
+            params.nu = self.nu;
+        }
+        if task == Task::Svr {
+            params.epsilon = self.epsilon;
+        }
         if task == Task::Svc {
-            let (labels, given) = (
-                data.targets.to_labels()?,
-                self.weight.chunks(2).map(|pair| (Label::Number(pair[0]), pair[1])),
-            );
-            let (known, unknown): (Vec<_>, Vec<_>) =
-                given.partition(|(label, _)| labels.classes().contains(label));
-            unknown.iter().for_each(|(label, _)| {
+            params.class_weight = self.class_weight(data.targets.to_labels()?.classes());
+        }
+        params.tol = self.tolerance;
+        params.cache_bytes = self.cache_size as usize;
+        params.compute = self.hardware.compute();
+        params.probability = self.probability == 1 && task.is_classification();
+        Ok(params)
+    }
+
+    fn kernel(&self, data: &Dataset) -> Result<Kernel> {
+        let is_zero_based = matches!(data.schema, Some(Schema::Libsvm { zero_based: true, .. }));
+        let largest_index = data.samples.n_features().saturating_sub(usize::from(is_zero_based));
+        let gamma = if self.gamma == 0.0 { 1.0 / largest_index.max(1) as f64 } else { self.gamma };
+        Ok(match self.kernel_type {
+            0 => Kernel::Linear,
+            1 => {
+                ensure!(self.degree >= 0, "degree is {}, but must not be negative", self.degree);
+                Kernel::polynomial(gamma, self.degree.unsigned_abs(), self.coef0)
+            }
+            2 => Kernel::rbf(gamma),
+            3 => Kernel::sigmoid(gamma, self.coef0),
+            _ => Kernel::Precomputed,
+        })
+    }
+
+    /// LIBSVM multiplies the weights of one class, and only warns of a class that is not there.
+    fn class_weight(&self, classes: &[Label]) -> ClassWeight {
+        let mut factors = BTreeMap::new();
+        for &[label, weight] in self.weight.as_chunks().0 {
+            let label = Label::Number(label);
+            if classes.contains(&label) {
+                *factors.entry(label).or_insert(1.0) *= weight;
+            } else {
                 output::remark(
                     "WARNING",
                     format_args!("class label {label} specified in weight is not found"),
-                )
-            });
-            params.class_weight = ClassWeight::Given(known);
+                );
+            }
         }
-        Ok(params)
+        ClassWeight::Given(factors.into_iter().collect())
     }
 }
 
