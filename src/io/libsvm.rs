@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use super::{Dataset, Reader, source};
+use super::{Dataset, Reader, memory, source};
 use crate::data::{Csr, Label, Labels, MAX_FEATURES, Samples, Schema, Targets};
 use crate::error::{Error, Result};
 
@@ -51,7 +51,9 @@ pub(super) fn read(reader: &Reader<'_>, path: &Path, text: impl Read) -> Result<
         let parsed: Vec<Lines> =
             threads::run(None, work, || threads::map(pieces.iter(), work, parse).into_iter().collect())?;
         parsed.into_iter().for_each(|lines| all.append(lines));
-        Ok(())
+        let bytes = size_of_val(&all.rows.features[..]) + size_of_val(&all.rows.values[..]);
+        memory::check_rows(bytes, all.rows.n_rows(), reader.is_training())
+            .map_err(|cause| Error::format(path, all.labels.last().map(|label| label.0), cause))
     })?;
     if all.labels.is_empty() {
         return Err(Error::format(path, Some(1), "the file is empty: it has no samples"));

@@ -4,6 +4,7 @@ mod atomic;
 mod checkpoint;
 mod libsvm;
 mod libsvm_model;
+mod memory;
 mod model_file;
 mod npy;
 mod reader;
@@ -39,7 +40,7 @@ pub fn read_weights(path: impl AsRef<Path>) -> Result<Vec<f64>> {
             };
             weights.push(weight.ok_or_else(|| Error::format(path, Some(number), cause()))?);
         }
-        Ok(())
+        memory::check(size_of_val(&weights[..])).map_err(|cause| Error::format(path, None, cause))
     })?;
     Ok(weights)
 }

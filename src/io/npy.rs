@@ -1,12 +1,12 @@
 //! NumPy's array files.
 
-use std::io::{BufWriter, Seek, SeekFrom, Write};
+use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use ndarray::{Array2, ArrayView2};
 use ndarray_npy::{ViewElement, ViewNpyError, ViewNpyExt, WritableElement, WriteNpyExt};
 
-use super::write_atomically;
+use super::{memory, write_atomically};
 use crate::backend::Usage;
 use crate::data::{Element, IntoSamples};
 use crate::error::{Error, Result};
@@ -14,23 +14,37 @@ use crate::gram::{Gram, Tile};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
+/// The file is read this much at a time, between checks of memory.
+const CHUNK_BYTES: u64 = 8 << 20;
+
+pub(super) fn read(path: &Path, mut file: impl Read) -> Result<Array2<f64>> {
+    let fault = |cause| Error::format(path, None, cause);
+    // Views need aligned memory, so the bytes are gathered in words.
+    let mut words = Vec::<u64>::new();
+    let mut chunk = Vec::new();
+    let mut len = 0;
+    while file.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk).map_err(Error::io(path))? > 0 {
+        len += chunk.len();
+        memory::check(2 * len).map_err(fault)?;
+        words.extend(bytemuck::pod_collect_to_vec::<u8, u64>(&chunk));
+        chunk.clear();
+    }
+    decode(&bytemuck::cast_slice(&words)[..len]).map_err(fault)
+}
+
 /// A view checks the header's shape against the bytes that are there, before anything is allocated for it.
-pub(super) fn decode(bytes: &[u8]) -> Result<Array2<f64>, String> {
+fn decode(bytes: &[u8]) -> Result<Array2<f64>, String> {
+    /// `None` if the file has another element type.
     fn view<T: ViewElement + Copy>(
         bytes: &[u8],
         widen: impl Fn(T) -> f64,
     ) -> Option<Result<Array2<f64>, String>> {
         match ArrayView2::<T>::view_npy(bytes) {
             Err(ViewNpyError::WrongDescriptor(_)) => None,
-            outcome => Some(
-                outcome
-                    .map(|array| array.mapv(widen))
-                    .map_err(|cause| format!("this is no sound .npy matrix: {cause}")),
-            ),
+            Err(cause) => Some(Err(format!("this is no sound .npy matrix: {cause}"))),
+            Ok(array) => Some(memory::check(size_of::<f64>() * array.len()).map(|()| array.mapv(widen))),
         }
     }
-    let aligned: Vec<u64> = bytemuck::pod_collect_to_vec(bytes);
-    let bytes = &bytemuck::cast_slice(&aligned)[..bytes.len()];
     view(bytes, |value: f64| value)
         .or_else(|| view::<f32>(bytes, f64::from))
         .or_else(|| view(bytes, |value: i64| value as f64))

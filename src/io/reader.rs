@@ -1,6 +1,6 @@
 //! Tells the kinds of data file apart, and reads them.
 
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -126,12 +126,7 @@ impl<'a> Reader<'a> {
             (source::unzip(path, bytes)?, |(line, cause)| Error::format(path, line, cause));
         match bytes.fill_buf().map_err(Error::io(path))? {
             start if start.starts_with(npy::MAGIC) => {
-                let mut all = Vec::new();
-                bytes.read_to_end(&mut all).map_err(Error::io(path))?;
-                return npy::decode(&all)
-                    .map_err(|cause| (None, cause))
-                    .and_then(|array| table::from_array(self, &array))
-                    .map_err(in_table);
+                return table::from_array(self, npy::read(path, bytes)?).map_err(in_table);
             }
             [b'P', b'K', 3, 4, ..] => {
                 return Err(Error::format(
@@ -151,7 +146,7 @@ impl<'a> Reader<'a> {
             _ => dialect.width > 1 || self.columns().is_some(),
         };
         if is_table {
-            return table::read(self, &dialect, source::limit_lines(text)).map_err(in_table);
+            return table::read(self, &dialect, text).map_err(in_table);
         }
         if self.target.is_some()
             || self.columns().into_iter().flatten().any(|column| matches!(column.role, Role::Categories(_)))
@@ -163,6 +158,10 @@ impl<'a> Reader<'a> {
             ));
         }
         libsvm::read(self, path, text)
+    }
+
+    pub(super) fn is_training(&self) -> bool {
+        self.earlier.is_none()
     }
 
     /// The columns of the model's training table.

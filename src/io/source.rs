@@ -7,6 +7,7 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
+use super::memory;
 use crate::error::{Error, Result};
 
 /// The longest line that a data file may have.
@@ -14,6 +15,9 @@ pub const MAX_LINE_BYTES: usize = 64 << 20;
 /// Text is read this much at a time, and shared among the threads in pieces.
 const BATCH_BYTES: usize = 8 << 20;
 const PIECE_BYTES: usize = 128 << 10;
+
+/// The most memory that parsing takes for a byte of text, which is for lines or cells of one character.
+const PARSED_BYTES_PER_BYTE: usize = 32;
 
 /// A file's kind and dialect are told from this much text, and at least three lines.
 const HEAD_BYTES: usize = 64 << 10;
@@ -44,26 +48,15 @@ pub fn peek(path: &Path, mut text: impl Read) -> Result<(Vec<u8>, impl Read)> {
     while !is_all && count_breaks(&start) < 3 && start.len() <= MAX_LINE_BYTES {
         let more = start.len().max(HEAD_BYTES);
         is_all = text.by_ref().take(more as u64).read_to_end(&mut start).map_err(Error::io(path))? < more;
+        memory::check(PARSED_BYTES_PER_BYTE * start.len())
+            .map_err(|cause| Error::format(path, None, cause))?;
     }
     let whole = if is_all { start.len() } else { start.iter().rposition(is_break).unwrap_or(0) };
     Ok((start[..whole].to_vec(), io::Cursor::new(start).chain(text)))
 }
 
-fn too_long() -> String {
+pub fn too_long() -> String {
     format!("the line is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)
-}
-
-/// Text that fails to be read once a line is past the limit.
-pub fn limit_lines(text: impl Read) -> impl Read {
-    struct Limited<R>(R, usize);
-    impl<R: Read> Read for Limited<R> {
-        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-            let count = self.0.read(buffer)?;
-            self.1 = buffer[..count].iter().rposition(is_break).map_or(self.1 + count, |at| count - at);
-            if self.1 > MAX_LINE_BYTES { Err(io::Error::other(too_long())) } else { Ok(count) }
-        }
-    }
-    Limited(text, 0)
 }
 
 /// Hands over the text batch by batch, in pieces of whole lines, each with the number of its first line.
@@ -80,6 +73,8 @@ pub fn for_each_batch(
         if line_end(&buffer, 0) > MAX_LINE_BYTES {
             return Err(Error::format(path, Some(line), too_long()));
         }
+        memory::check(PARSED_BYTES_PER_BYTE * buffer.len().min(BATCH_BYTES))
+            .map_err(|cause| Error::format(path, Some(line), cause))?;
         // A CR at the very end may be half of a CR LF.
         let settled = buffer.strip_suffix(b"\r").unwrap_or(&buffer);
         let whole =

@@ -207,3 +207,35 @@ fn a_signal_during_a_write_leaves_the_old_file_and_no_other() {
         assert_eq!(shell.read("k.npy"), "old");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_gzip_of_more_than_memory_holds_is_refused() {
+    use crate::readers::gzip;
+
+    let shell = Shell::new();
+    let mut npy = tempfile::tempfile().unwrap();
+    ndarray_npy::write_zeroed_npy::<f64, _>(&npy, (1 << 27, 2)).unwrap();
+    std::io::Seek::rewind(&mut npy).unwrap();
+    let mut npy_header = [0; 128];
+    std::io::Read::read_exact(&mut npy, &mut npy_header).unwrap();
+    let files: [(&[u8], &str, &str); 4] = [
+        (b"", "1 1:1\n2\n", "do not fit in memory"),
+        (b"x,y\n", "1,a\n2,b\n", "do not fit in memory"),
+        (b"x,y\n1,a\n2,b\n3,\"", "1,a\n2,b\n", "quotation mark"),
+        (&npy_header, "\0\0\0\0\0\0\0\0", "do not fit in memory"),
+    ];
+    for (start, rows, words) in files {
+        // The members of a gzip file follow each other, so 2 GiB take the time of compressing 1 MiB.
+        let mebibyte = gzip(rows.repeat(1 << 17));
+        shell.write("big.gz", [gzip(start), mebibyte.repeat(2048)].concat());
+        let output = Command::new("sh")
+            .args(["-c", "ulimit -v 800000 && exec $0 train big.gz -o m", env!("CARGO_BIN_EXE_gramsvm")])
+            .env("RAYON_NUM_THREADS", "2")
+            .current_dir(shell.path(""))
+            .output()
+            .unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(1) && message.contains(words), "{rows:?}: {message}");
+    }
+}

@@ -18,9 +18,9 @@ pub fn read(reader: &Reader<'_>, contents: impl AsRef<[u8]>) -> Result<Dataset> 
     reader.read(&file)
 }
 
-pub fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(contents: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.write_all(contents.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
 

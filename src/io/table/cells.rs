@@ -1,7 +1,7 @@
 //! A table's cells, as numbers where they plainly are, and otherwise as words.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{Read, Take};
 use std::sync::mpsc;
 
 use csv::StringRecord;
@@ -10,9 +10,13 @@ use super::dialect::{self, Dialect};
 use super::number::{Decimal, is_missing};
 use super::{Fault, MAX_COLUMNS};
 use crate::io::libsvm::quoted;
+use crate::io::{MAX_LINE_BYTES, memory, source};
 
 /// A word's position among its column's words is stored in the payload of a NaN.
 const WORD: u64 = 0x7ff8 << 48;
+
+/// The memory of a distinct word besides its text: two strings, and their places in a list and a hash table.
+const WORD_BYTES: usize = 160;
 
 /// Rows go from one thread to the other about this much text at a time, each with its line.
 const BATCH_BYTES: u64 = 1 << 17;
@@ -36,6 +40,8 @@ pub struct Words {
     /// Each word as it was typed, and its value as a number once the decimal mark is settled.
     pub list: Vec<(String, Option<f64>)>,
     positions: HashMap<String, usize>,
+    /// The memory that the words take.
+    bytes: usize,
     decimal: Option<Decimal>,
     /// Every cell is kept as typed.
     pub is_verbatim: bool,
@@ -92,6 +98,7 @@ impl Words {
     pub fn word(&mut self, cell: &str) -> f64 {
         let position = self.positions.get(cell).copied().unwrap_or_else(|| {
             self.positions.insert(cell.to_owned(), self.list.len());
+            self.bytes += WORD_BYTES + 2 * cell.len();
             self.list.push((cell.to_owned(), None));
             self.list.len() - 1
         });
@@ -118,8 +125,15 @@ impl Cells {
     }
 
     /// Reads the rows below the first `skipped`. This thread cuts the text into cells while another reads them.
-    pub fn read(&mut self, dialect: &Dialect, mut skipped: usize, text: impl Read) -> Result<(), Fault> {
-        let (mut reader, separator) = (dialect::reader(dialect.separator, text), dialect.separator);
+    pub fn read(
+        &mut self,
+        dialect: &Dialect,
+        mut skipped: usize,
+        text: impl Read,
+        is_training: bool,
+    ) -> Result<(), Fault> {
+        let separator = dialect.separator;
+        let mut reader = dialect::reader(separator, text.take(0));
         let ((full, to_read), (emptied, to_fill)) = (mpsc::sync_channel::<Batch>(4), mpsc::channel());
         std::thread::scope(|scope| {
             let cells = &mut *self;
@@ -128,6 +142,7 @@ impl Cells {
                     batch
                         .iter()
                         .try_for_each(|(line, record)| cells.push(*line, record, &mut skipped, separator))?;
+                    cells.check_memory(is_training)?;
                     _ = emptied.send(batch);
                 }
                 Ok(())
@@ -143,6 +158,12 @@ impl Cells {
             converter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(cut)
         })?;
         self.settle(separator)
+    }
+
+    fn check_memory(&self, is_training: bool) -> Result<(), Fault> {
+        let word_bytes: usize = self.columns.iter().map(|words| words.bytes).sum();
+        memory::check_rows(size_of_val(&self.values[..]) + word_bytes, self.n_rows(), is_training)
+            .map_err(|cause| (self.lines.last().copied(), cause))
     }
 
     fn push(
@@ -273,12 +294,21 @@ impl Cells {
 }
 
 /// Reads the next rows into a batch, whose buffers it uses again. Returns whether there may be more.
-fn fill(reader: &mut csv::Reader<impl Read>, batch: &mut Batch) -> Result<bool, Fault> {
+fn fill(reader: &mut csv::Reader<Take<impl Read>>, batch: &mut Batch) -> Result<bool, Fault> {
     let (end, mut count, mut is_more) = (reader.position().byte() + BATCH_BYTES, 0, Ok(true));
     while is_more == Ok(true) && reader.position().byte() < end {
         batch.resize_with(batch.len().max(count + 1), Default::default);
         let (line, record) = &mut batch[count];
-        let (outcome, reached) = (reader.read_record(record), reader.position().line());
+        // The limit is on a record, since an open quotation mark makes one record of all the lines after it.
+        reader.get_mut().set_limit((MAX_LINE_BYTES + dialect::BUFFER_BYTES) as u64);
+        let first_line = reader.position().line();
+        let outcome = reader.read_record(record);
+        if reader.get_ref().limit() == 0 {
+            is_more =
+                Err((Some(first_line), source::too_long() + ", or a quotation mark in it is not closed"));
+            break;
+        }
+        let reached = reader.position().line();
         *line = reached - u64::from(reached > record.position().map_or(0, csv::Position::line));
         is_more = outcome.map_err(|cause| match cause.is_io_error() {
             true => (Some(reached), cause.to_string()),

@@ -7,6 +7,9 @@ use super::number::{Decimal, is_missing};
 /// In order of preference, since a comma may also be a decimal mark.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b'|', b','];
 
+/// How far the CSV reader reads ahead.
+pub const BUFFER_BYTES: usize = 1 << 18;
+
 pub struct Dialect {
     pub separator: u8,
     /// The cells of a row. One means that no separator was found.
@@ -22,7 +25,7 @@ pub fn reader<R: std::io::Read>(separator: u8, text: R) -> csv::Reader<R> {
         .delimiter(separator)
         .has_headers(false)
         .flexible(true)
-        .buffer_capacity(1 << 18)
+        .buffer_capacity(BUFFER_BYTES)
         .from_reader(text)
 }
 

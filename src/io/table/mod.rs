@@ -18,7 +18,7 @@ pub(super) use learn::Source;
 use ndarray::Array2;
 pub use number::Decimal;
 
-use super::{Dataset, Reader};
+use super::{Dataset, Reader, memory};
 use crate::data::{Column, Role, Targets};
 
 /// The most columns that a table may have.
@@ -75,7 +75,7 @@ pub(super) fn read(reader: &Reader<'_>, dialect: &Dialect, text: impl Read) -> R
     let layout = Layout::new(reader, &names[..=last])?;
     let verbatim: Vec<usize> = layout.target.into_iter().chain(layout.categorical.iter().copied()).collect();
     let mut cells = Cells::new(names, &verbatim, reader.decimal)?;
-    cells.read(dialect, dialect.titles + usize::from(has_header), text)?;
+    cells.read(dialect, dialect.titles + usize::from(has_header), text, reader.is_training())?;
     let mut notes: Vec<String> = (dialect.titles > 0)
         .then(|| format!("{} title rows above the table are skipped", dialect.titles))
         .into_iter()
@@ -91,16 +91,19 @@ pub(super) fn read(reader: &Reader<'_>, dialect: &Dialect, text: impl Read) -> R
     layout.apply(reader, cells, notes)
 }
 
-pub(super) fn from_array(reader: &Reader<'_>, array: &Array2<f64>) -> Result<Dataset, Fault> {
+pub(super) fn from_array(reader: &Reader<'_>, array: Array2<f64>) -> Result<Dataset, Fault> {
     if array.is_empty() {
         return Err((None, "the array is empty".into()));
     }
+    memory::check_rows(size_of::<f64>() * array.len(), array.nrows(), reader.is_training())
+        .map_err(|cause| (None, cause))?;
     let mut cells = Cells::new(vec![None; array.ncols().min(MAX_COLUMNS + 1)], &[], None)?;
     let value = |((_, at), &value): ((usize, usize), &f64)| {
         if value.is_finite() { value } else { cells.columns[at].word(&value.to_string()) }
     };
     (cells.values, cells.lines) =
         (array.indexed_iter().map(value).collect(), (1..=array.nrows() as u64).collect());
+    drop(array);
     Layout::new(reader, &cells.names)?.apply(reader, cells, Vec::new())
 }
 
