@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Label;
+
 /// How the training file's fields became features. A model keeps it, so that later files are read alike.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -10,6 +12,9 @@ pub enum Schema {
     Libsvm {
         /// Whether the first feature has index 0, not 1.
         zero_based: bool,
+        /// See [`Schema::spell`].
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        spellings: Vec<String>,
     },
     /// A table, with all its columns in order.
     Table(Vec<Column>),
@@ -39,6 +44,9 @@ pub enum Role {
     Target {
         /// Whether its labels are text, even those that look like numbers.
         is_text: bool,
+        /// See [`Schema::spell`].
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        spellings: Vec<String>,
     },
     /// Nothing.
     Ignored,
@@ -60,6 +68,35 @@ impl Role {
 }
 
 impl Schema {
+    /// A class as the training file typed it. A class such as `+1` or `2.50` is a number, which would print
+    /// otherwise, so the schema keeps its spelling.
+    pub fn spell(&self, class: &Label) -> String {
+        let spellings = match self {
+            Self::Libsvm { spellings, .. } => Some(spellings),
+            Self::Table(columns) => columns.iter().find_map(|column| match &column.role {
+                Role::Target { spellings, .. } => Some(spellings),
+                _ => None,
+            }),
+        };
+        let typed = spellings.into_iter().flatten().find(|text| Label::parse(text) == *class);
+        typed.cloned().unwrap_or_else(|| class.to_string())
+    }
+
+    /// The same schema, with the spellings of more classes.
+    pub(crate) fn with_spellings(mut self, more: Vec<String>) -> Self {
+        let spellings = match &mut self {
+            Self::Libsvm { spellings, .. } => Some(spellings),
+            Self::Table(columns) => columns.iter_mut().find_map(|column| match &mut column.role {
+                Role::Target { spellings, .. } => Some(spellings),
+                _ => None,
+            }),
+        };
+        if let Some(spellings) = spellings {
+            spellings.extend(more);
+        }
+        self
+    }
+
     /// A name for each feature, if the table had a header.
     pub fn feature_names(&self) -> Option<Vec<String>> {
         let Self::Table(columns) = self else { return None };

@@ -3,8 +3,9 @@
 use std::io::Read;
 use std::path::Path;
 
+use super::target_column::{self, TargetColumn, Typed};
 use super::{Dataset, Reader, memory, source};
-use crate::data::{Csr, Label, Labels, MAX_FEATURES, Samples, Schema, Targets};
+use crate::data::{Csr, Label, MAX_FEATURES, Samples, Schema};
 use crate::error::{Error, Result};
 
 use crate::threads;
@@ -12,8 +13,10 @@ use crate::threads;
 /// Parsed lines, with indices as they were written.
 pub(super) struct Lines {
     pub rows: Csr,
-    /// For each row, its line and its label.
-    labels: Vec<(u64, Option<Label>)>,
+    /// Each row's line.
+    line_numbers: Vec<u64>,
+    /// Each row's label as it was typed, which may be empty, and then a line feed.
+    labels: String,
     /// One more than the largest index, even if its value was zero.
     pub end: usize,
     /// The first line with index 0.
@@ -51,26 +54,27 @@ pub(super) fn read(reader: &Reader<'_>, path: &Path, text: impl Read) -> Result<
         let parsed: Vec<Lines> =
             threads::run(None, work, || threads::map(pieces.iter(), work, parse).into_iter().collect())?;
         parsed.into_iter().for_each(|lines| all.append(lines));
-        let bytes = size_of_val(&all.rows.features[..]) + size_of_val(&all.rows.values[..]);
+        let bytes =
+            size_of_val(&all.rows.features[..]) + size_of_val(&all.rows.values[..]) + all.labels.len();
         memory::check_rows(bytes, all.rows.n_rows(), reader.is_training())
-            .map_err(|cause| Error::format(path, all.labels.last().map(|label| label.0), cause))
+            .map_err(|cause| Error::format(path, all.line_numbers.last().copied(), cause))
     })?;
-    if all.labels.is_empty() {
+    if all.line_numbers.is_empty() {
         return Err(Error::format(path, Some(1), "the file is empty: it has no samples"));
     }
     let zero_based = match (reader.earlier.and_then(|earlier| earlier.schema), all.zero_line) {
         _ if reader.precomputed => false,
-        (Some(Schema::Libsvm { zero_based: false }), Some(line)) => {
+        (Some(Schema::Libsvm { zero_based: false, .. }), Some(line)) => {
             return Err(Error::format(
                 path,
                 Some(line),
                 "there is an index 0, but the model's training file counted features from 1",
             ));
         }
-        (Some(&Schema::Libsvm { zero_based }), _) => zero_based,
+        (Some(&Schema::Libsvm { zero_based, .. }), _) => zero_based,
         (_, zero_line) => zero_line.is_some(),
     };
-    let targets = targets(path, &all.labels)?;
+    let TargetColumn { targets, spellings, warnings } = targets(reader, path, &all)?;
     if reader.precomputed {
         all.drop_row_numbers(path, reader.earlier.map(|earlier| earlier.n_features))?;
     }
@@ -79,11 +83,14 @@ pub(super) fn read(reader: &Reader<'_>, path: &Path, text: impl Read) -> Result<
         all.rows.features.iter_mut().for_each(|feature| *feature -= 1);
     }
     let samples = Samples::sparse(all.rows, width)?.compact().open_ended(true);
+    let earlier_schema = reader.earlier.and_then(|earlier| earlier.schema.cloned());
+    let schema = earlier_schema.unwrap_or(Schema::Libsvm { zero_based, spellings: Vec::new() });
     Ok(Dataset {
         samples,
         targets,
-        schema: Some(Schema::Libsvm { zero_based }),
+        schema: Some(schema.with_spellings(spellings)),
         notes: Vec::new(),
+        warnings,
         target_fault: None,
         source: None,
     })
@@ -91,7 +98,13 @@ pub(super) fn read(reader: &Reader<'_>, path: &Path, text: impl Read) -> Result<
 
 impl Lines {
     pub fn new() -> Self {
-        Self { rows: Csr::with_capacity(0, 0), labels: Vec::new(), end: 0, zero_line: None }
+        Self {
+            rows: Csr::with_capacity(0, 0),
+            line_numbers: Vec::new(),
+            labels: String::new(),
+            end: 0,
+            zero_line: None,
+        }
     }
 
     fn parse(piece: (u64, &str), reader: &Reader<'_>) -> Result<Self, (u64, String)> {
@@ -101,11 +114,8 @@ impl Lines {
             if fields.peek().is_none() {
                 continue;
             }
-            let label = fields
-                .next_if(|field| !field.contains(':'))
-                .map(label)
-                .transpose()
-                .map_err(|cause| (number, cause))?;
+            let label = fields.next_if(|field| !field.contains(':')).unwrap_or_default();
+            check_label(label).map_err(|cause| (number, cause))?;
             // A test file's precomputed row has no number, and LIBSVM lets it write anything there.
             let is_skipped = |field: &&str| {
                 field.starts_with("qid:")
@@ -115,7 +125,9 @@ impl Lines {
                 .push(fields.filter(|field| !is_skipped(field)), &mut pairs)
                 .map_err(|cause| (number, cause))?;
             lines.zero_line = lines.zero_line.or(pairs.first().filter(|pair| pair.0 == 0).map(|_| number));
-            lines.labels.push((number, label));
+            lines.line_numbers.push(number);
+            lines.labels.push_str(label);
+            lines.labels.push('\n');
         }
         Ok(lines)
     }
@@ -142,14 +154,15 @@ impl Lines {
 
     fn append(&mut self, other: Self) {
         self.rows.append(&other.rows);
-        self.labels.extend(other.labels);
+        self.line_numbers.extend(other.line_numbers);
+        self.labels.push_str(&other.labels);
         self.end = self.end.max(other.end);
         self.zero_line = self.zero_line.or(other.zero_line);
     }
 
     fn drop_row_numbers(&mut self, path: &Path, n_columns: Option<usize>) -> Result<()> {
-        let mut rows = Csr::with_capacity(self.labels.len(), self.rows.values.len());
-        for (row, &(line, _)) in self.labels.iter().enumerate() {
+        let mut rows = Csr::with_capacity(self.line_numbers.len(), self.rows.values.len());
+        for (row, &line) in self.line_numbers.iter().enumerate() {
             let (indices, values) = self.rows.entries(row);
             let is_numbered = indices.first() == Some(&0);
             if is_numbered && values[0] != (row + 1) as f64 {
@@ -166,7 +179,7 @@ impl Lines {
                 .for_each(|(&index, &value)| rows.push(index as usize, value));
             rows.end_row();
         }
-        (self.rows, self.end) = (rows, self.end.max(1 + n_columns.unwrap_or(self.labels.len())));
+        (self.rows, self.end) = (rows, self.end.max(1 + n_columns.unwrap_or(self.line_numbers.len())));
         Ok(())
     }
 }
@@ -180,7 +193,7 @@ pub(super) fn quoted(field: &str) -> String {
     )
 }
 
-fn label(field: &str) -> Result<Label, String> {
+fn check_label(field: &str) -> Result<(), String> {
     match Label::parse(field) {
         Label::Text(_) if field.parse::<f64>().is_ok() => {
             Err(format!("the label {} is not finite", quoted(field)))
@@ -189,7 +202,7 @@ fn label(field: &str) -> Result<Label, String> {
             "the label {} is not one number or word; write decimals with a point, and one label a line",
             quoted(field)
         )),
-        label => Ok(label),
+        _ => Ok(()),
     }
 }
 
@@ -216,26 +229,27 @@ fn pair(field: &str) -> Result<(usize, f64), String> {
 }
 
 /// Every line must be like the first: a number, a word or no label. Otherwise a typing slip would make a class.
-fn targets(path: &Path, labels: &[(u64, Option<Label>)]) -> Result<Targets> {
-    let kind = |label: &Option<Label>| {
-        label.as_ref().map_or("no label", |label| {
-            if label.as_number().is_some() { "a numeric label" } else { "a text label" }
-        })
+fn targets(reader: &Reader<'_>, path: &Path, lines: &Lines) -> Result<TargetColumn> {
+    let labels = lines.labels.split_terminator('\n');
+    let is_plain_number = |label: &str| label.parse::<f64>().is_ok();
+    // A label such as `(1)` or `10%` is at home among numbers and among words.
+    let kind = |label: &str| match label {
+        "" => Some("no label"),
+        _ if is_plain_number(label) => Some("a numeric label"),
+        _ if target_column::number(label).is_none() => Some("a text label"),
+        _ => None,
     };
-    let (first_line, first) = (labels[0].0, kind(&labels[0].1));
-    if let Some((line, label)) = labels.iter().find(|(_, label)| kind(label) != first) {
-        return Err(Error::format(
-            path,
-            Some(*line),
-            format!("this line has {}, but line {first_line} has {first}", kind(label)),
-        ));
+    let usual = labels.clone().filter(|label| !label.is_empty()).find_map(kind).unwrap_or("a text label");
+    let mut kinds = labels.clone().map(|label| kind(label).unwrap_or(usual)).zip(&lines.line_numbers);
+    let Some((first, first_line)) = kinds.next() else { return Ok(TargetColumn::default()) };
+    if let Some((other, &line)) = kinds.find(|&(other, _)| other != first) {
+        let cause = format!("this line has {other}, but line {first_line} has {first}");
+        return Err(Error::format(path, Some(line), cause));
     }
-    let given = labels.iter().filter_map(|(_, label)| label.as_ref());
-    Ok(match labels[0].1 {
-        None => Targets::None,
-        _ if given.clone().filter_map(Label::as_number).any(|number| number.fract() != 0.0) => {
-            Targets::Values(given.filter_map(Label::as_number).collect())
-        }
-        _ => Targets::Labels(Labels::new(given)?),
-    })
+    if lines.labels.starts_with('\n') {
+        return Ok(TargetColumn::default());
+    }
+    let is_text = !labels.clone().all(is_plain_number);
+    let rows = labels.map(|text| Typed { text: text.into(), number: target_column::number(text) });
+    TargetColumn::new(reader, rows, is_text)
 }

@@ -109,7 +109,7 @@ impl LibsvmModel {
         writeln!(out, "SV")?;
         let (table, base) = (
             model.dual_coefficients(),
-            usize::from(model.schema != Some(Schema::Libsvm { zero_based: true })),
+            usize::from(!matches!(model.schema, Some(Schema::Libsvm { zero_based: true, .. }))),
         );
         for (place, &class) in order.iter().enumerate() {
             for vector in (model.n_support[..class].iter().sum()..).take(model.n_support[class]) {
@@ -271,7 +271,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<LibsvmModel, String> {
         is_open_ended: true,
         scaler: None,
         target_scale: None,
-        schema: Some(Schema::Libsvm { zero_based }),
+        schema: Some(Schema::Libsvm { zero_based, spellings: Vec::new() }),
         classes,
         support,
         n_support: places.iter().map(|&place| sizes[place]).collect(),

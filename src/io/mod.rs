@@ -10,6 +10,7 @@ mod npy;
 mod reader;
 mod source;
 mod table;
+mod target_column;
 mod tensors;
 
 use std::path::Path;
@@ -21,6 +22,7 @@ pub use npy::write_npy;
 pub use reader::{Dataset, Reader};
 pub use source::MAX_LINE_BYTES;
 pub use table::{Decimal, MAX_COLUMNS};
+pub use target_column::TargetKind;
 
 use crate::error::{Error, Result};
 

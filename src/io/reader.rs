@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::table::{self, Decimal, Dialect, Source};
+use super::target_column::{self, ClassFinder, TargetKind};
 use super::{libsvm, npy, source};
 use crate::data::{Column, Label, Role, Samples, Schema, Split, Targets};
 use crate::error::{Error, Result};
@@ -25,6 +26,8 @@ pub struct Dataset {
     pub schema: Option<Schema>,
     /// What was done to a table that its owner should know: columns encoded or left out, and cells filled.
     pub notes: Vec<String>,
+    /// Where the file could mean something other than what was read.
+    pub warnings: Vec<String>,
     pub(crate) source: Option<Arc<Source>>,
 }
 
@@ -38,6 +41,8 @@ pub struct Reader<'a> {
     pub target: Option<String>,
     /// Whether a training table has no target, unless `target` names one.
     pub is_unlabelled: bool,
+    /// Whether a training file's targets are classes or numbers. Other files follow the model.
+    pub target_kind: TargetKind,
     /// Columns to one-hot encode, even if they hold numbers.
     pub categorical: Vec<String>,
     /// Columns to leave out.
@@ -74,8 +79,15 @@ impl Dataset {
             target_fault,
             schema,
             notes,
+            warnings: self.warnings.clone(),
             source: self.source.as_ref().map(|source| Arc::new(source.select(rows))),
         }
+    }
+
+    /// The class that a label names, by the rules for a test file's: `-1` names the class `-1.0`.
+    pub fn find_class(&self, label: &str) -> Option<Label> {
+        let labels = self.targets.to_labels().ok()?;
+        ClassFinder::new(labels.classes()).find(label, target_column::number(label).as_ref()).cloned()
     }
 
     /// The rows to train on and the rows to test on, both encoded by what the first have to teach.

@@ -43,9 +43,15 @@ impl Shell {
 
     #[track_caller]
     pub fn ok(&self, arguments: &str) -> String {
+        self.ok_with_remarks(arguments).0
+    }
+
+    /// Standard output and standard error.
+    #[track_caller]
+    pub fn ok_with_remarks(&self, arguments: &str) -> (String, String) {
         let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
         assert!(status.success(), "gramsvm {arguments}: {}", String::from_utf8_lossy(&stderr));
-        String::from_utf8(stdout).unwrap()
+        (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
     }
 
     #[track_caller]

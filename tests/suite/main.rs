@@ -26,6 +26,8 @@ mod references;
 mod resources;
 mod selection;
 mod shortcuts;
+#[cfg(feature = "cli")]
+mod spellings;
 mod tables;
 mod weights;
 

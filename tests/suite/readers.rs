@@ -34,7 +34,7 @@ fn ordinary_ways_of_saving_give_the_same_data() {
     let variants = [
         format!("\u{feff}{}\r\n", CLEAN.replace('\n', "\r\n\r\n").replace(' ', "\t")).into_bytes(),
         CLEAN.replace('\n', "\r").into_bytes(),
-        "# made, by hand\n+2.0 qid:1 3:-4e0 1:.25 # first: row\n2  2:1.5 3:0\n-3.0 2:0.5 1:-1 3:+8\n-3 qid:2"
+        "# made, by hand\n+2.0 qid:1 3:-4e0 1:.25 # first: row\n+2.0  2:1.5 3:0\n-3.0 2:0.5 1:-1 3:+8\n-3.0 qid:2"
             .into(),
         "2 0:0.25 2:-4\n2 1:1.5\n-3 0:-1 1:0.5 2:8\n-3\n".into(),
         format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect(),

@@ -35,7 +35,7 @@ impl Evaluate {
         if self.json {
             output::print_json(&evaluation.json())
         } else {
-            output::print(format_args!("{}{}", evaluation.headline(""), evaluation.tables()))
+            output::print(format_args!("{}{}", evaluation.headline(""), evaluation.tables(&model)))
         }
     }
 }
@@ -110,9 +110,9 @@ impl Evaluation {
         fields
     }
 
-    fn tables(&self) -> String {
+    fn tables(&self, model: &Model) -> String {
         let Some(confusion) = &self.confusion else { return String::new() };
-        let classes = confusion.classes().iter().map(Label::to_string).enumerate();
+        let classes = output::class_names(model, confusion.classes()).into_iter().enumerate();
         let mut each = vec![["class", "precision", "recall", "rows"].map(String::from).to_vec()];
         let mut matrix = vec![
             ["true \\ predicted".to_owned()]

@@ -157,11 +157,12 @@ struct SolverFlags {
     cache_size: u64,
 }
 
+/// The labels stay as they were typed until the data's classes are known.
 fn class_weight(text: &str) -> Result<ClassWeight> {
     let entry = |entry: &str| {
         let (label, weight) =
             entry.rsplit_once('=').context("write balanced, or LABEL=WEIGHT,LABEL=WEIGHT")?;
-        Ok((Label::parse(label.trim()), weight.trim().parse()?))
+        Ok((Label::Text(label.trim().to_owned()), weight.trim().parse()?))
     };
     Ok(if text == "balanced" {
         ClassWeight::Balanced

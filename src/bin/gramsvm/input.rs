@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use gramsvm::io::{Dataset, Decimal, Reader};
-use gramsvm::{Grid, Kernel, Model, Params, Samples, Split, Targets, Task, train_test_split};
+use gramsvm::io::{Dataset, Decimal, Reader, TargetKind};
+use gramsvm::{ClassWeight, Grid, Kernel, Model, Params, Samples, Split, Targets, Task, train_test_split};
 
 use crate::flags::{Hardware, ModelFlags, NO_LISTS, one_of};
 use crate::output;
@@ -35,10 +35,13 @@ impl TableFlags {
     }
 
     fn read_quietly(&self, mut reader: Reader<'_>, path: &Path) -> Result<Dataset> {
-        let _bar = Bar::new("reading");
+        let bar = Bar::new("reading");
         (reader.target, reader.decimal) = (self.target.clone().or(reader.target), self.decimal);
         reader.header = (self.header || self.no_header).then_some(self.header);
-        Ok(reader.read(path)?)
+        let data = reader.read(path)?;
+        drop(bar);
+        output::warn_about(path, &data.warnings);
+        Ok(data)
     }
 
     /// Reads features alone, which are every column of a table but any that `--target` names. If there is a
@@ -50,6 +53,7 @@ impl TableFlags {
     ) -> Result<(Option<Samples<'static>>, Samples<'static>)> {
         let mut reader = Reader::new();
         reader.is_unlabelled = true;
+        reader.target_kind = TargetKind::Numbers;
         let first = self.read(reader, reference.unwrap_or(path))?;
         let other = reference.map(|_| self.read(Reader::like(&first), path)).transpose()?;
         Ok((other.map(|other| other.samples), first.samples))
@@ -107,7 +111,17 @@ impl TrainingInput {
         (reader.precomputed, reader.is_unlabelled) =
             (matches!(params.kernel, Kernel::Precomputed), params.task == Task::OneClass);
         (reader.categorical, reader.ignored) = (self.categorical.clone(), self.ignore.clone());
+        reader.target_kind = match self.model.task {
+            None => TargetKind::Auto,
+            Some(task) if task.is_classification() => TargetKind::Classes,
+            Some(_) => TargetKind::Numbers,
+        };
         let data = self.table.read_quietly(reader, &self.data)?;
+        if let ClassWeight::Given(weights) = &mut params.class_weight {
+            for (label, _) in weights {
+                *label = data.find_class(&label.to_string()).unwrap_or_else(|| label.clone());
+            }
+        }
         let is_continuous = self.model.task.is_none() && data.targets.is_continuous();
         params.task = if is_continuous { Task::Svr } else { params.task };
         // The notes name medians and categories, so they wait until the training rows are known.

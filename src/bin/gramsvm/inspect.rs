@@ -77,7 +77,7 @@ pub fn fields(model: &Model) -> Fields {
     );
     fields.add("kernel", model.kernel());
     fields.add("features", format_args!("{}, scale {}", model.n_features(), params.scale));
-    match model.labels() {
+    match &output::class_names(model, model.labels())[..] {
         [] => {}
         labels @ [_, _] => fields.add("classes", list(labels.iter())),
         labels => fields.add(

@@ -5,6 +5,7 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use gramsvm::{Label, Model};
 
 /// Writes to a file, whole or not at all, or else to standard output.
 pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
@@ -30,6 +31,19 @@ pub fn print_json(value: &serde_json::Value) -> Result<()> {
 /// Writes to standard error, which may be closed.
 pub fn remark(kind: &str, text: impl Display) {
     _ = writeln!(std::io::stderr(), "{kind}: {text}");
+}
+
+/// Passes on the warnings from reading a file.
+pub fn warn_about(path: &Path, warnings: &[String]) {
+    for warning in warnings {
+        remark("warning", format_args!("{}: {warning}", path.display()));
+    }
+}
+
+/// These classes as the model's training file typed them.
+pub fn class_names(model: &Model, classes: &[Label]) -> Vec<String> {
+    let name = |class: &Label| model.schema().map_or_else(|| class.to_string(), |schema| schema.spell(class));
+    classes.iter().map(name).collect()
 }
 
 /// Refuses, before any work is done, an output that has no folder or would replace an input.

@@ -49,6 +49,11 @@ impl Predict {
             Targets::Labels(labels) => labels.iter().cloned().collect(),
             other => other.to_values()?.iter().map(|&value| Label::Number(value)).collect(),
         };
+        let names = output::class_names(&model, model.labels());
+        let name = |label: &Label| match model.labels().binary_search(label) {
+            Ok(class) => names[class].clone(),
+            Err(_) => label.to_string(),
+        };
         let numbers = |row: usize| scores.iter().chain(&probabilities).flat_map(move |table| table.row(row));
         let is_csv = self
             .output
@@ -66,15 +71,16 @@ impl Predict {
                 writeln!(out, "{all}")?;
             } else if is_csv {
                 let mut table = csv::Writer::from_writer(out);
-                table.write_record(self.headings(&model))?;
+                table.write_record(self.headings(&model, &names))?;
                 for (row, label) in predicted.iter().enumerate() {
-                    table
-                        .write_record([as_cell(label)].into_iter().chain(numbers(row).map(f64::to_string)))?;
+                    table.write_record(
+                        [as_cell(name(label))].into_iter().chain(numbers(row).map(f64::to_string)),
+                    )?;
                 }
                 table.flush()?;
             } else {
                 for (row, label) in predicted.iter().enumerate() {
-                    write!(out, "{}", label.to_string().replace(['\n', '\r', '\t'], " "))?;
+                    write!(out, "{}", name(label).replace(['\n', '\r', '\t'], " "))?;
                     numbers(row).try_for_each(|number| write!(out, "\t{number}"))?;
                     writeln!(out)?;
                 }
@@ -83,22 +89,22 @@ impl Predict {
         })
     }
 
-    fn headings(&self, model: &Model) -> Vec<String> {
+    fn headings(&self, model: &Model, classes: &[String]) -> Vec<String> {
         let scores =
             (1..=model.machines().len()).filter(|_| self.scores).map(|machine| format!("score {machine}"));
-        let probabilities = model
-            .labels()
-            .iter()
-            .filter(|_| self.probabilities)
-            .map(|label| format!("probability of {label}"));
+        let probabilities =
+            classes.iter().filter(|_| self.probabilities).map(|label| format!("probability of {label}"));
         ["prediction".to_owned()].into_iter().chain(scores).chain(probabilities).collect()
     }
 }
 
-/// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
-fn as_cell(label: &Label) -> String {
-    match label {
-        Label::Text(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{text}"),
-        _ => label.to_string(),
+/// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first. A signed number
+/// is safe.
+fn as_cell(label: String) -> String {
+    let is_number = label.trim_end_matches('%').replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
+    if label.trim_start().starts_with(['=', '+', '-', '@']) && !is_number {
+        format!("'{label}")
+    } else {
+        label
     }
 }

@@ -51,6 +51,10 @@ impl Update {
             .as_ref()
             .map_or(Ok(()), |fault| anyhow::bail!("{}, {fault}", self.data.display()))?;
         let (weights, bar) = (self.weights.as_ref().map(read_weights).transpose()?, Bar::new("training"));
+        // The batch may bring new classes, and the schema keeps their spellings.
+        if learner.model().is_some_and(|model| model.schema().is_some()) {
+            learner.set_schema(data.schema.clone());
+        }
         let params = &mut learner.params;
         (params.c, params.compute, params.progress) =
             (self.c.unwrap_or(params.c), self.hardware.compute(), bar.observer());

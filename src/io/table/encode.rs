@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 
 use super::Fault;
-use super::cells::Cells;
-use crate::data::{Csr, Label, Labels, Role, Samples, Storage, Targets};
+use super::cells::{Cell, Cells};
+use crate::data::{Csr, Label, Role, Samples, Storage};
+use crate::io::Reader;
+use crate::io::target_column::{TargetColumn, Typed};
 
 /// Whether the features are plain numbers in their own order, which can close up where they are.
 pub fn is_plain(cells: &Cells, features: &[(usize, &Role)]) -> bool {
@@ -92,27 +94,29 @@ fn find(words: &[String], word: &str) -> Option<usize> {
         .or_else(|| words.iter().position(|other| other.eq_ignore_ascii_case(word)))
 }
 
-/// Text that spells one of the `known` labels is that label.
-pub fn targets(cells: &Cells, at: usize, is_text: bool, known: &[Label]) -> Result<Targets, Fault> {
-    let spellings: Vec<String> = known.iter().map(Label::to_string).collect();
-    let text = |word: &str| {
-        find(&spellings, word).map_or_else(|| Label::Text(word.to_owned()), |at| known[at].clone())
-    };
-    let label = |row: usize| match cells.get(row, at) {
-        cell if cell.word == Some("") || (!is_text && cell.is_missing()) => {
-            Err(cells.fault(row, at, "is no target; fill it in, or remove the row"))
+pub fn targets(reader: &Reader<'_>, cells: &Cells, at: usize, is_text: bool) -> Result<TargetColumn, Fault> {
+    for (row, cell) in cells.column(at).enumerate() {
+        if cell.word == Some("") || (!is_text && cell.is_missing()) {
+            return Err(cells.fault(row, at, "is no target; fill it in, or remove the row"));
         }
-        cell if is_text => Ok(cell.word.map_or_else(|| text(&cell.text()), text)),
-        cell => match (cell.word.and_then(|word| word.parse().ok()), cell.number) {
-            (Some(integer), _) => Ok(Label::Integer(integer)),
-            (_, Some(number)) => Ok(Label::parse(&number.to_string())),
-            _ => Err(cells.fault(row, at, "is not a number, as the other targets are")),
-        },
-    };
-    if !is_text && cells.column(at).any(|cell| cell.number.is_some_and(|number| number.fract() != 0.0)) {
-        let value = |row| cells.get(row, at).number.map_or_else(|| label(row).map(|_| f64::NAN), Ok);
-        return (0..cells.n_rows()).map(value).collect::<Result<_, _>>().map(Targets::Values);
+        if !is_text && cell.number.is_none() {
+            return Err(cells.fault(row, at, "is not a number, as the other targets are"));
+        }
     }
-    let labels: Vec<Label> = (0..cells.n_rows()).map(label).collect::<Result<_, _>>()?;
-    Labels::new(&labels).map(Targets::Labels).map_err(|cause| (None, cause.to_string()))
+    TargetColumn::new(reader, cells.column(at).map(typed), is_text).map_err(|cause| (None, cause.to_string()))
+}
+
+fn typed(cell: Cell<'_>) -> Typed<'_> {
+    let as_label = |number: f64| {
+        let is_whole = number.fract() == 0.0 && number.abs() < i64::MAX as f64;
+        if is_whole { Label::Integer(number as i64) } else { Label::Number(number) }
+    };
+    // Parsing the word keeps integers past 2^53 exact.
+    let integer = cell.word.and_then(|word| word.parse().ok()).map(Label::Integer);
+    let number = integer.or(cell.number.map(as_label));
+    let text = match (cell.word, &number) {
+        (None, Some(number)) => Cow::Owned(number.to_string()),
+        (word, _) => Cow::Borrowed(word.unwrap_or_default()),
+    };
+    Typed { text, number }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::cells::Cells;
 use super::{Fault, encode};
-use crate::data::{Column, Role, Samples, Schema, Targets};
+use crate::data::{Column, Role, Samples, Schema};
 use crate::error::{Error, Result};
 use crate::io::Dataset;
+use crate::io::target_column::TargetColumn;
 
 /// The most features that one text column gives. Rarer values are all zeros.
 const MAX_CATEGORIES: usize = 100;
@@ -32,7 +33,7 @@ impl Source {
 pub fn dataset(
     cells: Cells,
     mut columns: Vec<Column>,
-    targets: Targets,
+    target: TargetColumn,
     notes: Vec<String>,
 ) -> Result<Dataset, Fault> {
     let (rows, mut all_notes): (Vec<usize>, _) = ((0..cells.n_rows()).collect(), notes.clone());
@@ -48,7 +49,8 @@ pub fn dataset(
     };
     Ok(Dataset {
         samples,
-        targets,
+        targets: target.targets,
+        warnings: target.warnings,
         schema: Some(Schema::Table(columns)),
         notes: all_notes,
         target_fault: None,

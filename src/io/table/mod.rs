@@ -18,6 +18,8 @@ pub(super) use learn::Source;
 use ndarray::Array2;
 pub use number::Decimal;
 
+use super::reader::Earlier;
+use super::target_column::{self, TargetColumn};
 use super::{Dataset, Reader, memory};
 use crate::data::{Column, Role, Targets};
 
@@ -108,48 +110,60 @@ pub(super) fn from_array(reader: &Reader<'_>, array: Array2<f64>) -> Result<Data
 }
 
 impl Layout {
-    fn apply(self, reader: &Reader<'_>, cells: Cells, mut notes: Vec<String>) -> Result<Dataset, Fault> {
+    fn apply(self, reader: &Reader<'_>, cells: Cells, notes: Vec<String>) -> Result<Dataset, Fault> {
         if cells.n_rows() == 0 {
             return Err((None, "the table has no rows of data".into()));
         }
-        if let Some(earlier) = reader.earlier {
-            let is_text = earlier
-                .labels
-                .iter()
-                .any(|label| matches!(label, crate::Label::Text(_) | crate::Label::Bool(_)));
-            // Prediction needs no targets, so faults among them wait for whoever does.
-            let targets =
-                self.target.map(|at| encode::targets(&cells, at, is_text, earlier.labels)).transpose();
-            let target_fault =
-                targets.as_ref().err().map(|(line, cause)| format!("line {}: {cause}", line.unwrap_or(1)));
-            let samples = encode::samples(
-                Cow::Owned(cells),
-                &self.features.iter().map(|(at, role)| (*at, role)).collect::<Vec<_>>(),
-                &mut notes,
-            )?;
-            return Ok(Dataset {
-                samples,
-                targets: targets.ok().flatten().unwrap_or(Targets::None),
-                schema: earlier.schema.cloned(),
-                notes,
-                target_fault,
-                source: None,
-            });
+        match reader.earlier {
+            Some(earlier) => self.for_prediction(reader, earlier, cells, notes),
+            None => self.for_training(reader, cells, notes),
         }
-        let (mut columns, headings, mut targets) = (Vec::new(), Headings::new(&cells.names), Targets::None);
+    }
+
+    fn for_prediction(
+        self,
+        reader: &Reader<'_>,
+        earlier: Earlier<'_>,
+        cells: Cells,
+        mut notes: Vec<String>,
+    ) -> Result<Dataset, Fault> {
+        let is_text = target_column::has_text(earlier.labels);
+        let column = self.target.map(|at| encode::targets(reader, &cells, at, is_text)).transpose();
+        // Prediction needs no targets, so faults among them wait for whoever does.
+        let target_fault =
+            column.as_ref().err().map(|(line, cause)| format!("line {}: {cause}", line.unwrap_or(1)));
+        let TargetColumn { targets, spellings, warnings } = column.ok().flatten().unwrap_or_default();
+        let features: Vec<_> = self.features.iter().map(|(at, role)| (*at, role)).collect();
+        let samples = encode::samples(Cow::Owned(cells), &features, &mut notes)?;
+        let schema = earlier.schema.map(|schema| schema.clone().with_spellings(spellings));
+        Ok(Dataset { samples, targets, schema, notes, warnings, target_fault, source: None })
+    }
+
+    fn for_training(
+        self,
+        reader: &Reader<'_>,
+        cells: Cells,
+        mut notes: Vec<String>,
+    ) -> Result<Dataset, Fault> {
+        let headings = Headings::new(&cells.names);
+        let mut columns = Vec::new();
+        let mut target = TargetColumn::default();
         for (at, name) in cells.names.iter().enumerate() {
             let role = match at {
-                _ if Some(at) == self.target => roles::target(&cells, at),
+                _ if Some(at) == self.target => {
+                    let is_text = roles::is_text_target(&cells, at, reader.target_kind);
+                    target = encode::targets(reader, &cells, at, is_text)?;
+                    if reader.target.is_none() {
+                        let title = cells.title(at).replace("column \"", "column, \"");
+                        notes.push(format!("the target is the last {title}"));
+                    }
+                    let is_text = matches!(&target.targets, Targets::Labels(labels) if target_column::has_text(labels.classes()));
+                    Role::Target { is_text, spellings: target.spellings.clone() }
+                }
                 _ if self.ignored.contains(&at) => Role::Ignored,
                 _ if self.categorical.contains(&at) => roles::categories(&cells, at, &mut notes),
                 _ => roles::feature(&cells, at, &mut notes)?,
             };
-            if let Role::Target { is_text } = role {
-                targets = encode::targets(&cells, at, is_text, &[])?;
-                notes.extend(reader.target.is_none().then(|| {
-                    format!("the target is the last {}", cells.title(at).replace("column \"", "column, \""))
-                }));
-            }
             // Later files are matched by heading, so each one that is used must name one column.
             name.iter()
                 .filter(|_| role != Role::Ignored)
@@ -177,6 +191,6 @@ impl Layout {
                 ),
             ));
         }
-        learn::dataset(cells, columns, targets, notes)
+        learn::dataset(cells, columns, target, notes)
     }
 }

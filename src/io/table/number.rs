@@ -22,7 +22,7 @@ pub fn is_missing(cell: &str) -> bool {
 impl Decimal {
     /// A finite number, perhaps with grouped thousands, a currency sign or a percent sign.
     #[inline]
-    pub(super) fn parse(self, cell: &str) -> Option<f64> {
+    pub(in crate::io) fn parse(self, cell: &str) -> Option<f64> {
         let plain = if self == Self::Point { cell.parse().ok() } else { None };
         plain.or_else(|| self.parse_dressed(cell)).filter(|number: &f64| number.is_finite())
     }

@@ -4,8 +4,10 @@ use super::Fault;
 use super::cells::Cells;
 use super::learn::count_values;
 use crate::data::Role;
+use crate::io::TargetKind;
 
-pub fn target(cells: &Cells, at: usize) -> Role {
+/// Whether a target column's labels are text, even those that look like numbers.
+pub fn is_text_target(cells: &Cells, at: usize, kind: TargetKind) -> bool {
     // Codes such as 007 must come back as they were typed.
     let is_code = |word: &str| {
         word.len() > 1 && word.starts_with('0') && word.bytes().all(|byte| byte.is_ascii_digit())
@@ -14,7 +16,8 @@ pub fn target(cells: &Cells, at: usize) -> Role {
     let n_text = given.clone().filter(|cell| cell.number.is_none()).count();
     // Among many numbers a word is a slip, and reading the target as numbers will say where.
     let is_slip = 2 * n_text < given.count() && words.len() > 20;
-    Role::Target { is_text: (n_text > 0 && !is_slip) || words.iter().any(|(word, _)| is_code(word)) }
+    let has_codes = kind != TargetKind::Numbers && words.iter().any(|(word, _)| is_code(word));
+    (n_text > 0 && !is_slip) || has_codes
 }
 
 /// A feature column's role. Its median or its categories are yet to be learnt.

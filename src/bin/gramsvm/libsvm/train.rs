@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use gramsvm::io::{Dataset, LibsvmModel, Reader};
+use gramsvm::io::{Dataset, LibsvmModel, Reader, TargetKind};
 use gramsvm::{ClassWeight, Kernel, Label, Model, Params, Schema, Targets, Task, k_fold};
 
 use super::{Agreement, laplace_line};
@@ -102,6 +102,8 @@ impl SvmTrain {
         output::check_destination(&path, [&self.training_set_file])?;
         let (mut reader, task, bar) = (Reader::new(), TASKS[self.svm_type as usize], Bar::new("training"));
         reader.precomputed = self.kernel_type == PRECOMPUTED;
+        // To LIBSVM a label is a number, however it is spelled.
+        reader.target_kind = TargetKind::Numbers;
         let mut data = reader.read(&self.training_set_file)?;
         if !task.is_classification() {
             data.targets = Targets::Values(data.targets.to_values()?.into_owned());

@@ -133,11 +133,12 @@ fn points(model: &Model, data: &Dataset, places: &[Point]) -> Result<Vec<Layer>>
         colour,
         points: (0..places.len()).filter(|&row| keep(row)).map(|row| places[row]).collect(),
     };
+    let names = crate::output::class_names(model, predicted.classes());
     let name = |class: usize| {
         if model.task() == Task::OneClass {
             ["outlier", "inlier"][class].into()
         } else {
-            predicted.classes()[class].to_string()
+            names[class].clone()
         }
     };
     let classes = predicted.classes().iter().enumerate();
