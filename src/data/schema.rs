@@ -15,6 +15,10 @@ pub enum Schema {
         /// See [`Schema::spell`].
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         spellings: Vec<String>,
+        /// With a precomputed kernel, the index that holds each training row's kernel values. It is empty
+        /// if those are 1, 2, 3 and so on, and the file has no others.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        serial_numbers: Vec<u32>,
     },
     /// A table, with all its columns in order.
     Table(Vec<Column>),
@@ -80,6 +84,10 @@ impl Schema {
         };
         let typed = spellings.into_iter().flatten().find(|text| Label::parse(text) == *class);
         typed.cloned().unwrap_or_else(|| class.to_string())
+    }
+
+    pub(crate) fn serial_numbers(&self) -> &[u32] {
+        if let Self::Libsvm { serial_numbers, .. } = self { serial_numbers } else { &[] }
     }
 
     /// The same schema, with the spellings of more classes.

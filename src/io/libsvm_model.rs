@@ -126,7 +126,9 @@ impl LibsvmModel {
                 }
                 let mut features = String::new();
                 match model.kernel {
-                    Kernel::Precomputed => features = format!("0:{} ", model.support[vector] + 1),
+                    Kernel::Precomputed => {
+                        features = format!("0:{} ", serial_number(model, model.support[vector]))
+                    }
                     _ => model.vectors.row(vector).for_each(|feature, value| {
                         features += &format!("{}:{} ", feature + base, Digits(value))
                     }),
@@ -136,6 +138,12 @@ impl LibsvmModel {
         }
         out.flush()
     }
+}
+
+/// The index that holds the kernel values of a training row.
+fn serial_number(model: &Model, row: usize) -> usize {
+    let listed = model.schema().and_then(|schema| schema.serial_numbers().get(row));
+    listed.map_or(row + 1, |&number| number as usize)
 }
 
 /// The shortest digits that read back exactly, with an exponent where that is shorter.
@@ -271,7 +279,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<LibsvmModel, String> {
         is_open_ended: true,
         scaler: None,
         target_scale: None,
-        schema: Some(Schema::Libsvm { zero_based, spellings: Vec::new() }),
+        schema: Some(Schema::Libsvm { zero_based, spellings: Vec::new(), serial_numbers: Vec::new() }),
         classes,
         support,
         n_support: places.iter().map(|&place| sizes[place]).collect(),

@@ -53,6 +53,8 @@ pub struct Reader<'a> {
     pub decimal: Option<Decimal>,
     /// Whether LIBSVM text holds kernel values: index 0 is then the row's number, and no feature.
     pub precomputed: bool,
+    /// Whether LIBSVM text counts its features from 0. By default its indices and the model tell.
+    pub zero_based: Option<bool>,
     pub(super) earlier: Option<Earlier<'a>>,
 }
 
@@ -62,6 +64,9 @@ pub(super) struct Earlier<'a> {
     pub schema: Option<&'a Schema>,
     pub n_features: usize,
     pub labels: &'a [Label],
+    /// The support vectors, or the rows of the earlier file.
+    pub samples: &'a Samples<'static>,
+    pub is_libsvm_model: bool,
 }
 
 impl Dataset {
@@ -108,8 +113,13 @@ impl<'a> Reader<'a> {
 
     /// Reads data to predict, as the model's training file was read.
     pub fn for_model(model: &'a Model) -> Self {
-        let earlier =
-            Some(Earlier { schema: model.schema(), n_features: model.n_features(), labels: model.labels() });
+        let earlier = Some(Earlier {
+            schema: model.schema(),
+            n_features: model.n_features(),
+            labels: model.labels(),
+            samples: model.support_vectors(),
+            is_libsvm_model: model.takes_any_width(),
+        });
         Self { precomputed: matches!(model.kernel(), Kernel::Precomputed), earlier, ..Self::default() }
     }
 
@@ -121,6 +131,8 @@ impl<'a> Reader<'a> {
                 schema: data.schema.as_ref(),
                 n_features: data.samples.n_features(),
                 labels,
+                samples: &data.samples,
+                is_libsvm_model: false,
             }),
             ..Self::default()
         }

@@ -122,9 +122,21 @@ fn scores_probabilities_and_weights() {
 fn a_precomputed_kernel_is_read_in_libsvms_form() {
     let shell = Shell::new();
     shell.write("k", "5 0:1 1:4 2:2\n7 0:2 1:2 2:9\n");
-    shell.write("t", "7 0:? 1:1 2:8\n5 0:? 1:4\n");
+    shell.write("t", "7 0:? 1:1 2:8\n5 0:? 1:4 2:0\n");
     shell.ok("train k -o m --kernel precomputed");
     assert_eq!(shell.ok("predict m t"), "7\n5\n");
+    shell.write("short", "7 0:? 1:1 2:8\n5 0:? 1:4\n");
+    shell.fails("predict m short", "line 2: the row ends at index 1");
+
+    shell.write("subset", "7 0:3 1:0 2:2 3:9 4:1\n5 0:2 1:0 2:4 3:2 4:1\n");
+    shell.write("wide", "7 1:50 2:1 3:8 4:0\n5 1:0 2:4 3:0 4:50\n");
+    shell.ok("train subset -o m --kernel precomputed");
+    assert_eq!(shell.ok("predict m wide"), "7\n5\n");
+    shell.fails("predict m t", "up to index 3");
+    for number in ["0", "1.5", "3"] {
+        shell.write("k", format!("5 0:{number} 1:4 2:2\n7 0:2 1:2 2:9\n"));
+        shell.fails("train k -o m --kernel precomputed", "line 1: the row's serial number");
+    }
 }
 
 #[test]
@@ -244,4 +256,18 @@ fn a_gzip_of_more_than_memory_holds_is_refused() {
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(1) && message.contains(words), "{rows:?}: {message}");
     }
+}
+
+#[test]
+fn the_index_base_can_be_stated() {
+    let shell = Shell::new();
+    shell.write("from-zero", "1 1:1\n2 2:1\n3 3:1\n");
+    shell.write("from-one", "1 2:1\n2 3:1\n");
+    shell.ok("train from-zero -o m --task svc --index-base 0");
+    assert!(
+        shell.ok_with_remarks("predict m from-one").1.contains("warning: from-one: the file has no index 0")
+    );
+    assert_eq!(shell.ok_with_remarks("predict m from-one --index-base 1"), ("1\n2\n".into(), String::new()));
+    shell.write("with-zero", "1 1:1\n2 0:1\n");
+    shell.fails("train with-zero -o m --index-base 1", "line 2: there is an index 0");
 }

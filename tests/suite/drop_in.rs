@@ -114,7 +114,8 @@ fn flags_mean_what_they_mean_to_libsvm() {
         "-w3 2 -w-2 0.5 -w3 3",
     ] {
         shell.ok(&format!("svm-train -e 1e-7 {flags} train ours"));
-        libsvm(&shell, &format!("svm-train -e 1e-7 {flags} train theirs"));
+        // LIBSVM reads 2.0 as 2, but Debian's build refuses it.
+        libsvm(&shell, &format!("svm-train -e 1e-7 {flags} train theirs").replace(".0 ", " "));
         let header = |name| shell.read(name).split("nr_sv").next().unwrap().to_owned();
         assert_alike(&header("ours"), &header("theirs"), 1e-3);
     }
@@ -123,6 +124,43 @@ fn flags_mean_what_they_mean_to_libsvm() {
     shell.ok("train train -o m --kernel poly --coef0 -1e-3 --degree 2.0");
     let kernel = Model::load(shell.path("m")).unwrap().kernel().clone();
     assert!(matches!(kernel, gramsvm::Kernel::Polynomial { degree: 2, coef0: -1e-3, .. }));
+}
+
+/// Trains with both programs, and checks that both predict alike from either model. Returns the predictions.
+#[track_caller]
+fn assert_same_predictions(shell: &Shell, training: &str, test: &str) -> String {
+    shell.ok(&format!("svm-train -e 1e-7 {training} ours"));
+    libsvm(shell, &format!("svm-train -e 1e-7 {training} theirs"));
+    libsvm(shell, &format!("svm-predict {test} theirs expected"));
+    for model in ["ours", "theirs"] {
+        shell.ok(&format!("svm-predict {test} {model} a"));
+        libsvm(shell, &format!("svm-predict {test} {model} b"));
+        assert_alike(&shell.read("a"), &shell.read("expected"), 1e-4);
+        assert_alike(&shell.read("b"), &shell.read("expected"), 1e-4);
+        assert_alike(&shell.ok(&format!("predict {model} {test}")), &shell.read("expected"), 1e-4);
+    }
+    shell.read("expected")
+}
+
+#[test]
+fn indices_are_taken_as_written() {
+    let Some(shell) = shell() else { return };
+    shell.write("with-zero", "1 0:5 1:9\n1 1:1\n-1 1:-1\n");
+    shell.write("without", "1 1:2 2:1\n-1 1:-1\n");
+    assert_eq!(assert_same_predictions(&shell, "-t 0 with-zero", "with-zero"), "1\n1\n-1\n");
+    assert_same_predictions(&shell, "-s 3 -g 0.02 without", "with-zero");
+    assert_same_predictions(&shell, "-s 3 -g 0.02 with-zero", "without");
+}
+
+#[test]
+fn precomputed_lines_may_be_shuffled_repeated_or_a_subset() {
+    let Some(shell) = shell() else { return };
+    let whole = shell.read("train-kernel");
+    let lines: Vec<&str> = whole.split_inclusive('\n').collect();
+    for (step, count) in [(7, 120), (7, 50), (1, 60), (14, 90)] {
+        shell.write("some", (0..count).map(|at| lines[at * step % 120]).collect::<String>());
+        assert_same_predictions(&shell, "-s 3 -t 4 some", "test-kernel");
+    }
 }
 
 #[test]

@@ -97,7 +97,51 @@ fn test_files_follow_the_training_files_index_base_and_may_have_any_width() {
         );
     }
     model.set_schema(read(&Reader::new(), CLEAN).unwrap().schema);
-    assert_fails(read(&Reader::for_model(&model), "2 0:1"), &["line 1", "index 0"]);
+    assert_fails(read(&Reader::for_model(&model), "2 0:1"), &["line 1", "index 0", "--index-base"]);
+}
+
+#[test]
+fn a_file_of_another_base_is_read_right_or_with_a_warning() {
+    let rows = array![[0.0, 1.0, 2.0, 0.0, 4.0], [0.0, 5.0, 6.0, 0.0, 7.0]];
+    let unbased = Params::default().fit(&rows, &Targets::Values(vec![0.0, 9.0]), None).unwrap();
+    let with_base = |text: &str| {
+        let mut model = unbased.clone();
+        model.set_schema(read(&Reader::new(), text).unwrap().schema);
+        model
+    };
+    let from_zero = with_base("1 0:1");
+    let from_one = with_base("1 1:1");
+    let many_from_zero = "1 1:8 2:3 4:3\n".repeat(4);
+    let many_from_one = "1 2:8 3:3\n".repeat(8);
+    // The model, the file, the stated base, the feature that gets the 8, and whether there is a warning.
+    let cases = [
+        (&from_zero, "1 2:8 5:1", None, 1, true),
+        (&from_zero, "1 2:8", None, 2, true),
+        (&from_zero, "1 2:8", Some(false), 1, false),
+        (&from_zero, "1 2:8 5:1", Some(true), 2, false),
+        (&from_zero, "1 0:1 2:8 5:1", None, 2, false),
+        (&from_one, "1 0:1 2:8 4:1", None, 2, true),
+        (&from_one, "1 0:1 2:8", Some(true), 2, false),
+        (&from_one, "1 0:8 2:1", Some(false), 5, false),
+        (&from_one, "1 2:8", None, 1, false),
+        (&unbased, "1 2:8 5:1", None, 1, false),
+        (&unbased, "1 0:1 2:8", None, 2, false),
+        (&unbased, &many_from_zero, None, 1, true),
+        (&unbased, &many_from_one, None, 1, false),
+        (&unbased, "1 2:8", None, 1, true),
+        (&unbased, "1 2:8", Some(true), 2, false),
+    ];
+    for (model, text, zero_based, feature, warns) in cases {
+        let mut reader = Reader::for_model(model);
+        reader.zero_based = zero_based;
+        let data = read(&reader, text).unwrap();
+        assert_eq!(
+            data.samples.to_dense().row(0).iter().position(|&value| value == 8.0),
+            Some(feature),
+            "{text}"
+        );
+        assert_eq!(data.warnings.concat().contains("--index-base"), warns, "{text}");
+    }
 }
 
 proptest! {

@@ -7,12 +7,12 @@ use clap::Args;
 use gramsvm::io::{Dataset, Decimal, Reader, TargetKind};
 use gramsvm::{ClassWeight, Grid, Kernel, Model, Params, Samples, Split, Targets, Task, train_test_split};
 
-use crate::flags::{Hardware, ModelFlags, NO_LISTS, one_of};
+use crate::flags::{Hardware, ModelFlags, NO_LISTS, one_of, whole_number};
 use crate::output;
 use crate::progress::Bar;
 
 #[derive(Args)]
-#[command(next_help_heading = "Tables")]
+#[command(next_help_heading = "Data files")]
 pub struct TableFlags {
     /// The column to predict, by its heading or its number from 1 [default: the last, but none for one-class, gram and nystroem]
     #[arg(long, value_name = "COLUMN")]
@@ -26,6 +26,9 @@ pub struct TableFlags {
     /// The decimal mark [default: told from the numbers]
     #[arg(long, value_parser = one_of::<Decimal>(Decimal::NAMES))]
     decimal: Option<Decimal>,
+    /// The index of the first feature in LIBSVM text [default: told from the indices and the model]
+    #[arg(long, value_name = "0|1", value_parser = whole_number(0..=1))]
+    index_base: Option<i32>,
 }
 
 impl TableFlags {
@@ -38,6 +41,7 @@ impl TableFlags {
         let bar = Bar::new("reading");
         (reader.target, reader.decimal) = (self.target.clone().or(reader.target), self.decimal);
         reader.header = (self.header || self.no_header).then_some(self.header);
+        reader.zero_based = self.index_base.map(|base| base == 0);
         let data = reader.read(path)?;
         drop(bar);
         output::warn_about(path, &data.warnings);

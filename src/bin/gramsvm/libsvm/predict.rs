@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use gramsvm::io::{LibsvmModel, Reader};
 use gramsvm::ndarray::{Array2, Axis};
-use gramsvm::{Model, Samples, Targets, Task};
+use gramsvm::{Model, Samples, Schema, Targets, Task};
 
 use super::{Agreement, general, laplace_line};
 use crate::flags::{Hardware, whole_number};
@@ -47,7 +47,13 @@ impl SvmPredict {
             lines += &laplace_line("", spread[0]);
         }
         model.set_compute(self.hardware.compute());
-        let data = Reader::for_model(&model).read(&self.test_file)?;
+        let mut reader = Reader::for_model(&model);
+        // LIBSVM takes indices as they are written, so the file counts as the model's training file did.
+        if let Some(Schema::Libsvm { zero_based, .. }) = model.schema() {
+            reader.zero_based = Some(*zero_based);
+        }
+        let data = reader.read(&self.test_file)?;
+        output::warn_about(&self.test_file, &data.warnings);
         let predicted = model.predict(&data.samples)?.to_values()?.into_owned();
         let table = (is_asked && !model.task().is_regression())
             .then(|| probabilities(&model, &spread, &data.samples))
