@@ -177,6 +177,40 @@ fn a_model_from_an_array_skips_an_index_and_knows_its_labels_in_any_spelling() {
     }
 }
 
+#[test]
+fn row_numbers_in_front_of_a_headerless_table_do_not_shift_it_in_silence() {
+    let train = table("a,b,y\n0.5,1.5,0\n2.5,0.5,1\n").unwrap();
+    let classifier = Params::default().fit(&train.samples, &train.targets, None).unwrap();
+    let mut regressor = Params::default();
+    regressor.task = gramsvm::Task::Svr;
+    let regressor = regressor.fit(&train.samples, &train.targets, None).unwrap();
+    let counted = "0,0.5,1.5\n1,2.5,0.5\n2,1.5,3.5\n";
+    let shuffled: String = (0..12).map(|row| format!("{},0.5,1\n", row * 5 % 12)).collect();
+    for schema in [None, train.schema] {
+        let [classifier, regressor] = [&classifier, &regressor].map(|model| {
+            let mut model = model.clone();
+            model.set_schema(schema.clone());
+            model
+        });
+        assert_fails(read(&Reader::for_model(&classifier), counted), &["row numbers", "--target 3"]);
+        for (model, text, warns) in [
+            (&regressor, counted, true),
+            (&regressor, "0,0.5,1.5\n", true),
+            (&classifier, "17,0.5,1.5\n4,2.5,0.5\n", true),
+            (&classifier, &shuffled, true),
+            (&classifier, "17,0.5,1\n4,2.5,0\n", false),
+            (&regressor, "0,0.5,1\n1,2.5,0\n1,2.5,0\n", false),
+            (&regressor, "0,0.5\n1,2.5\n2,1.5\n", false),
+        ] {
+            let data = read(&Reader::for_model(model), text).unwrap();
+            assert_eq!(data.warnings.concat().contains("row numbers"), warns, "{text}");
+        }
+        let mut reader = Reader::for_model(&classifier);
+        reader.target = Some("3".into());
+        assert!(read(&reader, counted).unwrap().warnings.is_empty());
+    }
+}
+
 /// Rows of a size with gaps, a colour and a class. `is_odd` rows get a huge size and a colour of their own.
 fn survey(is_odd: impl Fn(usize) -> bool) -> String {
     let line = |row: usize| {

@@ -68,6 +68,8 @@ pub struct Layout {
     pub ignored: Vec<usize>,
     /// In prediction, the model's features: each column here, and its role.
     pub features: Vec<(usize, Role)>,
+    /// Whether the first column is a feature only because the table has room for a target.
+    pub may_have_index: bool,
 }
 
 impl Layout {
@@ -79,7 +81,7 @@ impl Layout {
         let Some(earlier) = reader.earlier else {
             let (categorical, ignored) = (all(&reader.categorical)?, all(&reader.ignored)?);
             let last = (0..names.len()).rfind(|at| !reader.is_unlabelled && !ignored.contains(at));
-            return Ok(Self { target: asked.or(last), categorical, ignored, features: Vec::new() });
+            return Ok(Self { target: asked.or(last), categorical, ignored, ..Self::default() });
         };
         let plain = || {
             vec![
@@ -109,6 +111,8 @@ impl Layout {
             unused.retain(|at| !used.contains(at));
             layout.target = layout.target.or(unused.pop());
         }
+        let starts_with_feature = layout.features.first().is_some_and(|&(at, _)| at == 0);
+        layout.may_have_index = !by_name && asked.is_none() && layout.target.is_some() && starts_with_feature;
         Ok(layout)
     }
 }

@@ -3,6 +3,7 @@
 mod cells;
 mod dialect;
 mod encode;
+mod index_column;
 mod layout;
 mod learn;
 mod number;
@@ -132,7 +133,10 @@ impl Layout {
         // Prediction needs no targets, so faults among them wait for whoever does.
         let target_fault =
             column.as_ref().err().map(|(line, cause)| format!("line {}: {cause}", line.unwrap_or(1)));
-        let TargetColumn { targets, spellings, warnings } = column.ok().flatten().unwrap_or_default();
+        let TargetColumn { targets, spellings, mut warnings } = column.ok().flatten().unwrap_or_default();
+        if let Some(target) = self.target.filter(|_| self.may_have_index) {
+            warnings.extend(index_column::check(&cells, target, &targets, earlier.labels)?);
+        }
         let features: Vec<_> = self.features.iter().map(|(at, role)| (*at, role)).collect();
         let samples = encode::samples(Cow::Owned(cells), &features, &mut notes)?;
         let schema = earlier.schema.map(|schema| schema.clone().with_spellings(spellings));
