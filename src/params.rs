@@ -67,7 +67,8 @@ pub struct Params {
     pub multi_class: MultiClass,
     /// The default is [`ClassWeight::Uniform`].
     pub class_weight: ClassWeight,
-    /// Whether a classifier also learns probabilities, and then predicts the most probable class.
+    /// Whether a classifier also learns probabilities. They are rates, which class weights do not shift.
+    /// It then predicts the class with the highest class weight times probability.
     pub probability: bool,
     /// Seeds every random choice, such as the folds for probabilities.
     pub seed: u64,

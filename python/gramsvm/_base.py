@@ -141,7 +141,7 @@ class BaseSVM(BaseEstimator):
             raise ValueError("this model holds only its support vectors; learning goes on from a checkpoint")
         X, settings, data = self._first_batch
         learner = _native.Learner(None)
-        again = json.loads(learner.partial_fit(settings, data, None).describe()["json"])["report"]
+        again = learner.partial_fit(settings, data, None).describe()["report_numbers"]
         is_same = (
             np.isclose(again["dual_objective"], self.report_["dual_objective"], rtol=1e-3) or self.fit_status_
         )
@@ -258,7 +258,7 @@ class BaseSVM(BaseEstimator):
         self._sign = (
             -1.0 if len(facts["classes"]) > 2 and described["params"]["multi_class"] == "ovo" else 1.0
         )
-        self.report_: dict[str, Any] = described["report"]
+        self.report_: dict[str, Any] = described["report"] | facts["report_numbers"]
         self.fit_status_ = int(not self.report_["converged"])
         self.support_: Array = facts["support"].astype(np.int32)
         self.n_support_: Array = facts["n_support"].astype(np.int32)

@@ -15,8 +15,8 @@ from gramsvm._convert import Array, Settings
 
 CLASSIFIER_DOC = """
     probability : bool, default=False
-        Whether to learn probabilities. ``predict`` then gives the most probable class, so unlike in
-        scikit-learn the two never disagree. The scores do not change.
+        Whether to learn probabilities. They are rates, which class weights do not shift. ``predict`` then
+        gives the class with the highest class weight times probability. The scores do not change.
     class_weight : dict or "balanced", default=None
         A factor on each class's sample weights.
     multi_class : {"ovo", "ovr", "crammer_singer"}, default="ovo"

@@ -79,6 +79,12 @@ impl Model {
         report["serial_seconds"] = json!(model.report().serial_seconds);
         let facts = json!({ "report": report, "params": model.params(), "kernel": model.params().kernel, "fitted_kernel": model.kernel(), "schema": model.schema() });
         all.set_item("json", facts.to_string())?;
+        // JSON has no way to write these where they are not finite.
+        let numbers = PyDict::new(py);
+        numbers.set_item("kkt_gap", model.report().kkt_gap)?;
+        numbers.set_item("primal_objective", model.report().primal_objective)?;
+        numbers.set_item("dual_objective", model.report().dual_objective)?;
+        all.set_item("report_numbers", numbers)?;
         all.set_item("n_features", model.n_features())?;
         all.set_item("classes", model.labels().iter().cloned().map(PyLabel::from).collect::<Vec<_>>())?;
         all.set_item("class_weight", model.class_weights().to_vec().into_pyarray(py))?;

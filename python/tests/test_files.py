@@ -1,5 +1,8 @@
 """Model files that cross between Python and the command, and the manual's Python."""
 
+import json
+import math
+import pickle
 import re
 import subprocess
 import sys
@@ -10,11 +13,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.exceptions import ConvergenceWarning
 
 import gramsvm
 
 ROOT = Path(__file__).parents[2]
 IRIS = ROOT / "data" / "iris.csv"
+FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def command(*arguments):
@@ -82,3 +87,31 @@ def test_the_manuals_python_runs(page, tmp_path):
         cwd=tmp_path,
         check=True,
     )
+
+
+def test_a_version_1_pickle_with_class_weights_predicts_as_it_did():
+    model = pickle.loads((FIXTURES / "version-1-class-weights.pickle").read_bytes())
+    classes, probabilities = json.loads((FIXTURES / "version-1-class-weights.json").read_text())
+    probes = np.arange(9)[:, None] / 2 - 1
+    for each in model, pickle.loads(pickle.dumps(model)):
+        assert each.predict(probes).tolist() == classes
+        assert_allclose(each.predict_proba(probes)[:, 1], probabilities, atol=1e-4)
+    assert model.partial_fit(probes, classes).report_["converged"]
+
+
+def test_svm_predict_takes_the_most_probable_class_whatever_the_weights(tmp_path):
+    (tmp_path / "rows").write_text("".join(f"0 1:{row / 2 - 1}\n" for row in range(9)))
+    name = "version-2-class-weights"
+    command("svm-predict", "-b", "1", tmp_path / "rows", FIXTURES / f"{name}.gramsvm", tmp_path / "out")
+    classes, probabilities = json.loads((FIXTURES / f"{name}.json").read_text())
+    found = np.loadtxt(tmp_path / "out", skiprows=1)[:, 0].tolist()
+    assert found == [share > 0.5 for share in probabilities] != classes
+
+
+def test_a_fit_whose_objectives_overflow_pickles_and_loads(data, tmp_path):
+    with pytest.warns(ConvergenceWarning):
+        model = gramsvm.SVC(C=1e308, max_iter=5, verbose=True).fit(*data)
+    model.save(tmp_path / "m")
+    for each in model, pickle.loads(pickle.dumps(model)), gramsvm.load(tmp_path / "m"):
+        assert not math.isfinite(each.report_["primal_objective"])
+        assert_array_equal(each.predict(data[0]), model.predict(data[0]))

@@ -1,5 +1,6 @@
 //! Platt scaling: fits a sigmoid to a machine's scores on rows that it was not trained on.
 
+use super::Lesson;
 use super::trainer::{Solved, Trained, scores, solve};
 use crate::backend::TrainingSet;
 use crate::data::assign_folds;
@@ -16,8 +17,11 @@ pub const FOLDS: usize = 5;
 const FOLD_TOL: f64 = 0.02;
 
 /// Sets the machine's sigmoid. Each fold starts from the whole solution, with its own rows' weights at zero.
+///
+/// Class weights are costs. They shape the scores, but not the sigmoid, so that its probabilities are rates.
 pub(super) fn calibrate(
     params: &Params,
+    lesson: &Lesson,
     cases: &[Case],
     solved: Option<&Solved>,
     (set, matrix): (&TrainingSet<'_>, &mut dyn KernelMatrix),
@@ -65,17 +69,23 @@ pub(super) fn calibrate(
             .filter(|&(_, &own)| own == fold && status != Status::TimeLimit);
         own.for_each(|((score, fresh), _)| *score = fresh);
     }
-    trained.machine.sigmoid = Some(rising_sigmoid(cases, &held_out, &in_sample));
+    let observed: Vec<Case> = cases.iter().map(|&case| lesson.without_class_weight(case)).collect();
+    trained.machine.sigmoid = Some(rising_sigmoid(&observed, &held_out, &in_sample));
     Ok(())
 }
 
 /// A falling sigmoid would reverse the classes. It means that the held-out scores say nothing, so then only
-/// the direction is taken from the training scores, and the slope is kept gentle.
+/// the direction is taken from the training scores, the slope is kept gentle, and the mean score gets the base rate.
 fn rising_sigmoid(cases: &[Case], held_out: &[f64], in_sample: &[f64]) -> Sigmoid {
-    match fit_sigmoid(cases, held_out) {
-        sigmoid if sigmoid.slope > 0.0 => sigmoid,
-        _ => Sigmoid { slope: fit_sigmoid(cases, in_sample).slope.clamp(0.01, 0.5), offset: 0.0 },
+    let sigmoid = fit_sigmoid(cases, held_out);
+    if sigmoid.slope > 0.0 {
+        return sigmoid;
     }
+    let slope = fit_sigmoid(cases, in_sample).slope.clamp(0.01, 0.5);
+    let base_log_odds = fit_sigmoid(cases, &vec![0.0; cases.len()]).offset;
+    let total: f64 = cases.iter().map(|case| case.weight).sum();
+    let mean_score: f64 = cases.iter().zip(held_out).map(|(case, score)| case.weight / total * score).sum();
+    Sigmoid { slope, offset: base_log_odds - slope * mean_score }
 }
 
 /// Minimises the weighted log loss against Platt's softened targets, by Newton's method with backtracking

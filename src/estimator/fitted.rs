@@ -35,7 +35,7 @@ impl<L: ClassLabel> Classifier<L> {
         &self.classes
     }
 
-    /// The class of each row. With probabilities on, it is the most probable one.
+    /// The class of each row. With probabilities on, it has the highest class weight times probability.
     pub fn predict<'a>(&self, x: impl IntoSamples<'a>) -> Result<Array1<L>> {
         Ok(self
             .model

@@ -70,6 +70,7 @@ impl Lesson {
         let classes = Classes {
             labels: labels.classes().to_vec(),
             factors,
+            weighs_probabilities: true,
             has_weight,
             by_pairs,
             precedence: (0..members.len()).collect(),
@@ -120,6 +121,13 @@ impl Lesson {
     pub fn adapt(&self, case: Case) -> Case {
         let target = if self.classes.is_none() { self.targets[case.row as usize] } else { case.target };
         Case { weight: self.weights[case.row as usize], target, ..case }
+    }
+
+    /// The case with its sample weight alone. Its class must have weight.
+    pub fn without_class_weight(&self, case: Case) -> Case {
+        let class = self.targets[case.row as usize] as usize;
+        let factor = self.classes.as_ref().map_or(1.0, |classes| classes.factors[class]);
+        Case { weight: case.weight / factor, ..case }
     }
 
     /// Names a machine's two sides, for a message.

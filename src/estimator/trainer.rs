@@ -111,6 +111,7 @@ impl<'a> Trainer<'a> {
             if params.probability {
                 calibration::calibrate(
                     params,
+                    &self.lesson,
                     cases,
                     solved.as_ref(),
                     (&self.set, matrix),

@@ -297,7 +297,14 @@ fn classes(listed: &[i64]) -> Classes {
     sorted.sort_unstable();
     let precedence = listed.iter().map(|label| sorted.partition_point(|other| other < label)).collect();
     let (labels, count) = (sorted.into_iter().map(Label::Integer).collect(), listed.len());
-    Classes { labels, factors: vec![1.0; count], has_weight: vec![true; count], by_pairs: true, precedence }
+    Classes {
+        labels,
+        factors: vec![1.0; count],
+        has_weight: vec![true; count],
+        weighs_probabilities: false,
+        by_pairs: true,
+        precedence,
+    }
 }
 
 /// `support` lists the file's vectors in the model's order, and `span` gives those of the file's nth class.

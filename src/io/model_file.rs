@@ -14,7 +14,8 @@ use crate::kernel::{Gamma, Kernel};
 use crate::model::{Classes, Machine, Model, Report, Sigmoid};
 use crate::params::Params;
 
-const VERSION: u32 = 1;
+/// Version 1 lacks `Classes::weighs_probabilities` and the array `report.numbers`.
+const VERSION: u32 = 2;
 /// The largest model file that is read.
 pub const MAX_MODEL_BYTES: u64 = 16 << 30;
 
@@ -103,6 +104,9 @@ impl Model {
             "machines.dual_objectives",
             machines().map(|machine| machine.dual_objective).collect::<Vec<_>>(),
         );
+        // The header's JSON has no way to write these where they are not finite.
+        let Report { kkt_gap, primal_objective, dual_objective, .. } = self.report;
+        contents.put("report.numbers", vec![kkt_gap, primal_objective, dual_objective]);
         if let Some(Scaler { vocabulary, shifts, factors }) = &self.scaler {
             contents.put(
                 "scaler.features",
@@ -167,9 +171,16 @@ pub(super) fn decode(bytes: &[u8], custom: Option<Kernel>) -> Result<Model, Stri
         n_support,
         classes,
         schema,
-        report,
+        mut report,
         ..
     } = tensors.json("gramsvm")?;
+    if version >= 2 {
+        let numbers = tensors.get::<f64>("report.numbers")?;
+        intact(numbers.len() == 3, "report's numbers")?;
+        report.kkt_gap = numbers[0];
+        report.primal_objective = numbers[1];
+        report.dual_objective = numbers[2];
+    }
     let [asked, kernel] =
         match (kernels, custom) {
             (Some(kernels), None) => kernels,
@@ -208,12 +219,16 @@ pub(super) fn intact(holds: bool, what: &str) -> Result<(), String> {
 fn scaler(tensors: &Tensors<'_>, n_features: usize) -> Result<Scaler, String> {
     let (features, shifts, factors) = (
         tensors.get::<u32>("scaler.features")?,
-        tensors.get("scaler.shifts")?,
-        tensors.get("scaler.factors")?,
+        tensors.get::<f64>("scaler.shifts")?,
+        tensors.get::<f64>("scaler.factors")?,
     );
     let in_range = features.is_sorted_by(|a, b| a < b)
         && features.last().is_none_or(|&last| (last as usize) < n_features);
-    intact(in_range && features.len() == shifts.len() && features.len() == factors.len(), "scaler's arrays")?;
+    let are_finite = shifts.iter().chain(&factors).all(|value: &f64| value.is_finite());
+    intact(
+        in_range && are_finite && features.len() == shifts.len() && features.len() == factors.len(),
+        "scaler's arrays",
+    )?;
     Ok(Scaler {
         vocabulary: if features.len() == n_features {
             Vocabulary::All(n_features)
@@ -266,8 +281,8 @@ pub(super) fn check(model: &Model) -> Result<(), String> {
         params.check().and(kernel.check()).is_ok() && matches!(kernel.gamma(), None | Some(Gamma::Value(_))),
         "parameters",
     )?;
-    let are_classes_sound =
-        classes.as_ref().is_none_or(|Classes { labels, factors, has_weight, by_pairs, precedence }| {
+    let are_classes_sound = classes.as_ref().is_none_or(
+        |Classes { labels, factors, has_weight, by_pairs, precedence, .. }| {
             let mut ordered = precedence.clone();
             ordered.sort_unstable();
             let are_sorted =
@@ -277,7 +292,8 @@ pub(super) fn check(model: &Model) -> Result<(), String> {
                 && [factors.len(), has_weight.len()] == [labels.len(); 2]
                 && has_weight.contains(&true)
                 && (*by_pairs || labels.len() > 2)
-        });
+        },
+    );
     intact(are_classes_sound && classes.is_some() == params.task.is_classification(), "classes")?;
     intact(machines.len() == classes.as_ref().map_or(1, Classes::n_machines), "machines and classes")?;
     let are_counted = n_support.len() == model.labels().len().max(1)

@@ -15,10 +15,6 @@ use crate::error::{Error, Result};
 
 pub trait Scalar: Pod {
     const DTYPE: Dtype;
-
-    fn is_sound(&self) -> bool {
-        true
-    }
 }
 
 macro_rules! scalars {
@@ -28,15 +24,7 @@ macro_rules! scalars {
         }
     )+};
 }
-scalars!(u8: U8, u32: U32, u64: U64, f32: F32);
-
-impl Scalar for f64 {
-    const DTYPE: Dtype = Dtype::F64;
-
-    fn is_sound(&self) -> bool {
-        self.is_finite()
-    }
-}
+scalars!(u8: U8, u32: U32, u64: U64, f32: F32, f64: F64);
 
 /// CRC-32 of the other arrays, in the order of their names.
 fn checksum<'a>(arrays: impl Iterator<Item = &'a [u8]>) -> u32 {
@@ -113,11 +101,10 @@ impl<'a> Tensors<'a> {
         self.0.tensor(name).is_ok()
     }
 
+    /// Floats need not be finite, because a fit that overflows can still be saved.
     pub fn get<T: Scalar>(&self, name: &str) -> Result<Vec<T>, String> {
         let view = self.0.tensor(name).ok().filter(|view| view.dtype() == T::DTYPE);
-        let values: Option<Vec<T>> = view.map(|view| bytemuck::pod_collect_to_vec(view.data()));
-        values
-            .filter(|values| values.iter().all(T::is_sound))
+        view.map(|view| bytemuck::pod_collect_to_vec(view.data()))
             .ok_or_else(|| format!("this is not a whole gramsvm file: it has no sound array {name:?}"))
     }
 

@@ -11,6 +11,10 @@ pub(crate) struct Classes {
     pub labels: Vec<Label>,
     /// The class weights.
     pub factors: Vec<f64>,
+    /// Whether the probabilities are rates, which the class weights multiply when a class is chosen. In format
+    /// version 1, which lacks this field, the weights are part of the probabilities already.
+    #[serde(default)]
+    pub weighs_probabilities: bool,
     /// A class that had no weight is never predicted.
     pub has_weight: Vec<bool>,
     /// A machine for each pair, whose positive scores point to the second; or else one for each class.
@@ -39,11 +43,11 @@ impl Classes {
         )
     }
 
-    /// The most probable class if the machines know probabilities, and otherwise the one with the most
-    /// votes or the highest score.
+    /// The class with the highest weight times probability if the machines know probabilities, and otherwise
+    /// the one with the most votes or the highest score.
     pub fn decide(&self, machines: &[Machine], scores: &[f64]) -> u32 {
         match self.probabilities(machines, scores) {
-            Some(probabilities) => self.best(&probabilities).0,
+            Some(probabilities) => self.best(&self.weigh(probabilities)).0,
             None if self.labels.len() == 2 => u32::from(scores[0] >= 0.0),
             None if self.by_pairs => self.best(&self.votes(scores)).0,
             None => self.best(scores).0,
@@ -60,7 +64,7 @@ impl Classes {
                         .iter()
                         .filter_map(|machine| machine.sigmoid)
                         .fold(0.0, |most, sigmoid| sigmoid.slope.abs().max(most));
-                    self.best(&probabilities).1 <= 2.0 * steepest * error
+                    self.best(&self.weigh(probabilities)).1 <= 2.0 * steepest * error
                 }
                 None => !self.by_pairs && self.best(scores).1 <= 2.0 * error,
             }
@@ -112,6 +116,18 @@ impl Classes {
             .zip(sums)
             .map(|(votes, sum)| votes + sum / (3.0 * (sum.abs() + 1.0)))
             .collect()
+    }
+
+    /// Each probability times its class weight. The weights are scaled to at most 1, so they magnify no error.
+    fn weigh(&self, mut probabilities: Vec<f64>) -> Vec<f64> {
+        if self.weighs_probabilities {
+            let largest = self.factors.iter().copied().fold(0.0, f64::max);
+            probabilities
+                .iter_mut()
+                .zip(&self.factors)
+                .for_each(|(share, factor)| *share *= factor / largest);
+        }
+        probabilities
     }
 
     fn votes(&self, mut scores: &[f64]) -> Vec<f64> {

@@ -202,6 +202,13 @@ impl Model {
         self
     }
 
+    /// The same model, but one that predicts the most probable class whatever the class weights, as LIBSVM does.
+    #[must_use]
+    pub fn predicting_most_probable(mut self) -> Self {
+        self.classes.iter_mut().for_each(|classes| classes.weighs_probabilities = false);
+        self
+    }
+
     /// The classes, as positions in [`Self::labels`], in the order in which they win tied votes.
     pub fn precedence(&self) -> &[usize] {
         self.classes.as_ref().map_or(&[], |classes| &classes.precedence)

@@ -61,6 +61,7 @@ impl Model {
     }
 
     /// A classifier's probabilities, with a row for each sample and a column for each class.
+    /// They follow sample weights, but not class weights.
     pub fn predict_proba<'a>(&self, x: impl IntoSamples<'a>) -> Result<Array2<f64>> {
         let Some(classes) = self.classes.as_ref().filter(|_| self.has_probabilities()) else {
             return Err(Error::Data(

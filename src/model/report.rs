@@ -1,6 +1,6 @@
 //! What a fit did, and how good its answer is.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::backend::Usage;
 use crate::solver::Status;
@@ -12,10 +12,13 @@ pub struct Report {
     /// How the fit ended.
     pub status: Status,
     /// The largest violation of the optimality conditions, in float64: LIBSVM's stopping measure.
+    #[serde(deserialize_with = "nan_if_null")]
     pub kkt_gap: f64,
     /// `½ |w|²` plus the loss. It is never below the dual objective, and the optimum lies between them.
+    #[serde(deserialize_with = "nan_if_null")]
     pub primal_objective: f64,
     /// The dual objective, as a maximum. LIBSVM prints its negative.
+    #[serde(deserialize_with = "nan_if_null")]
     pub dual_objective: f64,
     /// In regression, half the tube's width in the target's units: `epsilon`, or what `nu` made it.
     pub tube: Option<f64>,
@@ -34,6 +37,11 @@ pub struct Report {
     /// The time that the machines spent in selection and the inner solve, on one thread each. It is not saved.
     #[serde(skip)]
     pub serial_seconds: f64,
+}
+
+/// JSON writes a number that is not finite as null.
+fn nan_if_null<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or(f64::NAN))
 }
 
 impl Report {

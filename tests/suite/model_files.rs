@@ -1,10 +1,11 @@
 //! Saving and loading.
 
-use gramsvm::{Classifier, Kernel, Model, Regressor, Scaling, Svc};
+use gramsvm::{Classifier, Kernel, Learner, Model, Regressor, Scaling, Svc, Task};
 use ndarray::array;
 use proptest::prelude::*;
 
-use crate::generate::{blobs, sparse, thinned};
+use crate::generate::{blobs, noise, params, sparse, targets, thinned};
+use crate::referee::assert_within;
 use crate::{assert_fails, cases};
 
 fn example() -> Classifier<String> {
@@ -82,8 +83,8 @@ fn cut_foreign_and_newer_files_say_so() {
     assert_fails(Model::from_bytes(b"1 1:0.5 2:1.25\n"), &["not a model file"]);
     let header = |names: &[&str]| names.iter().position(|&name| name == "gramsvm").unwrap();
     assert_fails(
-        Model::from_bytes(&rewritten(&bytes, header, |json| *json = br#"{"version":2}"#.to_vec())),
-        &["version 2", "newer"],
+        Model::from_bytes(&rewritten(&bytes, header, |json| *json = br#"{"version":3}"#.to_vec())),
+        &["version 3", "newer"],
     );
 }
 
@@ -94,6 +95,49 @@ fn the_first_format_still_opens() {
     let flowers = array![[5.1, 3.5, 1.4, 0.2], [5.7, 2.8, 4.1, 1.3], [7.7, 3.0, 6.1, 2.3]];
     assert_eq!(model.predict(&flowers).unwrap().to_labels().unwrap().codes(), [0, 1, 2]);
     assert!(model.predict_proba(&flowers).unwrap().diag().iter().all(|&probability| probability > 0.9));
+}
+
+fn fixture(name: &str) -> String {
+    format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// `tests/fixtures/make_models.py` wrote these checkpoints, and recorded what they predicted then.
+#[test]
+fn stored_models_with_class_weights_predict_as_they_did() {
+    let x = ndarray::Array2::from_shape_fn((9, 1), |(row, _)| row as f64 / 2.0 - 1.0);
+    for name in ["version-1-class-weights", "version-2-class-weights"] {
+        let recorded = std::fs::read(fixture(&format!("{name}.json"))).unwrap();
+        let (classes, probabilities): (Vec<u32>, Vec<f64>) = serde_json::from_slice(&recorded).unwrap();
+        let path = fixture(&format!("{name}.gramsvm"));
+        let model = Model::load(&path).unwrap();
+        let saved_again = Model::from_bytes(&model.to_bytes().unwrap()).unwrap();
+        let learner = Learner::load_checkpoint(&path).unwrap();
+        for model in [&model, &saved_again, learner.model().unwrap()] {
+            assert_eq!(model.predict(&x).unwrap().to_labels().unwrap().codes(), classes);
+            let found = model.predict_proba(&x).unwrap().column(1).to_owned();
+            assert_within(&found, &probabilities.clone().into(), 1e-4);
+        }
+    }
+}
+
+#[test]
+fn a_fit_whose_objectives_overflow_loads_again() {
+    let x = noise(40, 2, 3);
+    for task in [Task::Svc, Task::Svr, Task::NuSvr] {
+        let mut params = params(task, Kernel::default());
+        params.c = 1e308;
+        params.max_iterations = Some(5);
+        let mut learner = Learner::new(params);
+        let model = learner.partial_fit(&x, &targets(task, &x), None).unwrap().clone();
+        assert!(task != Task::Svc || !model.report().primal_objective.is_finite());
+        let bytes = model.to_bytes().unwrap();
+        let loaded = Model::from_bytes(&bytes).unwrap();
+        assert_eq!(loaded.report().primal_objective.to_bits(), model.report().primal_objective.to_bits());
+        assert_eq!(loaded.to_bytes().unwrap(), bytes);
+        let checkpoint = learner.to_bytes().unwrap();
+        assert_eq!(Learner::from_bytes(&checkpoint).unwrap().to_bytes().unwrap(), checkpoint);
+    }
+    assert!(Model::load(fixture("version-1-overflow.gramsvm")).unwrap().report().primal_objective.is_nan());
 }
 
 proptest! {

@@ -1,10 +1,10 @@
 //! Platt scaling and pairwise coupling.
 
-use gramsvm::{Kernel, MultiClass, NuSvc, Solver, Svc};
+use gramsvm::{ClassWeight, Kernel, Label, MultiClass, NuSvc, Solver, Svc};
 use ndarray::{Array1, Axis, array};
 
 use crate::devices;
-use crate::generate::blobs;
+use crate::generate::{blobs, noise};
 use crate::referee::assert_within;
 
 #[test]
@@ -47,6 +47,52 @@ fn probabilities_are_near_the_true_ones_and_follow_weights() {
             .unwrap();
         let truth = probes.column(0).mapv(|x: f64| 1.0 / (1.0 + (2.0 * x).exp() / prior));
         assert_within(&model.predict_proba(&probes).unwrap().column(1).to_owned(), &truth, 0.04);
+    }
+}
+
+/// A tenth of the rows are of class 1. With three classes, a fifth are of class 2.
+fn imbalanced(classes: usize, spread: f64, seed: u64) -> (ndarray::Array2<f64>, Array1<usize>) {
+    let y = Array1::from_shape_fn(1000, |row| [1, 2, 2, 0, 0, 0, 0, 0, 0, 0][row % 10] % classes);
+    let mut x = noise(1000, 3, seed);
+    y.iter().enumerate().for_each(|(row, &class)| x[[row, class]] += spread);
+    (x, y)
+}
+
+#[test]
+fn class_weights_move_the_predictions_and_not_the_probabilities() {
+    for (classes, scheme) in
+        [(2, MultiClass::OneVsOne), (3, MultiClass::OneVsOne), (3, MultiClass::OneVsRest)]
+    {
+        let (x, y) = imbalanced(classes, 1.0, 4);
+        for class_weight in [ClassWeight::Balanced, ClassWeight::Given(vec![(Label::Integer(1), 6.0)])] {
+            let estimator = Svc::new().multi_class(scheme).class_weight(class_weight).probability(true);
+            let model = estimator.fit(&x, &y).unwrap();
+            let probabilities = model.predict_proba(&x).unwrap();
+            approx::assert_abs_diff_eq!(probabilities.column(1).mean().unwrap(), 0.1, epsilon = 0.02);
+
+            let predicted = model.predict(&x).unwrap();
+            let merits = &probabilities * &Array1::from(model.class_weights().to_vec());
+            assert!(
+                merits
+                    .outer_iter()
+                    .zip(&predicted)
+                    .all(|(row, &class)| row.iter().all(|&merit| merit <= row[class]))
+            );
+            assert!(predicted.iter().filter(|&&class| class == 1).count() > 150);
+        }
+    }
+}
+
+#[test]
+fn scores_that_say_nothing_give_the_base_rate() {
+    for seed in 0..4 {
+        let (x, y) = imbalanced(2, 0.0, seed);
+        let model = Svc::new().class_weight(ClassWeight::Balanced).probability(true).fit(&x, &y).unwrap();
+        approx::assert_abs_diff_eq!(
+            model.predict_proba(&x).unwrap().column(1).mean().unwrap(),
+            0.1,
+            epsilon = 0.02
+        );
     }
 }
 

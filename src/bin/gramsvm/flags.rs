@@ -123,7 +123,7 @@ pub struct ModelFlags {
     /// Approximate the kernel by this many landmarks, for data too large for an exact fit
     #[arg(long, value_name = "N")]
     n_landmarks: Option<usize>,
-    /// Learn probabilities too, and predict the most probable class
+    /// Learn probabilities too, and predict the class with the highest class weight times probability
     #[arg(long)]
     probability: bool,
     /// Seeds every random choice
