@@ -271,3 +271,19 @@ fn the_index_base_can_be_stated() {
     shell.write("with-zero", "1 1:1\n2 0:1\n");
     shell.fails("train with-zero -o m --index-base 1", "line 2: there is an index 0");
 }
+
+#[test]
+fn a_failed_trial_is_shown_as_failed() {
+    let shell = Shell::new();
+    shell.write("rows", (0..40).map(|row| format!("{} 1:{row}\n", u8::from(row < 10))).collect::<String>());
+    let tune = "tune rows -o m --task nu-svc --nu 0.2,0.9 --gamma 1";
+    let (table, remarks) = shell.ok_with_remarks(tune);
+    let marks: Vec<_> =
+        table.lines().skip(1).take(2).filter_map(|line| line.split(' ').next_back()).collect();
+    assert_eq!(marks, ["best", "failed"]);
+    assert!(remarks.contains("5 fits failed") && !remarks.contains("converged"), "{remarks}");
+    let candidates = &shell.json(tune)["candidates"];
+    assert_eq!(candidates[0]["trials"][0]["status"], "converged");
+    assert_eq!(candidates[1]["trials"][0]["status"], "failed");
+    shell.fails("cross-validate rows --task nu-svc --nu 0.9", "infeasible");
+}

@@ -78,14 +78,13 @@ impl Tune {
                     |number| number.to_string(),
                 )
             };
-            let mark = if at == outcome.best { "best" } else { "" };
-            table.push(
-                columns
-                    .iter()
-                    .map(cell)
-                    .chain([format!("{mean:.4}"), format!("{:.4}", deviation(trials)), mark.into()])
-                    .collect(),
-            );
+            let results = if trials.iter().any(|trial| trial.failure.is_some()) {
+                ["-".into(), "-".into(), "failed".into()]
+            } else {
+                let mark = if at == outcome.best { "best" } else { "" };
+                [format!("{mean:.4}"), format!("{:.4}", deviation(trials)), mark.into()]
+            };
+            table.push(columns.iter().map(cell).chain(results).collect());
             listed.push(
                 values
                     .into_iter()
