@@ -6,9 +6,9 @@
 /// makes a scaled copy and a packed one.
 const SPARE_COPIES: usize = 2;
 /// The memory that a row needs besides its values: its label and its prediction, or in a fit the solver's
-/// variables, gradients and bounds.
+/// variables, gradients and bounds. Regression, with two variables a row, was measured at 480 bytes.
 const PREDICTION_ROW_BYTES: usize = 96;
-const TRAINING_ROW_BYTES: usize = 384;
+const TRAINING_ROW_BYTES: usize = 512;
 
 /// Checks that the system would grant what it takes to use `rows` rows, whose values fill `bytes`.
 pub fn check_rows(bytes: usize, rows: usize, is_training: bool) -> Result<(), String> {

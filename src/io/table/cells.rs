@@ -113,10 +113,7 @@ impl Cells {
         decimal: Option<Decimal>,
     ) -> Result<Self, Fault> {
         if names.len() > MAX_COLUMNS {
-            return Err((
-                None,
-                format!("the table has {} columns, and the limit is {MAX_COLUMNS}", names.len()),
-            ));
+            return Err((None, format!("the table has more columns than the limit of {MAX_COLUMNS}")));
         }
         let columns = (0..names.len())
             .map(|at| Words { decimal, is_verbatim: verbatim.contains(&at), ..Words::default() })

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::MAX_COLUMNS;
 use super::number::{Decimal, is_missing};
 
 /// In order of preference, since a comma may also be a decimal mark.
@@ -38,7 +39,9 @@ impl Dialect {
     pub fn sniff(head: &[u8]) -> Self {
         let with = |separator| {
             let cells = |record: csv::ByteRecord| {
-                record.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect::<Vec<_>>()
+                // One cell past the limit is enough for the table to be refused.
+                let cells = record.iter().take(MAX_COLUMNS + 1);
+                cells.map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect::<Vec<_>>()
             };
             let rows = reader(separator, head).into_byte_records().map_while(Result::ok).map(cells);
             let rows: Vec<_> = rows.filter(|row| row.iter().any(|cell| !cell.is_empty())).take(200).collect();
