@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
-from gramsvm import _native
+from gramsvm import _convert, _native
 from gramsvm._base import SHARED_DOC, BaseSVM
 from gramsvm._convert import Array, Settings
 
@@ -34,6 +34,15 @@ def _has_probabilities(estimator: "BaseSVC") -> bool:
     if estimator.probability in (False, "deprecated"):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
+
+
+def _union(lists: list[Array]) -> Array:
+    """The classes of all the lists, ascending."""
+    # This also refuses a mix of numbers and text.
+    classes = np.asarray(unique_labels(*lists))
+    if classes.dtype.kind == "f" and all(each.dtype.kind in "iu" for each in lists):
+        return _convert.labels(sorted({label for each in lists for label in each.tolist()}))
+    return classes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -94,10 +103,12 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             check_classification_targets(y)
         known = (
             [np.unique(y)]
-            + ([] if classes is None else [np.asarray(classes)])
+            + ([] if classes is None else [_convert.labels(classes)])
             + ([] if is_first else [self.classes_])
         )
-        self.classes_: Array = known[0] if len(known) == 1 else unique_labels(*known)
+        self.classes_: Array = known[0] if len(known) == 1 else _union(known)
+        # Mixing uint64 with signed integers, NumPy would compare them as floats.
+        y = y.astype(np.uint64) if self.classes_.dtype == np.uint64 else y
         return self.classes_.tolist(), np.searchsorted(self.classes_, y).astype(np.uint32)
 
     def _settings(self) -> Settings:

@@ -34,6 +34,13 @@ def dense(X: Any) -> Array:
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
 
 
+def labels(classes: Any) -> Array:
+    """Classes as an array. Left to itself, NumPy rounds a list of integers to floats if some need uint64."""
+    array = np.asarray(classes)
+    is_rounded = array.dtype.kind == "f" and all(type(label) is int and label >= 0 for label in classes)
+    return np.array(classes, np.uint64) if is_rounded else array
+
+
 def weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gramsvm import _native
+from gramsvm import _convert, _native
 from gramsvm._base import BaseSVM
 from gramsvm._classifiers import SVC, BaseSVC, NuSVC
 from gramsvm._one_class import OneClassSVM
@@ -62,6 +62,6 @@ def _estimator(model: _native.Model) -> BaseSVM:
             estimator._encodes = True
     estimator._takes_any_width = facts["takes_any_width"]
     if isinstance(estimator, BaseSVC):
-        estimator.classes_ = np.array(facts["classes"])
+        estimator.classes_ = _convert.labels(facts["classes"])
     estimator._adopt(model, facts, facts["is_sparse"])
     return estimator

@@ -89,6 +89,7 @@ pub fn csr_arguments(py: Python<'_>, matrix: CsMat<f64>) -> PyResult<Py<PyAny>> 
 pub enum PyLabel {
     Bool(bool),
     Integer(i64),
+    Unsigned(u64),
     Number(f64),
     Text(String),
 }
@@ -100,6 +101,7 @@ macro_rules! same_variants {
                 match label {
                     $from::Bool(flag) => Self::Bool(flag),
                     $from::Integer(integer) => Self::Integer(integer),
+                    $from::Unsigned(integer) => Self::Unsigned(integer),
                     $from::Number(number) => Self::Number(number),
                     $from::Text(text) => Self::Text(text),
                 }

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import kernel_approximation, svm
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
@@ -210,3 +211,15 @@ def test_the_gamma_of_gram_does_not_depend_on_which_set_comes_first(data):
     pooled = pairwise_kernels(x, y, "rbf", gamma=1 / (x.shape[1] * np.vstack([x, y]).var()))
     assert_allclose(gramsvm.gram(x, y, gamma="scale"), pooled, atol=1e-12)
     assert_allclose(gramsvm.gram(y, x, gamma="scale"), pooled.T, atol=1e-12)
+
+
+def test_uint64_labels_above_two_to_the_63(data, tmp_path):
+    classes = [7, 2**64 - 2, 2**64 - 1]
+    x, y = data[0], np.array(classes, np.uint64)[data[1]]
+    expected = np.array(classes, np.uint64)[gramsvm.SVC(gamma=0.1, class_weight={2: 3}).fit(*data).predict(x)]
+    model = gramsvm.SVC(gamma=0.1, class_weight={classes[2]: 3})
+    batches = clone(model).partial_fit(x[y == 7], [7] * (y == 7).sum(), classes=classes)
+    batches.partial_fit(x[y != 7], y[y != 7])
+    model.fit(x, y).save(tmp_path / "m")
+    for each in model, batches, pickle.loads(pickle.dumps(model)), gramsvm.load(tmp_path / "m"):
+        assert_array_equal(each.predict(x), expected, strict=True)

@@ -15,6 +15,8 @@ pub enum Label {
     Bool(bool),
     /// A whole number.
     Integer(i64),
+    /// A whole number too large for that.
+    Unsigned(u64),
     /// Any other finite number.
     Number(f64),
     /// Text.
@@ -24,11 +26,21 @@ pub enum Label {
 impl Label {
     /// Reads a label as a person writes it: a number if it is one (`+1.0` is 1), and otherwise text.
     pub fn parse(text: &str) -> Self {
-        match (text.parse::<i64>(), text.parse::<f64>()) {
-            (Ok(integer), _) => Self::Integer(integer),
+        match (Self::parse_integer(text), text.parse::<f64>()) {
+            (Some(integer), _) => integer,
             (_, Ok(number)) if number.is_finite() => Self::Number(number),
             _ => Self::Text(text.to_owned()),
         }
+    }
+
+    /// Reads a whole number exactly, if it fits in 64 bits.
+    pub(crate) fn parse_integer(text: &str) -> Option<Self> {
+        text.parse().map(Self::Integer).or_else(|_| text.parse().map(Self::Unsigned)).ok()
+    }
+
+    /// The integer must fit in 64 bits, signed or not.
+    fn of_integer(integer: i128) -> Self {
+        i64::try_from(integer).map_or(Self::Unsigned(integer as u64), Self::Integer)
     }
 
     /// The label as a number, unless it is text.
@@ -36,6 +48,7 @@ impl Label {
         match *self {
             Self::Bool(flag) => Some(flag.into()),
             Self::Integer(integer) => Some(integer as f64),
+            Self::Unsigned(integer) => Some(integer as f64),
             Self::Number(number) => Some(number),
             Self::Text(_) => None,
         }
@@ -46,6 +59,7 @@ impl Label {
         match self {
             Self::Bool(flag) => Ok(((*flag).into(), (*flag).into())),
             Self::Integer(integer) => Ok((*integer as f64, (*integer).into())),
+            Self::Unsigned(integer) => Ok((*integer as f64, (*integer).into())),
             Self::Number(number) => Ok((number + 0.0, *number as i128)),
             Self::Text(text) => Err(text),
         }
@@ -84,6 +98,7 @@ impl fmt::Display for Label {
         match self {
             Self::Bool(flag) => flag.fmt(f),
             Self::Integer(integer) => integer.fmt(f),
+            Self::Unsigned(integer) => integer.fmt(f),
             Self::Number(number) => number.fmt(f),
             Self::Text(text) => text.fmt(f),
         }
@@ -121,7 +136,7 @@ class_labels! {
     String, char => |text| Label::Text(text.to_string()), |label| label.to_string().parse().ok();
     &str => |text| Label::Text((*text).to_owned()), |_label| None;
     i8, i16, i32, i64, isize, u8, u16, u32, u64, usize =>
-        |integer| i64::try_from(*integer as i128).map_or_else(|_| Label::Text(integer.to_string()), Label::Integer),
+        |integer| Label::of_integer(*integer as i128),
         |label| label.to_string().parse().ok();
 }
 

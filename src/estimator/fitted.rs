@@ -52,7 +52,7 @@ impl<L: ClassLabel> Classifier<L> {
     where
         L: 'b,
     {
-        Ok(Confusion::new(&Labels::new(y)?, &*self.model.predict(x)?.to_labels()?)?.accuracy())
+        Ok(Confusion::new(&Labels::new(y)?, &Labels::new(&self.predict(x)?)?)?.accuracy())
     }
 }
 

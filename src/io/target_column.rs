@@ -154,8 +154,8 @@ fn synonyms(distinct: &[Typed<'_>]) -> Vec<String> {
 
 /// The value of a label in any notation, such as `(1)` or `10%`.
 pub(super) fn number(text: &str) -> Option<Label> {
-    if let Ok(integer) = text.parse() {
-        return Some(Label::Integer(integer));
+    if let Some(integer) = Label::parse_integer(text) {
+        return Some(integer);
     }
     Decimal::Point.parse(text).or_else(|| Decimal::Comma.parse(text)).map(Label::Number)
 }

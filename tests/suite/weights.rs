@@ -1,6 +1,6 @@
 //! Labels and weights.
 
-use gramsvm::{ClassWeight, Kernel, Label, MultiClass, NuSvc, Scaling, Solver, Svc, Task};
+use gramsvm::{ClassWeight, Classifier, Kernel, Label, Model, MultiClass, NuSvc, Scaling, Solver, Svc, Task};
 use ndarray::{Array1, Axis, array, s};
 
 use crate::generate::{TASKS, blobs, noise, params, targets};
@@ -33,6 +33,18 @@ fn labels_may_be_of_any_kind() {
         Svc::new().fit(&x, &[true, true, false, false]).unwrap().predict(&x).unwrap(),
         array![true, true, false, false]
     );
+}
+
+#[test]
+fn unsigned_labels_sort_by_value_and_survive_a_file() {
+    let classes = [7, 1 << 63, u64::MAX - 1, u64::MAX];
+    let (x, y) = blobs(24, 2, 4, 9.0, 1);
+    let y = y.mapv(|class| classes[class]);
+    let bytes = Svc::new().fit(&x, &y).unwrap().to_bytes().unwrap();
+    let model: Classifier<u64> = Model::from_bytes(&bytes).unwrap().try_into().unwrap();
+    assert_eq!(model.classes(), classes);
+    assert_eq!(model.predict(&x).unwrap(), y);
+    assert_eq!(model.labels()[3], Label::parse("18446744073709551615"));
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn typed(cell: Cell<'_>) -> Typed<'_> {
         if is_whole { Label::Integer(number as i64) } else { Label::Number(number) }
     };
     // Parsing the word keeps integers past 2^53 exact.
-    let integer = cell.word.and_then(|word| word.parse().ok()).map(Label::Integer);
+    let integer = cell.word.and_then(Label::parse_integer);
     let number = integer.or(cell.number.map(as_label));
     let text = match (cell.word, &number) {
         (None, Some(number)) => Cow::Owned(number.to_string()),
