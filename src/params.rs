@@ -33,7 +33,8 @@ pub enum ClassWeight {
     Uniform,
     /// Whatever gives each class the same total weight.
     Balanced,
-    /// These, and 1 for the classes that are not named.
+    /// These, and 1 for the classes that are not named. Only a [`Learner`](crate::Learner) takes a class that
+    /// the labels lack, since it may yet come.
     Given(Vec<(Label, f64)>),
 }
 
@@ -149,6 +150,7 @@ impl Params {
             )?;
         }
         self.n_landmarks.map_or(Ok(()), crate::nystroem::check_count)?;
+        self.class_weight.check()?;
         self.kernel.check()?;
         self.compute.check()
     }
@@ -163,6 +165,14 @@ impl Params {
 }
 
 impl ClassWeight {
+    fn check(&self) -> Result<()> {
+        let Self::Given(given) = self else { return Ok(()) };
+        given.iter().try_for_each(|(label, factor)| {
+            let value = format_args!("{factor} for the class {label}");
+            require((0.0..f64::INFINITY).contains(factor), "class_weight", value, "finite and not negative")
+        })
+    }
+
     /// The factor for each class. `Balanced` counts each sample by its weight.
     pub(crate) fn factors(&self, labels: &Labels, weights: &[f64]) -> Result<Vec<f64>> {
         let mut factors = vec![1.0; labels.classes().len()];
@@ -180,17 +190,11 @@ impl ClassWeight {
             }
             Self::Given(given) => {
                 for (label, factor) in given {
-                    let value = format!("{factor} for the class {label}");
-                    require(
-                        (0.0..f64::INFINITY).contains(factor),
-                        "class_weight",
-                        &value,
-                        "finite and not negative",
-                    )?;
-                    let class = labels.classes().binary_search(label);
-                    factors[class.map_err(|_| {
+                    let class = labels.classes().binary_search(label).map_err(|_| {
+                        let value = format!("{factor} for the class {label}");
                         Error::parameter("class_weight", value, "for classes that the labels have")
-                    })?] = *factor;
+                    })?;
+                    factors[class] = *factor;
                 }
             }
         }

@@ -114,3 +114,12 @@ def test_data_that_changed_after_fit_are_not_learnt_from(data):
 def test_an_invalid_candidate_gets_the_error_score(data):
     with pytest.warns(FitFailedWarning), pytest.warns(UserWarning, match="non-finite"):
         assert gramsvm.GridSearchCV(gramsvm.SVC(), {"C": [-1, 1]}).fit(*data).best_params_ == {"C": 1}
+
+
+def test_a_small_batch_may_announce_many_classes_and_weigh_one_yet_to_come(data):
+    x, y = data
+    model = gramsvm.SVC(class_weight={30: 5}).partial_fit(x[:16], y[:16], classes=range(26))
+    assert set(model.predict(x)) <= {0, 1, 2} and len(model.classes_) == 26
+    assert model.partial_fit(x[16:20], [30] * 4).class_weight_[-1] == 5
+    with pytest.warns(UserWarning, match="regression"):
+        assert list(gramsvm.SVC().fit(x[:30], range(30)).predict(x[:30])) == list(range(30))

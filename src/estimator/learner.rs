@@ -111,6 +111,14 @@ impl Learner {
             }
         };
 
+        if let (ClassWeight::Given(given), Targets::Labels(labels)) = (&mut params.class_weight, &targets) {
+            // The weights of classes yet to come wait for them. A label of another kind stays, and is refused.
+            let classes = labels.classes();
+            given.retain(|(label, _)| {
+                classes.binary_search(label).is_ok() || is_of_another_kind(classes, label)
+            });
+        }
+
         let watch = Watch::new(params.time_limit, params.progress.clone());
         let target_scale = self.model().and_then(|model| model.target_scale);
         let scaled = target_scale
@@ -211,16 +219,16 @@ impl Past {
 /// Numbers after words, or words after numbers, are a mistake and not new classes.
 fn check_kind(known: &[Label], targets: &Targets) -> Result<()> {
     let (Some(old), Targets::Labels(labels)) = (known.first(), targets) else { return Ok(()) };
-    match labels
-        .classes()
-        .iter()
-        .find(|new| known.iter().all(|old| old.as_number().is_some() != new.as_number().is_some()))
-    {
+    match labels.classes().iter().find(|new| is_of_another_kind(known, new)) {
         Some(new) => Err(Error::Data(format!(
             "the label {new} is of another kind than the earlier ones, such as {old}"
         ))),
         None => Ok(()),
     }
+}
+
+fn is_of_another_kind(known: &[Label], new: &Label) -> bool {
+    known.iter().all(|old| old.as_number().is_some() != new.as_number().is_some())
 }
 
 /// Each machine's classes, which name it as new classes arrive. They ascend.

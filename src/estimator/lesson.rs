@@ -9,6 +9,8 @@ use crate::params::{MultiClass, Params};
 /// The most classes that a model may have. One-vs-one then has half a million machines.
 pub const MAX_CLASSES: usize = 1000;
 
+const REGRESSION_HINT: &str = "for a numeric target, use regression (the task svr)";
+
 pub(crate) struct Lesson {
     /// Each row's sample weight times its class weight.
     pub weights: Vec<f64>,
@@ -154,6 +156,14 @@ impl Lesson {
         }
     }
 
+    /// A warning if the labels look like measurements: more than a handful, and nearly one for each row.
+    pub fn doubt_about_labels(&self) -> Option<String> {
+        let classes = self.members.iter().filter(|rows| !rows.is_empty()).count();
+        let rows: usize = self.members.iter().map(Vec::len).sum();
+        (classes > 10 && 10 * classes > 9 * rows)
+            .then(|| format!("the {rows} rows have {classes} different labels; {REGRESSION_HINT}"))
+    }
+
     /// Refuses what no solver could finish, before any kernel work.
     pub fn check(&self, params: &Params) -> Result<()> {
         let machines = 0..self.n_machines();
@@ -199,14 +209,14 @@ impl Lesson {
     }
 }
 
-/// A handful of rows may each be a class of their own; more than that are measurements.
 fn check_count(labels: &Labels) -> Result<()> {
-    let (classes, rows) = (labels.classes().len(), labels.codes().len());
-    if classes <= MAX_CLASSES && (classes <= 10 || 10 * classes <= 9 * rows) {
+    let classes = labels.classes().len();
+    if classes <= MAX_CLASSES {
         return Ok(());
     }
     Err(Error::TooLarge(format!(
-        "the {rows} rows have {classes} different labels, but classification takes at most {MAX_CLASSES} classes, \
-         with several rows in most; for a numeric target, use regression (the task svr)"
+        "the {} rows have {classes} different labels, but classification takes at most {MAX_CLASSES} classes; \
+         {REGRESSION_HINT}",
+        labels.codes().len()
     )))
 }

@@ -51,8 +51,13 @@ impl Params {
         let trainer = Trainer::new(self, x.into_samples()?, targets, weights, &watch)?;
         trainer.lesson.check_classes()?;
         watch.expect(trainer.lesson.n_problems(self));
-        Ok(trainer
-            .fit_from(self, &watch, false, |machine, cases| warm::from_model(earlier?, machine, self, cases))?
-            .0)
+        let (mut model, _) = trainer.fit_from(self, &watch, false, |machine, cases| {
+            warm::from_model(earlier?, machine, self, cases)
+        })?;
+        if let Some(warning) = trainer.lesson.doubt_about_labels() {
+            log::warn!("{warning}");
+            model.report.warnings.push(warning);
+        }
+        Ok(model)
     }
 }

@@ -1,6 +1,6 @@
 //! Learning batch by batch, and warm starts.
 
-use gramsvm::{ClassWeight, Kernel, Labels, Learner, Metric, Scaling, Svc, Targets, Task};
+use gramsvm::{ClassWeight, Kernel, Label, Labels, Learner, Metric, Scaling, Svc, Targets, Task};
 use ndarray::{Axis, s};
 
 use crate::generate::{TASKS, blobs, noise, params, targets, thinned};
@@ -52,6 +52,24 @@ fn the_first_batch_freezes_gamma_weights_and_scaling_and_classes_may_come_later(
     );
     learner.params.kernel = Kernel::Linear;
     assert_fails(learner.partial_fit(&x, &labels, None), &["cannot change"]);
+}
+
+#[test]
+fn classes_and_their_weights_may_be_announced_long_before_they_come() {
+    let (x, y) = blobs(16, 2, 2, 4.0, 3);
+    let batch = |first: u32| {
+        let codes = y.iter().map(|&class| first + class as u32).collect();
+        Targets::Labels(Labels::from_codes((0..26).map(Label::Integer).collect(), codes).unwrap())
+    };
+    let weighing = |label| Learner::new(Svc::new().class_weight(ClassWeight::Given(vec![(label, 5.0)])));
+    let mut learner = weighing(Label::Integer(30));
+    let model = learner.partial_fit(&x, &batch(3), None).unwrap();
+    assert_eq!(Metric::Accuracy.of(model, &x, &batch(3)).unwrap(), 1.0);
+
+    let mut learner = Learner::from_bytes(&learner.to_bytes().unwrap()).unwrap();
+    let late = Targets::Labels(Labels::new(&[30; 16]).unwrap());
+    assert_eq!(learner.partial_fit(&(&x + 9.0), &late, None).unwrap().class_weights()[26], 5.0);
+    assert_fails(weighing(Label::Text("30".into())).partial_fit(&x, &batch(3), None), &["class 30"]);
 }
 
 #[test]

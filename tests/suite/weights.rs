@@ -148,9 +148,12 @@ fn bad_weights_and_labels_say_which() {
 }
 
 #[test]
-fn a_label_for_every_row_suggests_regression() {
-    for rows in [30, 100_000] {
-        let x = noise(rows, 1, 7);
-        assert_fails(Svc::new().fit(&x, &x), &["different labels", "regression"]);
-    }
+fn a_label_for_every_row_works_and_suggests_regression() {
+    let (x, y) = (noise(30, 2, 7), Array1::from_iter(0..30));
+    let model = Svc::new().fit(&x, &y).unwrap();
+    assert_eq!(model.predict(&x).unwrap(), y);
+    assert!(model.report().warnings[0].contains("regression"));
+
+    let x = noise(100_000, 1, 7);
+    assert_fails(Svc::new().fit(&x, &x), &["different labels", "regression"]);
 }
