@@ -46,8 +46,7 @@ pub enum ClassWeight {
 pub struct Params {
     /// What is learnt. The default is [`Task::Svc`].
     pub task: Task,
-    /// The default is RBF with gamma `scale`.
-    #[serde(skip)]
+    /// The default is RBF with gamma `scale`. Serialising a custom kernel is an error.
     pub kernel: Kernel,
     /// The penalty on errors: positive, and by default 1. In [`Task::Svc`], infinity asks for a hard margin.
     #[serde(deserialize_with = "infinite_if_null")]
@@ -68,6 +67,11 @@ pub struct Params {
     pub multi_class: MultiClass,
     /// The default is [`ClassWeight::Uniform`].
     pub class_weight: ClassWeight,
+    /// A weight for each training row, where a builder's [`sample_weight`](crate::Estimator::sample_weight) puts
+    /// them. A call that takes `weights` uses these if it is given none, and fails if it is given both.
+    /// A [`Learner`](crate::Learner) uses them up on its next batch. A model does not keep them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_weight: Option<Vec<f64>>,
     /// Whether a classifier also learns probabilities. They are rates, which class weights do not shift.
     /// It then predicts the class with the highest class weight times probability.
     pub probability: bool,
@@ -107,6 +111,7 @@ impl Default for Params {
             solver: Solver::default(),
             multi_class: MultiClass::default(),
             class_weight: ClassWeight::default(),
+            sample_weight: None,
             probability: false,
             seed: 0,
             scale: Scaling::default(),
@@ -153,6 +158,23 @@ impl Params {
         self.class_weight.check()?;
         self.kernel.check()?;
         self.compute.check()
+    }
+
+    /// The sample weights of a call: its own, or else these parameters'.
+    pub(crate) fn weights_or<'a>(&'a self, given: Option<&'a [f64]>) -> Result<Option<&'a [f64]>> {
+        let own = self.sample_weight.as_deref();
+        require(
+            own.is_none() || given.is_none(),
+            "sample_weight",
+            "set",
+            "unset in a call that is given weights",
+        )?;
+        Ok(given.or(own))
+    }
+
+    /// The same parameters, as a model keeps them.
+    pub(crate) fn without_weights(&self) -> Self {
+        Self { sample_weight: None, ..self.clone() }
     }
 
     pub(crate) fn limits<'a>(&self, watch: &'a Watch) -> Limits<'a> {

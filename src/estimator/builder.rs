@@ -65,7 +65,6 @@ pub mod tasks {
 #[must_use]
 pub struct Estimator<K> {
     params: Params,
-    weights: Option<Vec<f64>>,
     kind: PhantomData<K>,
 }
 
@@ -81,7 +80,7 @@ macro_rules! setters {
 
 impl<K: Kind> Default for Estimator<K> {
     fn default() -> Self {
-        Self { params: Params { task: K::TASK, ..Params::default() }, weights: None, kind: PhantomData }
+        Self { params: Params { task: K::TASK, ..Params::default() }, kind: PhantomData }
     }
 }
 
@@ -116,7 +115,7 @@ impl<K: Kind> Estimator<K> {
 
     /// Sets a weight for each training row. A weight of 2 is as good as a second copy, and 0 as none.
     pub fn sample_weight<'a>(mut self, weights: impl IntoIterator<Item = &'a f64>) -> Self {
-        self.weights = Some(weights.into_iter().copied().collect());
+        self.params.sample_weight = Some(weights.into_iter().copied().collect());
         self
     }
 }
@@ -150,7 +149,7 @@ macro_rules! fits {
                 let labels = Labels::new(y.iter().copied())?;
                 let mut classes = vec![None; labels.classes().len()];
                 labels.codes().iter().zip(y).for_each(|(&code, label)| classes[code as usize] = Some(label));
-                let model = self.params.fit(x, &Targets::Labels(labels), self.weights.as_deref())?;
+                let model = self.params.fit(x, &Targets::Labels(labels), None)?;
                 Ok(Classifier { model, classes: classes.into_iter().flatten().cloned().collect() })
             }
         })+
@@ -158,7 +157,7 @@ macro_rules! fits {
             /// Learns the values `y` of the rows of `x`.
             pub fn fit<'a, 'b, T: Copy + Into<f64> + 'b>(&self, x: impl IntoSamples<'a>, y: impl IntoIterator<Item = &'b T>) -> Result<Regressor> {
                 let values = Targets::Values(y.into_iter().map(|&value| value.into()).collect());
-                self.params.fit(x, &values, self.weights.as_deref()).map(|model| Regressor { model })
+                self.params.fit(x, &values, None).map(|model| Regressor { model })
             }
         })+
     };
@@ -168,6 +167,6 @@ fits!(classifiers: Svc, NuSvc; regressors: Svr, NuSvr);
 impl OneClass {
     /// Learns where the rows of `x` lie.
     pub fn fit<'a>(&self, x: impl IntoSamples<'a>) -> Result<Detector> {
-        self.params.fit(x, &Targets::None, self.weights.as_deref()).map(|model| Detector { model })
+        self.params.fit(x, &Targets::None, None).map(|model| Detector { model })
     }
 }

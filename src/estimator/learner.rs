@@ -84,6 +84,7 @@ impl Learner {
     ) -> Result<&Model> {
         let (batch, mut params) = (x.into_samples()?, self.frozen_params()?);
         targets.check_len(batch.n_rows())?;
+        let weights = self.params.weights_or(weights)?;
         let (weights, n_seen) =
             (checked_weights(weights, batch.n_rows())?, self.past.as_ref().map_or(0, |past| past.n_seen));
         if let Some(past) = self.past.as_ref().filter(|_| params.task == Task::OneClass) {
@@ -148,6 +149,7 @@ impl Learner {
         model = model.in_target_units(target_scale);
         let kept = nearest(&model, &distances, self.max_rows);
         model.support.iter_mut().for_each(|row| *row = places[*row] as usize);
+        self.params.sample_weight = None;
         model.params = Params { progress: None, ..self.params.clone() };
         if let Some(past) = &self.past {
             (model.scaler, model.schema) = (past.model.scaler.clone(), past.model.schema.clone());
@@ -160,7 +162,8 @@ impl Learner {
 
     /// The parameters, with whatever the first batch decided as plain values.
     fn frozen_params(&self) -> Result<Params> {
-        let (mut params, why) = (self.params.clone(), "something else when learning batch by batch");
+        let (mut params, why) =
+            (self.params.without_weights(), "something else when learning batch by batch");
         params.check()?;
         require(!matches!(params.kernel, Kernel::Precomputed), "kernel", "precomputed", why)?;
         require(params.multi_class != MultiClass::CrammerSinger, "multi_class", params.multi_class, why)?;

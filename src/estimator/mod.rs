@@ -47,12 +47,14 @@ impl Params {
         targets: &Targets,
         weights: Option<&[f64]>,
     ) -> Result<Model> {
-        let watch = Watch::new(self.time_limit, self.progress.clone());
-        let trainer = Trainer::new(self, x.into_samples()?, targets, weights, &watch)?;
+        let weights = self.weights_or(weights)?;
+        let params = &self.without_weights();
+        let watch = Watch::new(params.time_limit, params.progress.clone());
+        let trainer = Trainer::new(params, x.into_samples()?, targets, weights, &watch)?;
         trainer.lesson.check_classes()?;
-        watch.expect(trainer.lesson.n_problems(self));
-        let (mut model, _) = trainer.fit_from(self, &watch, false, |machine, cases| {
-            warm::from_model(earlier?, machine, self, cases)
+        watch.expect(trainer.lesson.n_problems(params));
+        let (mut model, _) = trainer.fit_from(params, &watch, false, |machine, cases| {
+            warm::from_model(earlier?, machine, params, cases)
         })?;
         if let Some(warning) = trainer.lesson.doubt_about_labels() {
             log::warn!("{warning}");

@@ -22,6 +22,7 @@ pub const MAX_MODEL_BYTES: u64 = 16 << 30;
 #[derive(Serialize, Deserialize)]
 struct Header {
     version: u32,
+    /// With the default kernel, because a custom one cannot be written.
     params: Params,
     /// As it was asked for, and with gamma as a number. A custom kernel is null.
     kernels: Option<[Kernel; 2]>,
@@ -119,7 +120,7 @@ impl Model {
             "gramsvm",
             &Header {
                 version: VERSION,
-                params: self.params.clone(),
+                params: Params { kernel: Kernel::default(), ..self.params.clone() },
                 kernels: (!matches!(self.kernel, Kernel::Custom(_)))
                     .then(|| [self.params.kernel.clone(), self.kernel.clone()]),
                 n_features: self.n_features,

@@ -35,7 +35,7 @@ use crate::threads;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Search {
-    /// The parameters to try, all of one task. The first one's hardware, time limit and observer serve the whole search.
+    /// The parameters to try, all of one task and with the same sample weights. The first one's hardware, time limit and observer serve the whole search.
     pub candidates: Vec<Params>,
     /// The rows to train and to test on.
     pub splits: Vec<Split>,
@@ -176,7 +176,8 @@ impl Search {
 
     /// Checks the input, and starts the clock.
     fn begin(&self, n_rows: usize, targets: &Targets, weights: Option<&[f64]>) -> Result<(Watch, Vec<f64>)> {
-        let (first, weights) = (self.check(n_rows)?, checked_weights(weights, n_rows)?);
+        let first = self.check(n_rows)?;
+        let weights = checked_weights(first.weights_or(weights)?, n_rows)?;
         let watch = Watch::new(first.time_limit, first.progress.clone());
         let count = |params| {
             let lesson = Lesson::new(params, targets, weights.clone())?;
@@ -206,6 +207,12 @@ impl Search {
             "candidates",
             "of several tasks",
             "of one",
+        )?;
+        require(
+            self.candidates.iter().all(|params| params.sample_weight == first.sample_weight),
+            "sample_weight",
+            "different between candidates",
+            "the same in all",
         )?;
         let is_sound = |rows: &Vec<usize>| !rows.is_empty() && rows.iter().all(|&row| row < n_rows);
         let are_sound = !self.splits.is_empty()

@@ -24,7 +24,7 @@ pub fn group(candidates: &[Params]) -> Vec<Vec<usize>> {
         } else {
             0
         };
-        format!("{custom} {:?}", Params { c: 1.0, nu: 1.0, epsilon: 0.0, ..params.clone() })
+        format!("{custom} {:?}", Params { c: 1.0, nu: 1.0, epsilon: 0.0, ..params.without_weights() })
     };
     let mut order: Vec<(String, usize)> = candidates.iter().map(key).zip(0..).collect();
     let place = |at: usize| [candidates[at].nu, -candidates[at].epsilon, candidates[at].c];
@@ -61,7 +61,10 @@ fn starts_warm(params: &Params) -> bool {
 impl Job<'_> {
     /// For each of the path's candidates, a trial for each split.
     pub fn walk(&self, path: &[usize], at_once: usize) -> Result<Vec<Vec<Trial>>> {
-        let share = |params: &Params| Params { cache_bytes: params.cache_bytes / at_once, ..params.clone() };
+        let share = |params: &Params| Params {
+            cache_bytes: params.cache_bytes / at_once,
+            ..params.without_weights()
+        };
         let path: Vec<Params> = path.iter().map(|&at| share(&self.search.candidates[at])).collect();
         let (first, splits) = (&path[0], self.splits);
         let mut trials = vec![Vec::new(); path.len()];

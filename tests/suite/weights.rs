@@ -1,6 +1,9 @@
 //! Labels and weights.
 
-use gramsvm::{ClassWeight, Classifier, Kernel, Label, Model, MultiClass, NuSvc, Scaling, Solver, Svc, Task};
+use gramsvm::{
+    ClassWeight, Classifier, Grid, Kernel, Label, Learner, Model, MultiClass, NuSvc, Params, Scaling, Search,
+    Solver, Svc, Svr, Targets, Task, k_fold,
+};
 use ndarray::{Array1, Axis, array, s};
 
 use crate::generate::{TASKS, blobs, noise, params, targets};
@@ -156,4 +159,37 @@ fn a_label_for_every_row_works_and_suggests_regression() {
 
     let x = noise(100_000, 1, 7);
     assert_fails(Svc::new().fit(&x, &x), &["different labels", "regression"]);
+}
+
+#[test]
+fn a_builders_sample_weights_reach_fits_learners_and_searches() {
+    let x = noise(40, 2, 8);
+    let y = targets(Task::Svr, &x);
+    let weights: Vec<f64> = (0..40).map(|row| f64::from(row % 4)).collect();
+    let plain = Params::from(Svr::new());
+    let builder = Svr::new().sample_weight(&weights);
+    let weighted = Params::from(builder.clone());
+    let expected = plain.fit(&x, &y, Some(&weights)).unwrap();
+    assert_eq!(weighted.fit(&x, &y, None).unwrap().to_bytes().unwrap(), expected.to_bytes().unwrap());
+    assert_fails(weighted.fit(&x, &y, Some(&weights)), &["sample_weight"]);
+
+    let mut learner = Learner::new(builder);
+    assert_eq!(learner.partial_fit(&x, &y, None).unwrap().support(), expected.support());
+    learner.partial_fit(&array![[0.0, 0.0]], &Targets::Values(vec![1.0]), None).unwrap();
+
+    let grid = Grid { c: vec![0.1, 1.0], ..Grid::default() };
+    let search = |candidates| Search::new(candidates, k_fold(40, &y, 3, 0).unwrap());
+    let (found, best) = search(grid.candidates(&weighted)).fit(&x, &y, None).unwrap();
+    let (outcome, model) = search(grid.candidates(&plain)).fit(&x, &y, Some(&weights)).unwrap();
+    assert_eq!((found.means, best.machines()), (outcome.means, model.machines()));
+    assert_fails(search(vec![plain, weighted]).run(&x, &y, None), &["different between candidates"]);
+}
+
+#[test]
+fn params_keep_their_kernel_and_weights_through_serde() {
+    let params = Params::from(Svr::new().kernel(Kernel::polynomial(0.5, 2, 1.0)).sample_weight(&[1.0, 3.0]));
+    let again: Params = serde_json::from_str(&serde_json::to_string(&params).unwrap()).unwrap();
+    assert_eq!(format!("{again:?}"), format!("{params:?}"));
+    let custom = Params::from(Svr::new().kernel(Kernel::custom(|_: &[f64], _: &[f64]| 1.0)));
+    assert!(serde_json::to_string(&custom).is_err());
 }
