@@ -108,7 +108,11 @@ class BaseSVM(BaseEstimator):
         return {name: value for name, value in super().__getstate__().items() if name != "_first_batch"}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. A sample's weight is a factor on C, and a weight of zero leaves it out."""
+        """Fit the model. A sample's weight is a factor on C, and a weight of zero leaves it out.
+
+        A weight of 2 is as good as a second copy, except that "scale" gamma, landmarks and the folds for
+        probabilities count the row once.
+        """
         earlier = self.__dict__.pop("_model", None)
         for name in "_learner", "_first_batch", "_encodes", "_takes_any_width":
             self.__dict__.pop(name, None)

@@ -113,7 +113,9 @@ impl<K: Kind> Estimator<K> {
         progress(callback: impl Fn(&Progress) -> ControlFlow<()> + Send + Sync + 'static) => progress = Some(Observer::new(callback));
     }
 
-    /// Sets a weight for each training row. A weight of 2 is as good as a second copy, and 0 as none.
+    /// Sets a weight for each training row: a factor on its `c`. A weight of 0 is as good as no row. A weight of 2
+    /// is as good as a second copy, except that [`Gamma::Scale`](crate::Gamma::Scale), landmarks and the
+    /// calibration's folds count the row once.
     pub fn sample_weight<'a>(mut self, weights: impl IntoIterator<Item = &'a f64>) -> Self {
         self.params.sample_weight = Some(weights.into_iter().copied().collect());
         self

@@ -1,8 +1,8 @@
 //! Labels and weights.
 
 use gramsvm::{
-    ClassWeight, Classifier, Grid, Kernel, Label, Learner, Model, MultiClass, NuSvc, Params, Scaling, Search,
-    Solver, Svc, Svr, Targets, Task, k_fold,
+    ClassWeight, Classifier, Gamma, Grid, Kernel, Label, Learner, Model, MultiClass, NuSvc, Params, Scaling,
+    Search, Solver, Svc, Svr, Targets, Task, k_fold,
 };
 use ndarray::{Array1, Axis, array, s};
 
@@ -100,6 +100,20 @@ fn integer_weights_give_the_model_of_the_repeated_rows() {
             );
         }
     }
+}
+
+#[test]
+fn scale_gamma_counts_each_row_of_positive_weight_once() {
+    let (x, y) = blobs(30, 2, 2, 1.0, 9);
+    let weights: Vec<f64> = (0..30).map(|row| if row < 10 { 3.0 } else { f64::from(row < 20) }).collect();
+    let weighted = Svc::new().tol(1e-7).sample_weight(&weights).fit(&x, &y).unwrap();
+    let Some(Gamma::Value(gamma)) = weighted.kernel().gamma() else { panic!("gamma is no number") };
+    approx::assert_relative_eq!(gamma, 0.5 / x.slice(s![..20, ..]).var(0.0), max_relative = 1e-12);
+
+    let repeated: Vec<usize> = (0..30).flat_map(|row| vec![row; weights[row] as usize]).collect();
+    let estimator = Svc::new().tol(1e-7).kernel(Kernel::rbf(gamma));
+    let copied = estimator.fit(&x.select(Axis(0), &repeated), &y.select(Axis(0), &repeated)).unwrap();
+    assert_within(&weighted.decision_function(&x).unwrap(), &copied.decision_function(&x).unwrap(), 1e-5);
 }
 
 #[test]
