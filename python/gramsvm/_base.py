@@ -26,6 +26,9 @@ SHARED_DOC = """
         The kernel's scale, not negative. "scale" is 1 / (n_features * X.var()); "auto" is 1 / n_features.
     coef0 : float, default=0.0
         The constant term of "poly" and "sigmoid".
+    scale : {"none", "standard", "range"}, default="none"
+        How the model scales features, and in regression the target, to which C and epsilon then refer.
+        It takes and predicts raw values; ``support_vectors_`` and ``coef_`` refer to the scaled features.
     tol : float, default=1e-3
         The KKT gap to reach in float64, and the error that scores may have.
     shrinking : bool, default=True
@@ -80,6 +83,7 @@ class BaseSVM(BaseEstimator):
     degree: int = 3
     gamma: str | float = "scale"
     coef0: float = 0.0
+    scale: str = "none"
     tol: float = 1e-3
     shrinking: bool = True
     cache_size: float = 200
@@ -106,6 +110,12 @@ class BaseSVM(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_first_batch"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # In pickles from before scale was a parameter, only the model knows it.
+        if "scale" not in state and "_model" in state:
+            state["scale"] = json.loads(state["_model"].describe()["json"])["params"]["scale"]
+        super().__setstate__(state)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A sample's weight is a factor on C, and a weight of zero leaves it out.
@@ -149,7 +159,7 @@ class BaseSVM(BaseEstimator):
         is_same = (
             np.isclose(again["dual_objective"], self.report_["dual_objective"], rtol=1e-3) or self.fit_status_
         )
-        if not is_same or abs(X[self.support_] - self.support_vectors_).sum() > 0:
+        if not is_same or not self._model.are_support_vectors(_convert.matrix(X[self.support_])):
             raise ValueError(
                 "the training data have changed since fit; start with partial_fit, which copies them"
             )

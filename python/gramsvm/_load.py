@@ -19,8 +19,7 @@ ESTIMATORS: list[type[BaseSVM]] = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
 def load(path: str | os.PathLike[str]) -> BaseSVM:
     """Read a model that ``save``, the ``gramsvm`` command or LIBSVM wrote, as a fitted estimator.
 
-    If the command scaled the features, the model takes raw ones and scales them itself;
-    ``support_vectors_`` and ``coef_`` then refer to the scaled features. If it read a table with a header,
+    The command's scaling becomes the parameter ``scale``. If it read a table with a header,
     the model takes a data frame with the same columns.
     """
     return _estimator(_native.load(path))

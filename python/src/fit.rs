@@ -97,11 +97,9 @@ impl Learner {
         let (max_rows, schema) = (settings.count("max_rows")?, settings.schema()?);
         interrupt::run_reporting(py, report, |observer| {
             let mut learner = self.lock();
-            // A checkpoint of the command's keeps its scaling and its columns.
-            let (scale, schema) = learner
-                .model()
-                .map_or((params.scale, schema), |model| (model.params().scale, model.schema().cloned()));
-            (params.progress, params.scale) = (observer, scale);
+            // A checkpoint of the command's keeps its columns.
+            let schema = learner.model().map_or(schema, |model| model.schema().cloned());
+            params.progress = observer;
             (learner.params, learner.max_rows) = (params, max_rows);
             let mut model = learner.partial_fit(&samples, &targets, weights.as_deref())?.clone();
             model.set_schema(schema.clone());

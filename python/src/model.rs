@@ -119,6 +119,13 @@ impl Model {
         }
     }
 
+    /// Whether every row, once scaled, is one of the support vectors.
+    fn are_support_vectors(&self, py: Python<'_>, x: Matrix<'_>) -> PyResult<bool> {
+        let samples = x.samples(py)?;
+        let found = py.detach(|| self.get(None).is_support_vector(&samples)).map_err(raise)?;
+        Ok(!found.contains(&false))
+    }
+
     /// The features of CSV text, read as the command read the model's training table.
     fn encode(&self, py: Python<'_>, text: &[u8]) -> PyResult<Py<PyAny>> {
         let model = self.get(None);

@@ -87,6 +87,7 @@ impl<'py> Settings<'py> {
         let mut params = Params::default();
         (params.task, params.solver, params.multi_class) =
             (self.choice("task")?, self.choice("solver")?, self.choice("multi_class")?);
+        params.scale = self.choice("scale")?;
         (params.kernel, params.compute) = (self.kernel()?, self.compute()?);
         for (name, field) in [
             ("C", &mut params.c),

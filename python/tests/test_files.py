@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
 
@@ -115,3 +116,20 @@ def test_a_fit_whose_objectives_overflow_pickles_and_loads(data, tmp_path):
     for each in model, pickle.loads(pickle.dumps(model)), gramsvm.load(tmp_path / "m"):
         assert not math.isfinite(each.report_["primal_objective"])
         assert_array_equal(each.predict(data[0]), model.predict(data[0]))
+
+
+def test_a_clone_of_the_commands_model_scales_as_it_did(data, tmp_path):
+    x, y = data[0] * [1, 1000, 1, 1, 1, 1], 500 * data[0][:, 0]
+    dump_svmlight_file(x, y, str(tmp_path / "rows"), zero_based=False)
+    command("train", tmp_path / "rows", "-o", tmp_path / "m")
+    loaded = gramsvm.load(tmp_path / "m")
+    again = clone(loaded).fit(x, y)
+    assert again.scale == "standard" and again.score(x, y) > 0.9
+    assert_allclose(again.predict(x), loaded.predict(x), atol=5)
+    assert again.partial_fit(x[:9], y[:9]).score(x, y) > 0.9
+
+
+def test_a_version_1_pickle_of_the_commands_model_knows_its_scaling():
+    model = pickle.loads((FIXTURES / "version-1-scaled.pickle").read_bytes())
+    assert clone(model).scale == "standard"
+    assert_allclose(model.decision_function([[-50], [200]]), [-1.03736, -0.21776], atol=1e-4)
