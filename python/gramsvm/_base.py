@@ -141,12 +141,13 @@ class BaseSVM(BaseEstimator):
         before = dict(self.__dict__)
         try:
             X, data = self._training_data(X, y, sample_weight, is_first, classes)
-            model = learner.partial_fit(self._settings(), data, self._reporter())
+            learner, model = learner.with_batch(self._settings(), data, self._reporter())
+            self._learner: _native.Learner = learner
+            return self._finish(model, X)
         except BaseException:
+            # Whatever interrupts it, Ctrl-C included, the batch can be given again.
             self.__dict__ = before
             raise
-        self._learner: _native.Learner = learner
-        return self._finish(model, X)
 
     def _resume(self) -> _native.Learner:
         if hasattr(self, "_learner"):
@@ -154,8 +155,8 @@ class BaseSVM(BaseEstimator):
         if not hasattr(self, "_first_batch"):
             raise ValueError("this model holds only its support vectors; learning goes on from a checkpoint")
         X, settings, data = self._first_batch
-        learner = _native.Learner(None)
-        again = learner.partial_fit(settings, data, None).describe()["report_numbers"]
+        learner, model = _native.Learner(None).with_batch(settings, data, None)
+        again = model.describe()["report_numbers"]
         is_same = (
             np.isclose(again["dual_objective"], self.report_["dual_objective"], rtol=1e-3) or self.fit_status_
         )

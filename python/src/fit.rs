@@ -1,7 +1,6 @@
 //! Fitting: at once, over a grid, and batch by batch.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use gramsvm::{Search, Split};
 use pyo3::prelude::*;
@@ -63,15 +62,9 @@ pub fn search(
     Ok(serde_json::json!(trials).to_string())
 }
 
+/// It never changes, so that Python takes on a batch in one step or not at all.
 #[pyclass(frozen, module = "gramsvm._native")]
-pub struct Learner(Mutex<gramsvm::Learner>);
-
-impl Learner {
-    /// Call it without the GIL, since another thread may hold the lock for a whole fit.
-    fn lock(&self) -> MutexGuard<'_, gramsvm::Learner> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub struct Learner(gramsvm::Learner);
 
 #[pymethods]
 impl Learner {
@@ -82,45 +75,46 @@ impl Learner {
             || Ok(gramsvm::Learner::new(gramsvm::Params::default())),
             gramsvm::Learner::from_bytes,
         );
-        Ok(Self(Mutex::new(learner.map_err(raise)?)))
+        learner.map(Self).map_err(raise)
     }
 
-    fn partial_fit(
+    /// A learner that has seen this batch too, and its model.
+    fn with_batch(
         &self,
         py: Python<'_>,
         settings: Settings<'_>,
         data: Data<'_>,
         report: Report,
-    ) -> PyResult<Model> {
-        let (mut params, samples, targets, weights) =
-            (settings.params()?, data.0.samples(py)?, convert::targets(data.1)?, convert::weights(data.2));
-        let (max_rows, schema) = (settings.count("max_rows")?, settings.schema()?);
+    ) -> PyResult<(Self, Model)> {
+        let params = settings.params()?;
+        let samples = data.0.samples(py)?;
+        let targets = convert::targets(data.1)?;
+        let weights = convert::weights(data.2);
+        let max_rows = settings.count("max_rows")?;
+        // A checkpoint of the command's keeps its columns.
+        let schema = self.0.model().map_or_else(|| settings.schema(), |model| Ok(model.schema().cloned()))?;
         interrupt::run_reporting(py, report, |observer| {
-            let mut learner = self.lock();
-            // A checkpoint of the command's keeps its columns.
-            let schema = learner.model().map_or(schema, |model| model.schema().cloned());
-            params.progress = observer;
-            (learner.params, learner.max_rows) = (params, max_rows);
+            let mut learner = self.0.clone();
+            learner.params = params;
+            learner.params.progress = observer;
+            learner.max_rows = max_rows;
             let mut model = learner.partial_fit(&samples, &targets, weights.as_deref())?.clone();
             model.set_schema(schema.clone());
             learner.set_schema(schema);
-            Ok(model.into())
+            Ok((Self(learner), model.into()))
         })
     }
 
     /// The model, the rows held, and the most that may be.
-    fn state(&self, py: Python<'_>) -> (Option<Model>, usize, Option<usize>) {
-        py.detach(|| {
-            let learner = self.lock();
-            (learner.model().cloned().map(Model::from), learner.n_rows(), learner.max_rows)
-        })
+    fn state(&self) -> (Option<Model>, usize, Option<usize>) {
+        (self.0.model().cloned().map(Model::from), self.0.n_rows(), self.0.max_rows)
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.lock().save_checkpoint(path)).map_err(raise)
+        py.detach(|| self.0.save_checkpoint(path)).map_err(raise)
     }
 
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
-        Ok((PyBytes::new(py, &py.detach(|| self.lock().to_bytes()).map_err(raise)?),))
+        Ok((PyBytes::new(py, &py.detach(|| self.0.to_bytes()).map_err(raise)?),))
     }
 }

@@ -123,3 +123,18 @@ def test_a_small_batch_may_announce_many_classes_and_weigh_one_yet_to_come(data)
     assert model.partial_fit(x[16:20], [30] * 4).class_weight_[-1] == 5
     with pytest.warns(UserWarning, match="regression"):
         assert list(gramsvm.SVC().fit(x[:30], range(30)).predict(x[:30])) == list(range(30))
+
+
+def test_a_batch_that_is_interrupted_at_its_very_end_is_not_learnt(data, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    x, y = data
+    model, expected = (gramsvm.SVC().partial_fit(x[:80], y[:80]) for _ in range(2))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(gramsvm.SVC, "_adopt", interrupt)
+        model.partial_fit(x[80:], y[80:])
+    assert_array_equal(model.decision_function(x), expected.decision_function(x))
+    for each in model, expected:
+        each.partial_fit(x[80:], y[80:])
+    assert_array_equal(model.dual_coef_, expected.dual_coef_)
