@@ -11,8 +11,8 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 
-from gramsvm._base import BaseSVM
 from gramsvm._convert import Array
+from gramsvm._load import ESTIMATORS
 from gramsvm._paths import Candidates, Job, Trials
 
 
@@ -21,8 +21,8 @@ class GridSearchCV(model_selection.GridSearchCV):
 
     It has the arguments, splits and results of ``sklearn.model_selection.GridSearchCV``. The quicker way
     serves the default score, "accuracy", "balanced_accuracy", "f1", "f1_macro", "roc_auc", "r2" and
-    "neg_root_mean_squared_error". Anything else, such as a Pipeline, fit parameters or training scores,
-    takes scikit-learn's own loop.
+    "neg_root_mean_squared_error". Anything else, such as a Pipeline, a subclass, callbacks, fit parameters
+    or training scores, takes scikit-learn's own loop.
 
     It uses all cores whatever ``n_jobs`` is. With Dask as joblib's backend, it spreads its paths of
     fits over the cluster.
@@ -48,8 +48,7 @@ class GridSearchCV(model_selection.GridSearchCV):
             trials = job.run(candidates, self.n_jobs, self.verbose)
         except (TypeError, ValueError):
             # A candidate or a split that is not valid: scikit-learn's loop applies error_score to it.
-            super().fit(X, y, **params)
-            return self
+            return self._fit_with_scikit_learn(X, y, splits)
         self.n_splits_, self.multimetric_ = len(splits), False
         self.scorer_ = check_scoring(self.estimator, self.scoring)
         self.cv_results_ = self._results(candidates, trials, -1 if metric == "rmse" else 1)
@@ -69,10 +68,23 @@ class GridSearchCV(model_selection.GridSearchCV):
                 self.feature_names_in_ = self.best_estimator_.feature_names_in_
         return self
 
+    def _fit_with_scikit_learn(self, X: Any, y: Any, splits: list[list[Array]]) -> Self:
+        """The splits are those that ``cv`` has given already, since a generator gives them only once."""
+        given: Any = self.cv
+        self.cv: Any = [[rows.astype(np.intp) for rows in split] for split in splits]
+        try:
+            super().fit(X, y)
+        finally:
+            self.cv = given
+        return self
+
     def _metric(self, candidates: Candidates, y: Any) -> str | None:
         """The library's name for the score, if it can do this search."""
+        # The library calls no Python: neither a subclass's methods nor callbacks.
         if (
-            not isinstance(self.estimator, BaseSVM)
+            type(self) is not GridSearchCV
+            or type(self.estimator) not in ESTIMATORS
+            or hasattr(self, "_skl_callbacks")
             or callable(self.estimator.kernel)
             or self.return_train_score
             or not isinstance(self.scoring, str | None)

@@ -138,3 +138,57 @@ def test_a_batch_that_is_interrupted_at_its_very_end_is_not_learnt(data, monkeyp
     for each in model, expected:
         each.partial_fit(x[80:], y[80:])
     assert_array_equal(model.dual_coef_, expected.dual_coef_)
+
+
+def test_a_search_calls_a_subclasss_methods(data):
+    class PrefersSmallC(gramsvm.SVC):
+        def score(self, X, y):
+            return -self.C
+
+    class AlwaysZero(gramsvm.SVC):
+        def predict(self, X):
+            return np.zeros(len(X), int)
+
+    class TriesOne(gramsvm.GridSearchCV):
+        def _run_search(self, evaluate_candidates):
+            evaluate_candidates([{"C": 7}])
+
+    grid = {"C": [10, 0.01]}
+    assert gramsvm.GridSearchCV(PrefersSmallC(), grid).fit(*data).best_score_ == pytest.approx(-0.01)
+    assert gramsvm.GridSearchCV(AlwaysZero(), grid).fit(*data).best_score_ < 0.4
+    assert TriesOne(gramsvm.SVC(), grid).fit(*data).best_params_ == {"C": 7}
+
+
+def test_a_search_calls_its_callbacks(data):
+    class Recorder:
+        def __init__(self):
+            self.tasks = []
+
+        def setup(self, estimator, context): ...
+        def teardown(self, estimator, context): ...
+        def on_fit_task_begin(self, estimator, context): ...
+        def on_fit_task_end(self, estimator, context):
+            self.tasks.append(context.task_name)
+
+    def tasks(search):
+        recorder = Recorder()
+        search(gramsvm.SVC(), {"C": [1, 2]}).set_callbacks(recorder).fit(*data)
+        return recorder.tasks
+
+    assert tasks(gramsvm.GridSearchCV) == tasks(model_selection.GridSearchCV) != []
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_generator_of_splits_survives_an_invalid_candidate(data):
+    def search(kind):
+        splits = model_selection.KFold(3).split(data[0])
+        fitted = kind(gramsvm.SVC(), {"C": [-1, 1]}, cv=splits).fit(*data)
+        assert fitted.cv is splits
+        return fitted.cv_results_["mean_test_score"]
+
+    assert_allclose(search(gramsvm.GridSearchCV), search(model_selection.GridSearchCV))
+
+
+def test_a_failed_trial_is_not_said_to_have_stopped_early(data, recwarn):
+    gramsvm.GridSearchCV(gramsvm.NuSVC(), {"nu": [0.9, 0.3]}).fit(data[0], data[1] == 0)
+    assert [warning.category for warning in recwarn] == [FitFailedWarning]
