@@ -1,6 +1,9 @@
 """Puts arguments into the forms that the native module takes."""
 
+import functools
+import multiprocessing
 import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -55,4 +58,20 @@ def threads(n_threads: int | None) -> int | None:
     if n_threads is not None or "RAYON_NUM_THREADS" in os.environ:
         return n_threads
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return int(limit) or None if limit.isdecimal() else None
+    if not limit.isdecimal() or (limit == "1" and _is_limit_left_by_dask()):
+        return None
+    return int(limit) or None
+
+
+def _is_limit_left_by_dask() -> bool:
+    """To start its workers, a LocalCluster sets OMP_NUM_THREADS=1 in its own process, and never unsets it."""
+    # It sets this variable at the same time, which hardly anything else does.
+    has_started_workers = "distributed" in sys.modules and "MALLOC_TRIM_THRESHOLD_" in os.environ
+    return has_started_workers and multiprocessing.parent_process() is None and not _started_with_limit()
+
+
+@functools.cache
+def _started_with_limit() -> bool:
+    import psutil  # distributed depends on it
+
+    return "OMP_NUM_THREADS" in psutil.Process().environ()

@@ -1,5 +1,9 @@
 """Searches and predictions on a Dask cluster."""
 
+import os
+import subprocess
+import sys
+
 import dask.array as da
 import joblib
 import numpy as np
@@ -58,3 +62,20 @@ def test_a_dask_array_is_predicted_block_by_block(client, data):
     (x, y), model = data, gramsvm.SVC().fit(*data)
     labels = da.from_array(x, chunks=(40, -1)).map_blocks(model.predict, drop_axis=1, dtype=y.dtype)
     assert_array_equal(labels.compute(), model.predict(x))
+
+
+THREADS_AROUND_A_CLUSTER = """
+from distributed import Client, LocalCluster
+cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None)
+with cluster, Client(cluster) as client:
+    from gramsvm._convert import threads
+    on_worker = client.submit(threads, None).result()
+print(on_worker, threads(None))
+"""
+
+
+@pytest.mark.parametrize(("given", "expected"), [({}, "1 None"), ({"OMP_NUM_THREADS": "1"}, "1 1")])
+def test_a_cluster_limits_the_threads_of_its_workers_alone(given, expected):
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    command = [sys.executable, "-c", THREADS_AROUND_A_CLUSTER]
+    assert subprocess.check_output(command, env=environment | given, text=True).strip() == expected
