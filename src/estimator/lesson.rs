@@ -73,6 +73,7 @@ impl Lesson {
             labels: labels.classes().to_vec(),
             factors,
             weighs_probabilities: true,
+            follows_libsvm: false,
             has_weight,
             by_pairs,
             precedence: (0..members.len()).collect(),

@@ -302,6 +302,7 @@ fn classes(listed: &[i64]) -> Classes {
         factors: vec![1.0; count],
         has_weight: vec![true; count],
         weighs_probabilities: false,
+        follows_libsvm: true,
         by_pairs: true,
         precedence,
     }

@@ -15,6 +15,10 @@ pub(crate) struct Classes {
     /// version 1, which lacks this field, the weights are part of the probabilities already.
     #[serde(default)]
     pub weighs_probabilities: bool,
+    /// Whether two rules of LIBSVM's apply: a pair's score of exactly 0 points to the class that comes later in
+    /// `precedence`, and the probabilities of two classes are clamped as those of any other pair.
+    #[serde(default)]
+    pub follows_libsvm: bool,
     /// A class that had no weight is never predicted.
     pub has_weight: Vec<bool>,
     /// A machine for each pair, whose positive scores point to the second; or else one for each class.
@@ -48,7 +52,7 @@ impl Classes {
     pub fn decide(&self, machines: &[Machine], scores: &[f64]) -> u32 {
         match self.probabilities(machines, scores) {
             Some(probabilities) => self.best(&self.weigh(probabilities)).0,
-            None if self.labels.len() == 2 => u32::from(scores[0] >= 0.0),
+            None if self.labels.len() == 2 => u32::from(self.points_to_second(0, 1, scores[0])),
             None if self.by_pairs => self.best(&self.votes(scores)).0,
             None => self.best(scores).0,
         }
@@ -77,6 +81,9 @@ impl Classes {
             .zip(scores)
             .map(|(machine, &score)| machine.sigmoid.unwrap_or_default().at(score));
         let mut shares: Vec<f64> = match self.labels.len() {
+            2 if self.follows_libsvm => {
+                each.map(probability::clamp).flat_map(|second| [1.0 - second, second]).collect()
+            }
             2 => each.flat_map(|second| [1.0 - second, second]).collect(),
             count if self.by_pairs => {
                 // Classes without weight would pull the others together, so they stay out of the coupling.
@@ -130,15 +137,24 @@ impl Classes {
         probabilities
     }
 
+    fn points_to_second(&self, first: usize, second: usize, score: f64) -> bool {
+        if self.follows_libsvm && score == 0.0 {
+            return self.precedence.iter().find(|&&class| class == first || class == second) == Some(&first);
+        }
+        score >= 0.0
+    }
+
     fn votes(&self, mut scores: &[f64]) -> Vec<f64> {
         let mut votes = vec![0u32; self.labels.len()];
         for first in 0..votes.len() {
             let (own, rest) = scores.split_at(votes.len() - first - 1);
-            votes[first] += own.iter().map(|&score| u32::from(score < 0.0)).sum::<u32>();
-            votes[first + 1..]
-                .iter_mut()
-                .zip(own)
-                .for_each(|(votes, &score)| *votes += u32::from(score >= 0.0));
+            let mut own_votes = 0;
+            for ((second, votes), &score) in votes.iter_mut().enumerate().skip(first + 1).zip(own) {
+                let is_for_second = self.points_to_second(first, second, score);
+                *votes += u32::from(is_for_second);
+                own_votes += u32::from(!is_for_second);
+            }
+            votes[first] += own_votes;
             scores = rest;
         }
         votes.into_iter().map(f64::from).collect()

@@ -202,10 +202,15 @@ impl Model {
         self
     }
 
-    /// The same model, but one that predicts the most probable class whatever the class weights, as LIBSVM does.
+    /// The same model, but one that classifies by LIBSVM's rules. It predicts the most probable class whatever the
+    /// class weights, gives a score of exactly 0 to the class that comes later in [`Self::precedence`], and keeps
+    /// two classes' probabilities at 1e-7 or more.
     #[must_use]
-    pub fn predicting_most_probable(mut self) -> Self {
-        self.classes.iter_mut().for_each(|classes| classes.weighs_probabilities = false);
+    pub fn predicting_as_libsvm(mut self) -> Self {
+        if let Some(classes) = &mut self.classes {
+            classes.weighs_probabilities = false;
+            classes.follows_libsvm = true;
+        }
         self
     }
 

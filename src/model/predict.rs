@@ -51,7 +51,7 @@ impl Model {
             ),
             (None, Task::OneClass) => (
                 vec![Label::Integer(-1), Label::Integer(1)],
-                self.map(&samples, |scores, out| out.push(u32::from(scores[0] >= 0.0)))?,
+                self.map(&samples, |scores, out| out.push(u32::from(self.is_inlier(scores[0]))))?,
             ),
             (None, _) => {
                 return Ok(Targets::Values(self.map(&samples, |scores, out| out.push(scores[0]))?.0));
@@ -96,6 +96,11 @@ impl Model {
         let known: std::collections::HashSet<_> =
             (0..self.vectors.n_rows()).map(|row| key(&self.vectors, row)).collect();
         Ok((0..samples.n_rows()).map(|row| known.contains(&key(&samples, row))).collect())
+    }
+
+    /// A score of exactly 0 is novel only to a model from a LIBSVM file, as it is to LIBSVM.
+    fn is_inlier(&self, score: f64) -> bool {
+        if self.is_open_ended { score > 0.0 } else { score >= 0.0 }
     }
 
     pub(crate) fn scaled<'a>(&self, samples: Samples<'a>) -> Result<Samples<'a>> {

@@ -21,12 +21,17 @@ impl Sigmoid {
 /// As in LIBSVM, no pair is surer than this. It keeps every class's probability above zero.
 const LEAST: f64 = 1e-7;
 
+/// A pair's probability, kept away from 0 and 1.
+pub(super) fn clamp(probability: f64) -> f64 {
+    probability.clamp(LEAST, 1.0 - LEAST)
+}
+
 /// The class probabilities `p` that best fit each pair's `p[second] / (p[first] + p[second])`, by the
 /// second method of Wu, Lin and Weng (2004). It minimises `p'Qp` over `Σp = 1`, so `p ∝ (Q + 11')⁻¹ 1`.
 pub(super) fn couple(n_classes: usize, pairs: impl Iterator<Item = ((usize, usize), f64)>) -> Vec<f64> {
     let mut lower = vec![1.0; n_classes * n_classes];
     for ((first, second), of_second) in pairs {
-        let of_second = of_second.clamp(LEAST, 1.0 - LEAST);
+        let of_second = clamp(of_second);
         lower[first * n_classes + first] += of_second * of_second;
         lower[second * n_classes + second] += (1.0 - of_second) * (1.0 - of_second);
         lower[second * n_classes + first] -= of_second * (1.0 - of_second);

@@ -164,6 +164,33 @@ fn precomputed_lines_may_be_shuffled_repeated_or_a_subset() {
 }
 
 #[test]
+fn a_score_of_zero_and_a_certain_class_are_as_in_libsvm() {
+    let Some(shell) = shell() else { return };
+    // Every score of the first row is exactly 0, and those of the others are huge.
+    shell.write("rows", "1 1:0\n1 1:100\n1 1:-100\n");
+    let two = |labels: &str| {
+        format!(
+            "c_svc\nnr_class 2\ntotal_sv 2\nrho 0\nlabel {labels}\nprobA -1\nprobB 0\nnr_sv 1 1\nSV\n1 1:1\n-1 1:-1\n"
+        )
+    };
+    let three = "c_svc\nnr_class 3\ntotal_sv 3\nrho 0 0 0\nlabel 5 1 2\nnr_sv 1 1 1\nSV\n1 1 1:1\n-1 1 1:2\n-1 -1 1:3\n";
+    let one = "one_class\nnr_class 2\ntotal_sv 1\nrho 0\nSV\n1 1:1\n";
+    for text in [&two("1 -1"), &two("2 7"), three, one] {
+        shell.write("model", format!("svm_type {}", text.replacen('\n', "\nkernel_type linear\n", 1)));
+        libsvm(&shell, "svm-predict rows model theirs");
+        shell.ok("svm-predict rows model ours");
+        assert_eq!(shell.read("ours"), shell.read("theirs"), "{text}");
+        if text.contains("probA") {
+            libsvm(&shell, "svm-predict -b 1 rows model theirs");
+            shell.ok("svm-predict -b 1 rows model ours");
+            assert_eq!(shell.read("ours"), shell.read("theirs"), "{text}");
+        } else {
+            assert_eq!(shell.ok("predict model rows"), shell.read("theirs"), "{text}");
+        }
+    }
+}
+
+#[test]
 fn probabilities_cross_over_too() {
     let Some(shell) = shell() else { return };
     for kind in [0, 3] {

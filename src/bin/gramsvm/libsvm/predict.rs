@@ -46,7 +46,7 @@ impl SvmPredict {
         } else if is_asked && model.task().is_regression() {
             lines += &laplace_line("", spread[0]);
         }
-        model = model.predicting_most_probable();
+        model = model.predicting_as_libsvm();
         model.set_compute(self.hardware.compute());
         let mut reader = Reader::for_model(&model);
         // LIBSVM takes indices as they are written, so the file counts as the model's training file did.

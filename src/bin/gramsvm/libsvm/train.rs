@@ -196,7 +196,7 @@ impl SvmTrain {
 
 /// Classes take LIBSVM's order: as first met, but 1 before -1.
 fn fit(params: &Params, data: &Dataset, weights: Option<&[f64]>) -> Result<Model> {
-    let mut model = params.fit(&data.samples, &data.targets, weights)?.predicting_most_probable();
+    let mut model = params.fit(&data.samples, &data.targets, weights)?.predicting_as_libsvm();
     if model.labels() == [Label::Integer(-1), Label::Integer(1)] {
         model.prefer(&[Label::Integer(1)]);
     } else if params.task.is_classification() {
