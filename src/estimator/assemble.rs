@@ -52,6 +52,7 @@ pub(crate) fn assemble(
         schema: None,
         target_scale: None,
         is_open_ended: false,
+        zero_is_novel: false,
         classes: lesson.classes.clone(),
         n_support: by_class.iter().map(Vec::len).collect(),
         support,

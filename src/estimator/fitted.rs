@@ -78,7 +78,7 @@ impl Regressor {
 impl Detector {
     /// For each row, whether it is like the training rows: whether its score is at least zero.
     pub fn is_inlier<'a>(&self, x: impl IntoSamples<'a>) -> Result<Array1<bool>> {
-        Ok(self.model.decision_function(x)?.column(0).mapv(|score| score >= 0.0))
+        Ok(self.model.decision_function(x)?.column(0).mapv(|score| self.model.is_inlier(score)))
     }
 }
 

@@ -277,6 +277,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<LibsvmModel, String> {
         kernel,
         n_features,
         is_open_ended: true,
+        zero_is_novel: true,
         scaler: None,
         target_scale: None,
         schema: Some(Schema::Libsvm { zero_based, spellings: Vec::new(), serial_numbers: Vec::new() }),

@@ -35,6 +35,8 @@ pub struct Model {
     pub(crate) n_features: usize,
     /// A LIBSVM file gives no width, so its model takes samples of any.
     pub(crate) is_open_ended: bool,
+    /// In novelty detection, whether a score of exactly 0 is novel, as it is to LIBSVM.
+    pub(crate) zero_is_novel: bool,
     pub(crate) scaler: Option<Scaler>,
     /// What the solver saw of a regression's target. The coefficients are in the target's own units.
     pub(crate) target_scale: Option<TargetScale>,

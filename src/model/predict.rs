@@ -98,9 +98,8 @@ impl Model {
         Ok((0..samples.n_rows()).map(|row| known.contains(&key(&samples, row))).collect())
     }
 
-    /// A score of exactly 0 is novel only to a model from a LIBSVM file, as it is to LIBSVM.
-    fn is_inlier(&self, score: f64) -> bool {
-        if self.is_open_ended { score > 0.0 } else { score >= 0.0 }
+    pub(crate) fn is_inlier(&self, score: f64) -> bool {
+        if self.zero_is_novel { score > 0.0 } else { score >= 0.0 }
     }
 
     pub(crate) fn scaled<'a>(&self, samples: Samples<'a>) -> Result<Samples<'a>> {
