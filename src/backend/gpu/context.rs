@@ -1,8 +1,11 @@
 //! Finds adapters, and opens each at most once in a process.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
+use super::instance;
 use super::shader::Pipelines;
 use crate::backend::Adapter;
 use crate::error::{Error, Result};
@@ -23,11 +26,6 @@ static OPEN: Mutex<Vec<(String, Arc<Context>)>> = Mutex::new(Vec::new());
 /// The adapters, best first. A driver does not survive `fork`, so a child of the process that loaded it has none.
 fn found() -> Option<&'static [(Adapter, wgpu::Adapter)]> {
     static FOUND: LazyLock<(u32, Vec<(Adapter, wgpu::Adapter)>)> = LazyLock::new(|| {
-        let flags = wgpu::InstanceFlags::empty();
-        let instance = wgpu::Instance::new(
-            wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() }
-                .with_env(),
-        );
         let describe = |adapter: wgpu::Adapter| {
             let info = adapter.get_info();
             let (rank, kind) = match info.device_type {
@@ -39,10 +37,9 @@ fn found() -> Option<&'static [(Adapter, wgpu::Adapter)]> {
             };
             (rank, (Adapter { name: info.name, backend: info.backend.to_string(), kind }, adapter))
         };
-        let mut ranked: Vec<_> = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()))
-            .into_iter()
-            .map(describe)
-            .collect();
+        let enumerate =
+            |instance: wgpu::Instance| pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
+        let mut ranked: Vec<_> = instance::load().into_iter().flat_map(enumerate).map(describe).collect();
         ranked.sort_by_key(|&(rank, _)| rank);
         (std::process::id(), ranked.into_iter().map(|(_, pair)| pair).collect())
     });

@@ -1,6 +1,7 @@
 //! Blocks and products on a GPU, through wgpu. Failures are plain text, for the engine to act on.
 
 mod context;
+mod instance;
 mod job;
 mod placement;
 mod plan;
