@@ -6,4 +6,5 @@ fn block(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) 
     for (var first = 0u; first < task.columns; first += TILE) {
         store_tile(task, first, task.columns, task.stride, thread.xy, kernel_tile(task, first, thread.xy));
     }
+    store_proof(group.x, thread.xy);
 }

@@ -27,6 +27,7 @@ fn kernel_tile(task: Task, first: u32, thread: vec2<u32>) -> mat4x4<f32> {
     let r = row_starts(task, thread.y);
     let c = column_starts(task, first + thread.x);
     let dots = dot_tile(task, first, thread);
+    tiles_done++;
     let rows = bitcast<vec4<f32>>(vec4(row_samples[r.x].x, row_samples[r.y].x, row_samples[r.z].x, row_samples[r.w].x));
     let columns = bitcast<vec4<f32>>(vec4(
         column_samples[c.x].x, column_samples[c.y].x, column_samples[c.z].x, column_samples[c.w].x,

@@ -25,4 +25,5 @@ fn product(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id
         }
         workgroupBarrier();
     }
+    store_proof(group.x, thread.xy);
 }

@@ -15,6 +15,8 @@ struct Settings {
     quads: u32,
     gamma: f32,
     coef0: f32,
+    // Differs from one dispatch to the next, so that no earlier proof can pass for this one's.
+    nonce: u32,
 }
 
 // Each "first" is a position in the buffer of that name.
@@ -39,11 +41,17 @@ struct Task {
 // A sample's first element starts with its half norm, and its features follow.
 @group(0) @binding(4) var<storage, read> row_samples: array<Element>;
 @group(0) @binding(5) var<storage, read> column_samples: array<Element>;
-@group(0) @binding(6) var<storage, read_write> results: array<f32>;
+// The bits of the float32 results. From the end backwards, each task then has two words of proof.
+@group(0) @binding(6) var<storage, read_write> results: array<u32>;
 
 // Sixteen steps of a matrix product: element [quad * TILE + n] holds four steps of row or column n.
 var<workgroup> row_slab: array<vec4<f32>, 256>;
 var<workgroup> column_slab: array<vec4<f32>, 256>;
+
+// The tiles that this thread has computed, and the wrapping sums of the words that it and its workgroup have stored.
+var<private> tiles_done: u32 = 0u;
+var<private> thread_checksum: u32 = 0u;
+var<workgroup> task_checksum: atomic<u32>;
 
 // Past the task's edge, the last row or column stands in, and its results are dropped.
 fn row_start(task: Task, row: u32) -> u32 {
@@ -104,12 +112,33 @@ fn add_slabs(start: mat4x4<f32>, quads: u32, thread: vec2<u32>) -> mat4x4<f32> {
     return sums;
 }
 
+fn store(at: u32, value: f32) {
+    let word = bitcast<u32>(value);
+    results[at] = word;
+    thread_checksum += word;
+}
+
+// Some drivers report aborted work as finished. So each task ends by storing a stamp, which shows that it ran to
+// its end, and the checksum of its results. The whole workgroup must call this.
+fn store_proof(task_index: u32, thread: vec2<u32>) {
+    let is_first = thread.x + thread.y == 0u;
+    if is_first { atomicStore(&task_checksum, 0u); }
+    workgroupBarrier();
+    atomicAdd(&task_checksum, thread_checksum);
+    workgroupBarrier();
+    if is_first {
+        let at = arrayLength(&results) - 2u * (task_index + 1u);
+        results[at] = settings.nonce + task_index + tiles_done;
+        results[at + 1u] = atomicLoad(&task_checksum);
+    }
+}
+
 fn store_column(task: Task, first: u32, stride: u32, y: u32, values: vec4<f32>) {
     let rows = y + STEPS;
-    if rows.x < task.rows { results[first + rows.x * stride] = values.x; }
-    if rows.y < task.rows { results[first + rows.y * stride] = values.y; }
-    if rows.z < task.rows { results[first + rows.z * stride] = values.z; }
-    if rows.w < task.rows { results[first + rows.w * stride] = values.w; }
+    if rows.x < task.rows { store(first + rows.x * stride, values.x); }
+    if rows.y < task.rows { store(first + rows.y * stride, values.y); }
+    if rows.z < task.rows { store(first + rows.z * stride, values.z); }
+    if rows.w < task.rows { store(first + rows.w * stride, values.w); }
 }
 
 // Stores this thread's share of a tile whose columns start at `first` of `width`.

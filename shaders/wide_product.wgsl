@@ -22,4 +22,5 @@ fn wide_product(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocati
         }
     }
     store_tile(task, 0u, task.outputs, task.outputs, thread.xy, sums);
+    store_proof(group.x, thread.xy);
 }

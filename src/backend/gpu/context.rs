@@ -10,6 +10,9 @@ use super::shader::Pipelines;
 use crate::backend::Adapter;
 use crate::error::{Error, Result};
 
+/// A dispatch is sized to take under two seconds, so a device that is silent for this long has hung.
+const PATIENCE: Duration = Duration::from_secs(30);
+
 /// An open device.
 pub struct Context {
     pub adapter: Adapter,
@@ -18,6 +21,9 @@ pub struct Context {
     pub pipelines: Pipelines,
     /// The first error. After one, no result of this device is trusted, and the next job opens it afresh.
     failure: Arc<OnceLock<String>>,
+    /// How long to wait for a dispatch.
+    pub patience_millis: AtomicU64,
+    dispatches: AtomicU32,
 }
 
 /// Each device, with the name that it was asked for by.
@@ -102,7 +108,39 @@ impl Context {
         device.set_device_lost_callback(move |reason, message| {
             _ = on_loss.set(format!("the device was lost ({reason:?}) {message}"))
         });
-        Ok(Self { adapter, device, queue, pipelines: Pipelines::default(), failure })
+        Ok(Self {
+            adapter,
+            device,
+            queue,
+            pipelines: Pipelines::default(),
+            failure,
+            patience_millis: AtomicU64::new(PATIENCE.as_millis() as u64),
+            dispatches: AtomicU32::new(1),
+        })
+    }
+
+    /// A number that is far from the last dispatches'.
+    pub fn next_nonce(&self) -> u32 {
+        self.dispatches.fetch_add(1, Relaxed).wrapping_mul(0x9E37_79B1)
+    }
+
+    pub fn patience(&self) -> Duration {
+        Duration::from_millis(self.patience_millis.load(Relaxed))
+    }
+
+    /// Waits until a submission has finished, or the device has hung.
+    pub fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<(), String> {
+        let wait =
+            wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(self.patience()) };
+        self.guard(|| match self.device.poll(wait) {
+            Ok(_) => Ok(()),
+            Err(wgpu::PollError::Timeout) => {
+                // Dropping a queue waits for its work, which would hang the caller after all.
+                std::mem::forget(self.queue.clone());
+                Err(self.fail(format!("it did not answer within {:?}", self.patience())))
+            }
+            Err(cause) => Err(self.fail(cause)),
+        })
     }
 
     /// Runs calls into wgpu, which reports a failure by callback, by result or, when the device is lost, by panic.

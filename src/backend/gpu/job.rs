@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError, mpsc};
 use wgpu::BufferUsages as Use;
 
 use super::Gpu;
+use super::proof::Proof;
 use super::shader::{Settings, Shader, Task};
 
 /// The bindings of `tile.wgsl`.
@@ -33,11 +34,14 @@ pub struct Flight {
     submission: Option<wgpu::SubmissionIndex>,
     readback: wgpu::Buffer,
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
+    proof: Proof,
 }
 
 impl Job {
     pub fn submit(&self, gpu: &Gpu) -> Flight {
-        let (device, size) = (&gpu.context.device, 4 * self.n_results as u64);
+        let device = &gpu.context.device;
+        let proof = Proof::new(&self.tasks, gpu.context.next_nonce());
+        let size = 4 * (self.n_results + proof.n_words()) as u64;
         let pipeline = gpu.context.pipelines.get(device, self.shader);
         let (results, readback) =
             (gpu.buffer(size, Use::STORAGE | Use::COPY_SRC), gpu.buffer(size, Use::MAP_READ | Use::COPY_DST));
@@ -45,8 +49,10 @@ impl Job {
             Words::Host(words) => &gpu.upload(words, Use::STORAGE),
             Words::Device(buffer) => buffer,
         };
-        let (settings, tasks) =
-            (gpu.upload(&[self.settings], Use::UNIFORM), gpu.upload(&self.tasks, Use::STORAGE));
+        let (settings, tasks) = (
+            gpu.upload(&[self.settings.with_nonce(proof.nonce)], Use::UNIFORM),
+            gpu.upload(&self.tasks, Use::STORAGE),
+        );
         let row_words = gpu.upload(&self.row_words, Use::STORAGE);
         let buffers =
             [&settings, &tasks, &row_words, column_words, &self.row_samples, &self.column_samples, &results];
@@ -69,7 +75,7 @@ impl Job {
         });
         gpu.dispatches.fetch_add(1, Relaxed);
         gpu.bytes_downloaded.fetch_add(size, Relaxed);
-        Flight { submission: gpu.context.queue.submit([encoder.finish()]), readback, mapped }
+        Flight { submission: gpu.context.queue.submit([encoder.finish()]), readback, mapped, proof }
     }
 
     /// Takes on another job over the same samples, if there is room, and returns where its results start.
@@ -99,21 +105,14 @@ impl Job {
 
 impl Flight {
     pub fn land(self, gpu: &Gpu, read: impl FnOnce(&[f32])) -> Result<(), String> {
-        let wait = wgpu::PollType::Wait {
-            submission_index: Some(
-                self.submission.ok_or_else(|| gpu.context.fail("the device refused the work"))?,
-            ),
-            timeout: None,
-        };
-        gpu.context.guard(|| gpu.context.device.poll(wait).map_err(|cause| gpu.context.fail(cause)))?;
+        let context = &gpu.context;
+        let submission = self.submission.ok_or_else(|| context.fail("the device refused the work"))?;
+        context.wait(submission)?;
         // Another thread's poll may be the one that runs the callback.
-        self.mapped
-            .recv()
-            .map_err(|cause| gpu.context.fail(cause))?
-            .map_err(|cause| gpu.context.fail(cause))?;
-        read(bytemuck::cast_slice(
-            &self.readback.get_mapped_range(..).map_err(|cause| gpu.context.fail(cause))?,
-        ));
+        let mapped = self.mapped.recv_timeout(context.patience()).map_err(|cause| context.fail(cause))?;
+        mapped.map_err(|cause| context.fail(cause))?;
+        let bytes = self.readback.get_mapped_range(..).map_err(|cause| context.fail(cause))?;
+        read(self.proof.check(bytemuck::cast_slice(&bytes)).map_err(|cause| context.fail(cause))?);
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ mod instance;
 mod job;
 mod placement;
 mod plan;
+mod proof;
 mod shader;
 #[cfg(test)]
 mod tests;

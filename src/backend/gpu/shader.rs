@@ -60,25 +60,31 @@ pub struct Pipelines(Mutex<HashMap<Shader, wgpu::ComputePipeline>>);
 
 impl Pipelines {
     pub fn get(&self, device: &wgpu::Device, shader: Shader) -> wgpu::ComputePipeline {
-        let compile = || {
-            let (name, source) = shader.source();
-            let source = wgpu::ShaderSource::Wgsl(source.into());
-            device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label: Some(name),
-                layout: None,
-                module: &device
-                    .create_shader_module(wgpu::ShaderModuleDescriptor { label: Some(name), source }),
-                entry_point: Some(name),
-                // The shaders write the slabs before they read them.
-                compilation_options: wgpu::PipelineCompilationOptions {
-                    zero_initialize_workgroup_memory: false,
-                    ..Default::default()
-                },
-                cache: None,
-            })
-        };
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(shader).or_insert_with(compile).clone()
+        let mut pipelines = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        pipelines.entry(shader).or_insert_with(|| compile(device, shader.source())).clone()
     }
+
+    /// Puts other WGSL in a shader's place.
+    #[cfg(test)]
+    pub fn replace(&self, device: &wgpu::Device, shader: Shader, source: String) {
+        self.0.lock().unwrap().insert(shader, compile(device, (shader.source().0, source)));
+    }
+}
+
+fn compile(device: &wgpu::Device, (name, source): (&str, String)) -> wgpu::ComputePipeline {
+    let source = wgpu::ShaderSource::Wgsl(source.into());
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: Some(name),
+        layout: None,
+        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: Some(name), source }),
+        entry_point: Some(name),
+        // The shaders write workgroup memory before they read it.
+        compilation_options: wgpu::PipelineCompilationOptions {
+            zero_initialize_workgroup_memory: false,
+            ..Default::default()
+        },
+        cache: None,
+    })
 }
 
 /// As in `tile.wgsl`.
@@ -90,7 +96,8 @@ pub struct Settings {
     quads: u32,
     gamma: f32,
     coef0: f32,
-    padding: [u32; 3],
+    nonce: u32,
+    padding: [u32; 2],
 }
 
 impl Settings {
@@ -106,8 +113,13 @@ impl Settings {
             quads: space.centre.len().div_ceil(4) as u32,
             gamma: gamma as f32,
             coef0: coef0 as f32,
-            padding: [0; 3],
+            nonce: 0,
+            padding: [0; 2],
         }
+    }
+
+    pub fn with_nonce(self, nonce: u32) -> Self {
+        Self { nonce, ..self }
     }
 }
 
