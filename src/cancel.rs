@@ -4,18 +4,15 @@
 //! shares the work. Long loops call [`check`].
 
 use std::cell::RefCell;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::error::{Error, Result};
 
 /// How often a thread that only waits asks whether to stop. A person does not notice this delay.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
-/// The time that [`in_bands`] aims to spend on a band: long beside the cost of starting one, and short to wait for.
-const BAND_TIME: Duration = Duration::from_millis(300);
 
 /// Runs `work`, and makes this crate's fits, predictions, Gram matrices and Nyström maps within it fail
 /// with [`Error::Cancelled`] soon after `should_stop` first returns true.
@@ -85,9 +82,14 @@ impl Scope {
     }
 }
 
+/// Whether the current call is cancelled. Work that stops for this reason must be followed by a [`check`].
+pub(crate) fn is_cancelled() -> bool {
+    Scope::current().is_cancelled()
+}
+
 /// Fails if the current call is cancelled.
 pub(crate) fn check() -> Result<()> {
-    if Scope::current().is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    if is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
 }
 
 /// Waits for another thread's result, unless the call is cancelled first. `None` if that thread has panicked.
@@ -99,25 +101,4 @@ pub(crate) fn receive<R>(result: &Receiver<R>) -> Result<Option<R>> {
             Err(RecvTimeoutError::Timeout) => check()?,
         }
     }
-}
-
-/// Hands `0..n_rows` to `work`, which cannot be interrupted. If the call can be cancelled, the rows come in
-/// bands that grow from `first_height` until each takes about [`BAND_TIME`], and they end once it is.
-pub(crate) fn in_bands<E>(
-    n_rows: usize,
-    first_height: usize,
-    mut work: impl FnMut(Range<usize>) -> Result<(), E>,
-) -> Result<(), E> {
-    let scope = Scope::current();
-    let mut height = if scope.can_cancel() { first_height.max(1) } else { n_rows };
-    let mut done = 0;
-    while done < n_rows && !scope.is_cancelled() {
-        let band = done..done + height.min(n_rows - done);
-        done = band.end;
-        let started = Instant::now();
-        work(band)?;
-        let growth = BAND_TIME.div_duration_f64(started.elapsed()).max(1.0);
-        height = (height as f64 * growth) as usize;
-    }
-    Ok(())
 }

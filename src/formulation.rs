@@ -65,6 +65,8 @@ pub(crate) struct Formulation {
     pub c: f64,
     pub nu: f64,
     pub epsilon: f64,
+    /// Whether the solver sees a scaled target, so that the model multiplies its coefficients back.
+    pub has_scaled_target: bool,
 }
 
 /// A score is `scale` times an output, plus `intercept`.
@@ -86,7 +88,7 @@ pub(crate) fn side_weights(cases: &[Case]) -> [f64; 2] {
 impl Formulation {
     /// Each case gives one variable, or in regression two in a row.
     pub fn problem(self, cases: &[Case]) -> Problem {
-        let Self { task, c, nu, epsilon } = self;
+        let Self { task, c, nu, epsilon, has_scaled_target } = self;
         let [negative, positive] = side_weights(cases);
         let total = negative + positive;
         let variable = |case: &Case, group: u8, linear: f64, reach: f64| {
@@ -122,7 +124,13 @@ impl Formulation {
                 (each(&|case| variable(case, 0, 0.0, 1.0)), nu * total, Unit::Fixed(nu * total))
             }
         };
-        Problem { variables, sums: [sum, if task == Task::OneClass { 0.0 } else { -sum }], unit }
+        Problem {
+            variables,
+            sums: [sum, if task == Task::OneClass { 0.0 } else { -sum }],
+            unit,
+            is_paired: task.is_regression(),
+            is_rescaled: has_scaled_target || task == Task::NuSvc,
+        }
     }
 
     pub fn read(self, solution: &Solution) -> Result<Reading> {

@@ -12,8 +12,6 @@ use crate::kernel::{Gamma, Kernel};
 use crate::simd::{Precision, Real};
 use crate::threads;
 
-/// Float32 will do while its estimated error is below this share of the size that values can have.
-const WORST_SINGLE_ERROR: f64 = 1e-4;
 /// The side of a streamed tile, which then takes at most 32 MiB.
 const TILE: usize = 2048;
 /// Above this price in multiply-adds, mirroring a value is quicker than computing it on the CPU.
@@ -176,8 +174,6 @@ impl Gram {
             )));
         }
         let n_outputs = coefficients.shape().get(1).copied().unwrap_or(1);
-        let precision =
-            if by_output.iter().all(|value| value.abs() < 1e10) { job.precision } else { Precision::Double };
         let expansion = Expansion::new(
             n_outputs,
             vec![Part::new(job.columns.all(), (0..n_outputs).collect(), by_output)],
@@ -188,7 +184,7 @@ impl Gram {
                 job.rows().side(&job.rows().all()),
                 &job.columns,
                 &expansion,
-                precision,
+                job.precision,
             )
         })?;
         shape[0] = n_rows;
@@ -229,12 +225,8 @@ impl<'a> Job<'a> {
                 let rows = if is_symmetric { None } else { Some(space.adopt(Arc::new(x))?) };
                 Ok((space, rows, columns))
             })?;
-        let is_accurate = |operand: &Operand<'_>| {
-            space.coarsest(operand) == Precision::Single
-                && operand.worst_error() * Precision::Single.roundoff() <= WORST_SINGLE_ERROR
-        };
         let is_single = (asked == Precision::Single || gram.compute.device == Device::Gpu)
-            && rows.iter().chain([&columns]).all(is_accurate);
+            && rows.iter().chain([&columns]).all(|operand| operand.coarsest() == Precision::Single);
         let work = rows.as_ref().unwrap_or(&columns).rounding.len() as f64
             * columns.rounding.len() as f64
             * space.cost();

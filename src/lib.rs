@@ -32,6 +32,7 @@ mod error;
 
 mod cancel;
 mod choice;
+mod double_double;
 mod simd;
 mod threads;
 

@@ -4,13 +4,18 @@ use crate::data::Row;
 use crate::error::Result;
 use crate::simd::{Precision, Values};
 
-/// How rounding reaches a sample's kernel values: `K(i, j)` is off by about
-/// `error(i) × scale(j)` roundoffs, and is at most `scale(i) × scale(j)` in size.
+/// How rounding reaches a sample's kernel values. `K(i, j)` is at most `scale(i) × scale(j)` in size.
 #[derive(Clone, Copy, Debug)]
 pub struct Rounding {
+    /// Asked for in float32, `K(i, j)` is typically off by `error(i) × scale(j)` roundoffs.
     pub error: f64,
+    /// In float64 or better, it is never off by more than `worst_error(i) × scale(j)` roundoffs.
+    pub worst_error: f64,
     pub scale: f64,
 }
+
+/// Up to this scale, kernel values and their squares fit in float32.
+pub const LARGEST_SINGLE_SCALE: f64 = 1e9;
 
 /// The kernel matrix of the training samples, in batches. Samples are named by their rows.
 pub trait KernelMatrix {
@@ -25,6 +30,13 @@ pub trait KernelMatrix {
         coefficients: &[f64],
         precision: Precision,
     ) -> Result<Vec<f64>>;
+
+    /// The same sums in double-double arithmetic, each rounded once. A value costs some fifty times as much.
+    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Vec<f64>;
+
+    /// Hears that a float32 product was off by more than rounding explains, and stops using the device that
+    /// computed it. That is an error if the user insists on that device.
+    fn distrust_device(&mut self) -> Result<()>;
 
     /// Announces that many products will be over these rows, which ascend.
     fn focus(&mut self, _rows: &[u32]) {}

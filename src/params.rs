@@ -8,7 +8,7 @@ use crate::backend::Compute;
 use crate::choice::choice;
 use crate::data::{Label, Labels, Scaling};
 use crate::error::{Error, Result, require};
-use crate::formulation::{Formulation, Task};
+use crate::formulation::Task;
 use crate::kernel::Kernel;
 use crate::solver::{Limits, Observer, Solver, Watch};
 
@@ -179,10 +179,6 @@ impl Params {
 
     pub(crate) fn limits<'a>(&self, watch: &'a Watch) -> Limits<'a> {
         Limits { tol: self.tol, max_iterations: self.max_iterations.unwrap_or(u64::MAX), watch }
-    }
-
-    pub(crate) fn formulation(&self) -> Formulation {
-        Formulation { task: self.task, c: self.c, nu: self.nu, epsilon: self.epsilon }
     }
 }
 

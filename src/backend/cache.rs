@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::TrainingSet;
+use super::rounding::fit_float32;
 use crate::error::Result;
 use crate::matrix::{KernelMatrix, Rounding};
 use crate::simd::{Precision, Real, Values, vectorised};
@@ -98,6 +99,9 @@ impl KernelMatrix for Cached<'_> {
         coefficients: &[f64],
         precision: Precision,
     ) -> Result<Vec<f64>> {
+        if !fit_float32(coefficients) {
+            return self.set.product(rows, columns, coefficients, precision);
+        }
         if !self.is_pinned && self.is_dear && precision == self.precision && rows == self.focus {
             return self.whole_product(columns, coefficients, precision);
         }
@@ -106,6 +110,15 @@ impl KernelMatrix for Cached<'_> {
         };
         let whole = self.whole_product(columns, coefficients, precision)?;
         Ok(positions.into_iter().map(|at| whole[at]).collect())
+    }
+
+    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Vec<f64> {
+        self.set.precise_product(rows, columns, coefficients)
+    }
+
+    fn distrust_device(&mut self) -> Result<()> {
+        self.single.kept.clear();
+        self.set.distrust_device()
     }
 
     fn focus(&mut self, rows: &[u32]) {

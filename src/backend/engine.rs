@@ -1,10 +1,16 @@
 //! Chooses the device, sends work to it, and carries on without it if it fails.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::gpu::Gpu;
-use super::{Compute, Device, Expansion, Operand, Side, Space, Usage, cpu};
+use super::pairwise::Pairwise;
+use super::rounding::Method;
+use super::space::Tiled;
+use super::spot_check::SpotCheck;
+use super::{Compute, Device, Expansion, Operand, Side, Space, Usage, cpu, outliers};
 use crate::error::{Error, Result};
+use crate::kernel::Formula;
 use crate::simd::{Precision, Values};
 use crate::{cancel, threads};
 
@@ -12,8 +18,6 @@ use crate::{cancel, threads};
 const WORTH_OPENING: f64 = 2.5e10;
 /// Those that it does in a few round trips to a GPU that is open.
 const WORTH_SENDING: f64 = 2.5e8;
-/// Those of the first band of rows that a GPU is sent in a cancellable call. An integrated GPU does them within a second.
-const FIRST_BAND: f64 = 1e11;
 
 /// Computes the kernel values of one fit, prediction or Gram matrix. Float64 is always the CPU's.
 pub(crate) struct Engine {
@@ -22,6 +26,8 @@ pub(crate) struct Engine {
     insists: bool,
     threads: Option<usize>,
     usage: Mutex<Usage>,
+    /// Seeds each spot check of the GPU.
+    spot_checks: AtomicU64,
 }
 
 impl Engine {
@@ -43,6 +49,7 @@ impl Engine {
             insists: compute.device == Device::Gpu,
             threads: compute.threads,
             usage: Mutex::default(),
+            spot_checks: AtomicU64::new(0),
         })
     }
 
@@ -63,22 +70,73 @@ impl Engine {
         usage
     }
 
-    /// Writes the kernel values, with rows `stride` apart.
+    /// Writes the kernel values, with rows `stride` apart. Those of a row or column that needs more than the
+    /// precision of `out` are computed with more, and then rounded.
     pub fn block(
         &self,
         space: &Space,
         rows: Side<'_>,
         columns: Side<'_>,
-        out: Values<'_>,
+        mut out: Values<'_>,
+        stride: usize,
+    ) -> Result<()> {
+        let base = Method::from(out.precision());
+        self.block_by(base, space, rows, columns, &mut out, stride)?;
+        if rows.operand.dearest_method.max(columns.operand.dearest_method) <= base {
+            return Ok(());
+        }
+        let compute = |method: Method, rows: Side<'_>, columns: Side<'_>, out: &mut [f64]| {
+            self.block_by(method, space, rows, columns, &mut Values::Double(out), columns.indices.len())
+        };
+        match out {
+            Values::Single(out) => outliers::mend_block(base, rows, columns, out, stride, compute),
+            Values::Double(out) => outliers::mend_block(base, rows, columns, out, stride, compute),
+        }
+    }
+
+    /// The expansion's outputs, row by row. A row or column that needs more than `precision` gets it.
+    pub fn product(
+        &self,
+        space: &Space,
+        rows: Side<'_>,
+        columns: &Operand<'_>,
+        expansion: &Expansion,
+        precision: Precision,
+    ) -> Result<Vec<f64>> {
+        let base = if expansion.fits_float32 { Method::from(precision) } else { Method::Double };
+        let compute = |method: Method, rows: Side<'_>, terms: &Expansion| {
+            self.product_by(method, space, rows, columns, terms)
+        };
+        // In RBF, a column much longer than the row is far from it, so its value and its error vanish together.
+        let harmless = if space.is_rbf() { Method::Double } else { Method::Single };
+        outliers::product(base, harmless, rows, columns, expansion, compute)
+    }
+
+    /// Gives up the GPU, if it is in use, because the certificate has found its products wrong.
+    pub fn distrust_gpu(&self) -> Result<()> {
+        let cause =
+            "its products were further from float64's than rounding explains, and it reported no error";
+        self.on_gpu(|gpu| Err(gpu.distrust(cause.into()))).map(drop)
+    }
+
+    fn block_by(
+        &self,
+        method: Method,
+        space: &Space,
+        rows: Side<'_>,
+        columns: Side<'_>,
+        out: &mut Values<'_>,
         stride: usize,
     ) -> Result<()> {
         let work = self.count(rows.indices.len(), columns.indices.len(), out.precision()) * space.cost();
-        match (space, out) {
+        let differences = by_differences(method, space);
+        match (differences.as_ref().unwrap_or(space), out) {
             _ if work == 0.0 => {}
             (Space::Tiled(space), Values::Single(out)) => {
                 let attempt = |gpu: &Gpu| {
-                    in_bands(rows, work, |first, band| {
-                        gpu.block(space, band, columns, &mut out[first * stride..], stride)
+                    gpu.block(space, rows, columns, out, stride)?;
+                    self.spot_check(gpu, space, rows, columns.operand, |check| {
+                        check.block(columns.indices, out, stride)
                     })
                 };
                 if !self.on_gpu(attempt)? {
@@ -93,27 +151,28 @@ impl Engine {
         cancel::check()
     }
 
-    /// The expansion's outputs, row by row.
-    pub fn product(
+    fn product_by(
         &self,
+        method: Method,
         space: &Space,
         rows: Side<'_>,
         columns: &Operand<'_>,
         expansion: &Expansion,
-        precision: Precision,
     ) -> Result<Vec<f64>> {
-        let work = self.count(rows.indices.len(), expansion.n_columns(), precision) * space.cost();
-        let (mut out, terms) = (vec![0.0; rows.indices.len() * expansion.n_outputs], (columns, expansion));
-        match (space, precision) {
+        let work = self.count(rows.indices.len(), expansion.n_columns(), method.precision()) * space.cost();
+        let width = expansion.n_outputs;
+        let mut out = vec![0.0; rows.indices.len() * width];
+        let terms = (columns, expansion);
+        let differences = by_differences(method, space);
+        match (differences.as_ref().unwrap_or(space), method.precision()) {
             _ if work == 0.0 => {}
             (Space::Tiled(space), Precision::Single) => {
                 let attempt = |gpu: &Gpu| {
-                    in_bands(rows, work, |first, band| {
-                        gpu.product(space, band, terms, &mut out[first * expansion.n_outputs..])
-                    })
-                    .inspect_err(|_| out.fill(0.0))
+                    gpu.product(space, rows, terms, &mut out)?;
+                    self.spot_check(gpu, space, rows, columns, |check| check.product(expansion, &out))
                 };
                 if !self.on_gpu(attempt)? {
+                    out.fill(0.0);
                     cpu::product(space, rows, terms, &expansion.single, &mut out, work);
                 }
             }
@@ -124,6 +183,22 @@ impl Engine {
         }
         // Either device leaves out rows once the call is cancelled.
         cancel::check().map(|()| out)
+    }
+
+    fn spot_check<'a>(
+        &self,
+        gpu: &Gpu,
+        space: &'a Tiled,
+        rows: Side<'a>,
+        columns: &'a Operand<'a>,
+        check: impl FnOnce(SpotCheck<'a>) -> Result<(), String>,
+    ) -> Result<(), String> {
+        if cancel::is_cancelled() {
+            // The results that were left out are no fault of the device.
+            return Ok(());
+        }
+        let seed = self.spot_checks.fetch_add(1, Relaxed);
+        check(SpotCheck { space, rows, columns, seed }).map_err(|cause| gpu.distrust(cause))
     }
 
     /// Whether the GPU did the work.
@@ -142,7 +217,8 @@ impl Engine {
         }
     }
 
-    fn count(&self, n_rows: usize, n_columns: usize, precision: Precision) -> f64 {
+    /// Records so many kernel values, and returns their price in float32 ones.
+    pub(super) fn count(&self, n_rows: usize, n_columns: usize, precision: Precision) -> f64 {
         let (values, mut usage) = (n_rows as u64 * n_columns as u64, self.tally());
         usage.kernel_values += values;
         usage.float64_values += if precision == Precision::Double { values } else { 0 };
@@ -154,13 +230,12 @@ impl Engine {
     }
 }
 
-/// Hands the rows to `send` band by band, each with the position of its first row, until the call is cancelled.
-fn in_bands(
-    rows: Side<'_>,
-    multiply_adds: f64,
-    mut send: impl FnMut(usize, Side<'_>) -> Result<(), String>,
-) -> Result<(), String> {
-    let n_rows = rows.indices.len();
-    let first_height = (n_rows as f64 * FIRST_BAND / multiply_adds) as usize;
-    cancel::in_bands(n_rows, first_height, |band| send(band.start, rows.operand.side(&rows.indices[band])))
+/// The space that computes the same kernel from differences, if that is the method.
+fn by_differences(method: Method, space: &Space) -> Option<Space> {
+    match *space {
+        Space::Tiled(Tiled { formula: Formula::Rbf { gamma }, .. }) if method == Method::Differences => {
+            Some(Space::Pairwise(Pairwise::Rbf { gamma }))
+        }
+        _ => None,
+    }
 }

@@ -131,9 +131,6 @@ impl Evaluator {
 
     /// The estimated float32 error of any of a row's scores.
     fn error(&self, rounding: Rounding, outputs: &[f64]) -> f64 {
-        if !self.space.fits_single(rounding) {
-            return f64::INFINITY;
-        }
         let two_largest =
             |(first, second): (f64, f64), &sum: &f64| (first.max(sum), second.max(first.min(sum)));
         let (first, second) = outputs[self.intercepts.len()..].iter().fold((0.0, 0.0), two_largest);
@@ -154,7 +151,7 @@ impl Evaluator {
         if let Some(&precision) = self.first_pass.get() {
             return Ok(precision);
         }
-        let mut precision = self.space.coarsest(&self.vectors);
+        let mut precision = self.vectors.coarsest();
         let worst = |row: &Rounding| {
             DEVIATIONS
                 * Precision::Single.roundoff()

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use super::cpu::Panel;
 use super::gpu::Kept;
+use super::rounding::{Method, fit_float32};
 use crate::data::Samples;
 
 /// A coefficient matrix with a row for each output and a column for each sample, stored as its dense
@@ -17,6 +18,9 @@ pub(crate) struct Expansion {
     pub parts: Vec<Part>,
     pub(super) single: OnceLock<Vec<Panel<f32>>>,
     pub(super) double: OnceLock<Vec<Panel<f64>>>,
+    by_method: OnceLock<Vec<(Method, Expansion)>>,
+    /// Whether float32 can hold the coefficients and their sums.
+    pub(super) fits_float32: bool,
 }
 
 pub(crate) struct Part {
@@ -57,6 +61,12 @@ impl Part {
         Self::new(columns, self.outputs.clone(), coefficients)
     }
 
+    fn select(&self, keeps: impl Fn(u32) -> bool) -> Self {
+        let kept: Vec<usize> = (0..self.columns.len()).filter(|&at| keeps(self.columns[at])).collect();
+        let coefficients = self.rows().flat_map(|(_, row)| kept.iter().map(|&at| row[at])).collect();
+        Self::new(kept.iter().map(|&at| self.columns[at]).collect(), self.outputs.clone(), coefficients)
+    }
+
     /// Each output, with its coefficients.
     pub fn rows(&self) -> impl Iterator<Item = (usize, &[f64])> {
         self.outputs.iter().copied().zip(self.coefficients.chunks_exact(self.columns.len().max(1)))
@@ -66,11 +76,24 @@ impl Part {
 impl Expansion {
     pub fn new(n_outputs: usize, mut parts: Vec<Part>) -> Self {
         parts.retain(|part| !part.coefficients.is_empty());
-        Self { n_outputs, parts, ..Self::default() }
+        let fits_float32 = parts.iter().all(|part| fit_float32(&part.coefficients));
+        Self { n_outputs, parts, fits_float32, ..Self::default() }
     }
 
     pub fn vector(columns: &[u32], coefficients: &[f64]) -> Self {
         Self::new(1, vec![Part::new(columns.to_vec(), vec![0], coefficients.to_vec())])
+    }
+
+    /// The terms of each method that any column needs. `methods` are those of the operand's rows.
+    pub(super) fn by_method(&self, methods: &[Method]) -> &[(Method, Self)] {
+        self.by_method.get_or_init(|| {
+            let terms = |method: Method| {
+                let parts =
+                    self.parts.iter().map(|part| part.select(|column| methods[column as usize] == method));
+                (method, Self::new(self.n_outputs, parts.collect()))
+            };
+            Method::ALL.into_iter().map(terms).filter(|(_, terms)| !terms.parts.is_empty()).collect()
+        })
     }
 
     pub fn n_columns(&self) -> usize {

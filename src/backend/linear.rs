@@ -1,7 +1,7 @@
 //! The linear kernel, whose products go through the weight vector and need no kernel values.
 
-use super::TrainingSet;
 use super::space::{Layout, Space, Tiled};
+use super::{TrainingSet, precise};
 use crate::data::{Csr, Row, Samples, Vocabulary};
 use crate::error::Result;
 use crate::matrix::{Features, KernelMatrix, Rounding};
@@ -23,6 +23,15 @@ impl KernelMatrix for Linear<'_> {
         _: Precision,
     ) -> Result<Vec<f64>> {
         Ok(self.0.project(rows, &self.0.combine(columns, coefficients)))
+    }
+
+    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Vec<f64> {
+        precise::linear_product(self.0, rows, columns, coefficients)
+    }
+
+    /// No device computes these products.
+    fn distrust_device(&mut self) -> Result<()> {
+        Ok(())
     }
 
     fn coarsest(&self) -> Precision {

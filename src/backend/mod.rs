@@ -13,8 +13,12 @@ mod expansion;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
 mod linear;
+mod outliers;
 mod pairwise;
+mod precise;
+mod rounding;
 mod space;
+mod spot_check;
 mod training;
 
 pub use device::{Adapter, Compute, Cpu, Device, Usage, adapters, cpu};

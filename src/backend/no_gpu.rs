@@ -23,6 +23,10 @@ impl Gpu {
         false
     }
 
+    pub fn distrust(&self, _: String) -> String {
+        match *self {}
+    }
+
     pub fn describe(&self, _: &mut Usage) {
         match *self {}
     }

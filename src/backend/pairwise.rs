@@ -31,17 +31,24 @@ impl Pairwise {
         }
     }
 
-    /// See [`Rounding`](crate::matrix::Rounding).
+    /// See [`Rounding`](crate::matrix::Rounding). The diagonal bounds the other values only if the kernel is
+    /// positive semi-definite, so a precomputed row is searched whole, and a custom one at a few more columns.
     pub fn scale(&self, samples: &Samples<'_>, row: usize) -> f64 {
-        let mut diagonal = 1.0;
+        let mut largest = 0.0f64;
+        // This keeps a NaN, which `max` would drop.
+        let mut offer = |value: f64| {
+            largest = if value.abs() <= largest || largest.is_nan() { largest } else { value.abs() }
+        };
         match self {
-            Self::Precomputed if row < samples.n_features() => diagonal = samples.row(row).get(row),
+            Self::Precomputed => samples.row(row).for_each(|_, value| offer(value)),
             Self::Custom(..) => {
-                self.for_each(samples, row, samples, &[row as u32], |_, value| diagonal = value)
+                let columns = [0, 1, 2, 3]
+                    .map(|quarter| ((row + quarter * samples.n_rows() / 4) % samples.n_rows()) as u32);
+                self.for_each(samples, row, samples, &columns, |_, value| offer(value));
             }
-            _ => {}
+            Self::Rbf { .. } => offer(1.0),
         }
-        diagonal.abs().sqrt()
+        largest.sqrt()
     }
 
     pub fn block<T: Real>(&self, rows: Side<'_>, columns: Side<'_>, out: &mut [T], stride: usize, work: f64) {
@@ -86,7 +93,8 @@ impl Pairwise {
         );
     }
 
-    fn for_each(
+    /// Visits the kernel value of one row at each of the columns, with its position among them.
+    pub fn for_each(
         &self,
         rows: &Samples<'_>,
         row: usize,

@@ -1,9 +1,10 @@
-//! How samples are laid out for a kernel, and how far rounding can move their kernel values.
+//! How samples are laid out for a kernel.
 
 use std::sync::Arc;
 
 use super::gpu::Kept;
 use super::pairwise::Pairwise;
+use super::rounding::{self, Method};
 use crate::data::{Csr, Row, Samples, Storage, Vocabulary, for_each_with};
 use crate::error::{Error, Result};
 use crate::kernel::{Formula, Kernel};
@@ -25,7 +26,7 @@ pub(crate) struct Tiled {
     pub centre: Vec<f64>,
     pub is_centred: bool,
     /// The multiply-adds that go into a typical dot product.
-    depth: f64,
+    pub depth: f64,
 }
 
 pub(crate) enum Layout {
@@ -47,6 +48,9 @@ pub(crate) struct Operand<'a> {
     /// Half of each centred row's squared length.
     pub half_norms: Vec<f64>,
     pub rounding: Vec<Rounding>,
+    /// For each row, the cheapest method that computes its kernel values well enough. And the dearest of those.
+    pub methods: Vec<Method>,
+    pub dearest_method: Method,
     pub on_gpu: Kept,
 }
 
@@ -59,10 +63,6 @@ pub(crate) struct Side<'a> {
 
 /// Dense dot products add up runs of this many features, which rounds less than one long sum. `dense.wgsl` does too.
 pub const DOT_RUN: usize = 128;
-/// Rounding in the formula and in the sums of a product, in roundoffs.
-const BASE_ERROR: f64 = 4.0;
-/// Past this error, float64 dot products give way to plain differences.
-const WORST_DOUBLE_ERROR: f64 = 1e-8;
 
 impl Space {
     /// `kernel` must be resolved.
@@ -78,7 +78,7 @@ impl Space {
         };
         let operand = space.adopt(columns)?;
         if let Some(Formula::Rbf { gamma }) = kernel.formula()
-            && operand.worst_error() * Precision::Double.roundoff() > WORST_DOUBLE_ERROR
+            && operand.usual_method() == Method::Differences
         {
             let space = Self::Pairwise(Pairwise::Rbf { gamma });
             return space.adopt(operand.samples).map(|operand| (space, operand));
@@ -87,31 +87,43 @@ impl Space {
     }
 
     pub fn adopt<'a>(&self, samples: Arc<Samples<'a>>) -> Result<Operand<'a>> {
-        let (sparse, half_norms, rounding): (_, _, Vec<Rounding>) = match self {
+        let (rearranged, half_norms) = match self {
+            Self::Tiled(tiled) => tiled.arrange(&samples),
+            Self::Pairwise(_) => (Csr::with_capacity(0, 0), Vec::new()),
+        };
+        let sparse = Operand::pick(&rearranged, &samples);
+        let (rounding, methods): (Vec<Rounding>, Vec<Method>) = match self {
             Self::Tiled(tiled) => {
-                let (sparse, half_norms) = tiled.arrange(&samples);
-                let rounding = half_norms.iter().map(|half| tiled.rounding(2.0 * half)).collect();
-                (sparse, half_norms, rounding)
+                let longest_dot = tiled.longest_dot(sparse);
+                half_norms
+                    .iter()
+                    .map(|half| rounding::of_dot_products(tiled, 2.0 * half, longest_dot))
+                    .unzip()
             }
             Self::Pairwise(pairwise) => {
-                let scales = threads::map(0..samples.n_rows(), samples.non_zeros() as f64 * 30.0, |row| {
-                    pairwise.scale(&samples, row)
-                });
-                let rounding = scales.into_iter().map(|scale| Rounding { error: BASE_ERROR * scale, scale });
-                (Csr::with_capacity(0, 0), Vec::new(), rounding.collect())
+                let work = 30.0 * samples.non_zeros() as f64;
+                let scales = threads::map(0..samples.n_rows(), work, |row| pairwise.scale(&samples, row));
+                let additions =
+                    if matches!(pairwise, Pairwise::Rbf { .. }) { samples.n_features() } else { 0 };
+                scales.into_iter().map(|scale| (rounding::of_pairs(scale, additions), Method::Double)).unzip()
             }
         };
-        match rounding.iter().position(|row| !(row.error * row.scale).is_finite()) {
-            Some(row) => Err(Error::Overflow { row }),
-            None => Ok(Operand {
-                is_binary: Operand::pick(&sparse, &samples).is_binary(),
-                samples,
-                rearranged: sparse,
-                half_norms,
-                rounding,
-                on_gpu: Kept::default(),
-            }),
+        let overflows = |(at, row): (usize, &Rounding)| {
+            !(row.worst_error * row.scale + half_norms.get(at).unwrap_or(&0.0)).is_finite()
+        };
+        if let Some(row) = rounding.iter().enumerate().position(overflows) {
+            return Err(Error::Overflow { row });
         }
+        Ok(Operand {
+            is_binary: sparse.is_binary(),
+            dearest_method: methods.iter().copied().max().unwrap_or(Method::Single),
+            samples,
+            rearranged,
+            half_norms,
+            rounding,
+            methods,
+            on_gpu: Kept::default(),
+        })
     }
 
     /// The price of a kernel value, in the dense micro-kernel's multiply-adds.
@@ -126,24 +138,6 @@ impl Space {
 
     pub fn is_rbf(&self) -> bool {
         matches!(self, Self::Tiled(Tiled { formula: Formula::Rbf { .. }, .. }))
-    }
-
-    /// Whether float32 neither overflows on such a row nor loses all its digits, so that its error estimate holds.
-    pub fn fits_single(&self, row: Rounding) -> bool {
-        let Self::Tiled(Tiled { formula, .. }) = self else { return false };
-        let (Formula::Polynomial { gamma, .. } | Formula::Rbf { gamma } | Formula::Sigmoid { gamma, .. }) =
-            formula;
-        (1e-15..1e15).contains(gamma)
-            && row.scale < 1e10
-            && row.error * Precision::Single.roundoff() < 0.01 * row.scale
-    }
-
-    pub fn coarsest(&self, operand: &Operand<'_>) -> Precision {
-        if operand.rounding.iter().all(|&row| self.fits_single(row)) {
-            Precision::Single
-        } else {
-            Precision::Double
-        }
     }
 }
 
@@ -170,22 +164,29 @@ impl Operand<'_> {
         (0..self.samples.n_rows() as u32).collect()
     }
 
-    /// In roundoffs, relative to the size that the row's values can have.
-    pub fn worst_error(&self) -> f64 {
-        self.rounding.iter().map(|row| row.error / row.scale).fold(0.0, f64::max)
+    /// The precision to ask for: float32 if it serves half the rows. The others get what they need either way.
+    pub fn coarsest(&self) -> Precision {
+        if self.usual_method() == Method::Single { Precision::Single } else { Precision::Double }
+    }
+
+    /// The cheapest method that serves half the rows.
+    fn usual_method(&self) -> Method {
+        let serves_half = |method: &Method| {
+            2 * self.methods.iter().filter(|&needed| needed <= method).count() >= self.methods.len()
+        };
+        Method::ALL.into_iter().find(serves_half).unwrap_or(Method::Differences)
     }
 }
 
 impl Tiled {
     fn new(formula: Formula, columns: &Samples<'_>, is_training: bool) -> Self {
         let (n_rows, is_rbf) = (columns.n_rows(), matches!(formula, Formula::Rbf { .. }));
-        // Any centre near the data will do, so a thousand evenly spread rows are enough to find one.
         let probes =
-            (0..n_rows).step_by(n_rows.div_ceil(1024).max(1)).filter(|_| is_rbf).map(|row| columns.row(row));
-        let share = 1.0 / probes.clone().count() as f64;
+            if let Formula::Rbf { gamma } = formula { typical_rows(columns, gamma) } else { Vec::new() };
+        let share = 1.0 / probes.len() as f64;
         if !columns.mostly_zero() && n_rows > 0 {
             let mut centre = vec![0.0; columns.n_features()];
-            probes.for_each(|row| row.add_to(share, &mut centre));
+            probes.iter().for_each(|row| row.add_to(share, &mut centre));
             // Rows are streamed many times in training, and long ones are dear to centre each time.
             let offset: f64 = centre.iter().map(|mean| mean * mean).sum();
             let is_centred = matches!(formula, Formula::Rbf { gamma } if !is_training || centre.len() < 48 || gamma * offset > 2.0);
@@ -284,22 +285,34 @@ impl Tiled {
         norm
     }
 
-    /// The roundings in a dot product add up like a random walk, to the size of the two lengths multiplied.
-    fn rounding(&self, norm: f64) -> Rounding {
-        let runs =
-            if matches!(self.layout, Layout::Dense) { (self.depth / DOT_RUN as f64).max(1.0) } else { 1.0 };
-        let walk = 1.0 + 0.3 * (self.depth / (runs * runs) + runs).sqrt();
-        match self.formula {
-            // A column much longer than the row is far from it, so its value and its error vanish together.
-            Formula::Rbf { gamma } => Rounding { error: BASE_ERROR + 2.0 * gamma * norm * walk, scale: 1.0 },
-            Formula::Polynomial { gamma, degree, coef0 } => {
-                let scale = (gamma * norm + coef0.abs()).sqrt().powi(degree as i32);
-                Rounding { error: (BASE_ERROR + f64::from(degree) * walk) * scale, scale }
-            }
-            Formula::Sigmoid { gamma, coef0 } => {
-                let scale = (1.0 + gamma * norm + coef0.abs()).sqrt();
-                Rounding { error: BASE_ERROR.max(walk) * scale, scale }
+    /// The most terms of any dot product, where `sparse` holds the rows of a sparse layout.
+    pub fn longest_dot(&self, sparse: &Csr) -> usize {
+        match self.layout {
+            Layout::Dense => self.centre.len(),
+            Layout::Sparse { .. } => {
+                sparse.starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0)
             }
         }
     }
+}
+
+/// Rows whose mean makes a centre for an RBF kernel. Any centre near the data will do, so a thousand evenly spread
+/// rows are enough. Outliers are left out, because one of them could drag the mean far from all the others.
+fn typical_rows<'a>(samples: &'a Samples<'_>, gamma: f64) -> Vec<Row<'a>> {
+    let stride = samples.n_rows().div_ceil(1024).max(1);
+    let mut rows: Vec<Row<'_>> = (0..samples.n_rows()).step_by(stride).map(|row| samples.row(row)).collect();
+    // The median of nine rows' distances from the first belongs to a typical row, even if the first is not one.
+    let few: Vec<Row<'_>> = rows.iter().copied().step_by(rows.len().div_ceil(9).max(1)).collect();
+    let median_from = |origin: Row<'_>| {
+        let mut distances: Vec<(f64, Row<'a>)> = few.iter().map(|&row| (origin.distance(row), row)).collect();
+        distances.sort_by(|a, b| a.0.total_cmp(&b.0));
+        distances[few.len() / 2]
+    };
+    let Some(&first) = few.first() else { return rows };
+    let (_, typical) = median_from(first);
+    let (usual_distance, _) = median_from(typical);
+    // Within 100 / gamma, a row costs no digits that matter.
+    let limit = (100.0 * usual_distance).max(100.0 / gamma);
+    rows.retain(|row| row.distance(typical) <= limit);
+    rows
 }

@@ -7,11 +7,11 @@ use rand::{RngExt, SeedableRng};
 
 use super::cache::Cached;
 use super::linear::Linear;
-use super::{Compute, Device, Engine, Expansion, Operand, Space};
+use super::{Compute, Device, Engine, Expansion, Operand, Space, precise};
 use crate::data::Samples;
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
-use crate::matrix::{Features, KernelMatrix, Rounding};
+use crate::matrix::{Features, KernelMatrix, LARGEST_SINGLE_SCALE, Rounding};
 use crate::simd::{Precision, Values};
 
 /// Above this price in multiply-adds, a value is cheaper to keep in fresh memory than to compute again.
@@ -36,7 +36,7 @@ impl<'a> TrainingSet<'a> {
         }
         let (space, operand) = Space::new(kernel, Arc::new(samples), true)?;
         let by_weight_vector = matches!(kernel, Kernel::Linear) && compute.device != Device::Gpu;
-        let coarsest = if by_weight_vector { Precision::Double } else { space.coarsest(&operand) };
+        let coarsest = if by_weight_vector { Precision::Double } else { operand.coarsest() };
         let work = (operand.samples.n_rows() as f64).powi(2) / 2.0 * space.cost();
         let engine = Engine::new(compute, if coarsest == Precision::Single { work } else { 0.0 })?;
         Ok(Self { engine, space, operand, coarsest, by_weight_vector })
@@ -60,12 +60,16 @@ impl<'a> TrainingSet<'a> {
         if self.by_weight_vector {
             Box::new(Linear(self))
         } else if self.space.cost() > if is_reused { WORTH_REUSING } else { WORTH_CACHING }
-            && (self.coarsest == Precision::Double || !self.engine.has_gpu())
+            && (self.coarsest == Precision::Double || self.can_cache_in_float32())
         {
             Box::new(Cached::new(self, cache_bytes, is_reused, self.space.cost() > WORTH_CACHING))
         } else {
             Box::new(self)
         }
+    }
+
+    fn can_cache_in_float32(&self) -> bool {
+        !self.engine.has_gpu() && self.operand.rounding.iter().all(|row| row.scale <= LARGEST_SINGLE_SCALE)
     }
 
     /// For each sample, the first one that equals it. Equal samples can share their kernel values.
@@ -111,6 +115,15 @@ impl KernelMatrix for &TrainingSet<'_> {
     ) -> Result<Vec<f64>> {
         let expansion = Expansion::vector(columns, coefficients);
         self.engine.product(&self.space, self.operand.side(rows), &self.operand, &expansion, precision)
+    }
+
+    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Vec<f64> {
+        self.engine.count(rows.len(), columns.len(), Precision::Double);
+        precise::product(&self.space, self.samples(), rows, columns, coefficients)
+    }
+
+    fn distrust_device(&mut self) -> Result<()> {
+        self.engine.distrust_gpu()
     }
 
     fn coarsest(&self) -> Precision {

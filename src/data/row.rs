@@ -104,6 +104,32 @@ impl Row<'_> {
         }
     }
 
+    /// Visits this row's and the other's value of each feature, leaving out some where both are zero.
+    #[inline(always)]
+    pub fn for_each_pair(self, other: Row<'_>, mut visit: impl FnMut(f64, f64)) {
+        match (self, other) {
+            (Self::Single(a), Row::Single(b)) if a.len() == b.len() => {
+                a.iter().zip(b).for_each(|(a, b)| visit(a.wide(), b.wide()));
+            }
+            (Self::Double(a), Row::Double(b)) if a.len() == b.len() => {
+                a.iter().zip(b).for_each(|(&a, &b)| visit(a, b));
+            }
+            _ => {
+                self.for_each(|feature, value| visit(value, other.get(feature)));
+                other.for_each(|feature, value| {
+                    if self.get(feature) == 0.0 {
+                        visit(0.0, value);
+                    }
+                });
+            }
+        }
+    }
+
+    /// The dot product with another row.
+    pub fn dot_row(self, other: Row<'_>) -> f64 {
+        self.sum_pairs(other, |a, b| a * b)
+    }
+
     /// The sum of the squares of the features from `first` on.
     pub fn norm_from(self, first: usize) -> f64 {
         let mut norm = 0.0;
@@ -113,17 +139,20 @@ impl Row<'_> {
 
     /// The squared distance to `other`, from the differences themselves.
     pub fn distance(self, other: Row<'_>) -> f64 {
+        self.sum_pairs(other, |a, b| (a - b).powi(2))
+    }
+
+    /// The sum of `term` over the features. It must be zero where both values are.
+    #[inline(always)]
+    fn sum_pairs(self, other: Row<'_>, term: impl Fn(f64, f64) -> f64) -> f64 {
         match (self, other) {
             (Self::Single(a), Row::Single(b)) if a.len() == b.len() => {
-                sum_over(a, b, |a, b| (a.wide() - b.wide()).powi(2))
+                sum_over(a, b, |a, b| term(a.wide(), b.wide()))
             }
-            (Self::Double(a), Row::Double(b)) if a.len() == b.len() => sum_over(a, b, |a, b| (a - b).powi(2)),
+            (Self::Double(a), Row::Double(b)) if a.len() == b.len() => sum_over(a, b, term),
             _ => {
                 let mut sum = 0.0;
-                self.for_each(|feature, value| sum += (value - other.get(feature)).powi(2));
-                other.for_each(|feature, value| {
-                    sum += if self.get(feature) == 0.0 { value * value } else { 0.0 };
-                });
+                self.for_each_pair(other, |a, b| sum += term(a, b));
                 sum
             }
         }

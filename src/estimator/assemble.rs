@@ -81,8 +81,8 @@ fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report
     let stopped = |limit| format!("the fit stopped early, at its {limit} limit, with a KKT gap of {gap:.3e}");
     report.warnings.extend(match report.status {
         Status::Converged | Status::Unknown | Status::Failed => None,
-        Status::Stalled if params.task == Task::NuSvc && gap <= tol => {
-            Some(format!("the fit stalled, because the classes overlap so much that nu {} leaves almost no margin; raise nu", params.nu))
+        Status::Stalled if params.task == Task::NuSvc => {
+            Some(format!("the fit stalled, because nu {} leaves a margin too thin to resolve: the classes overlap too much, or the features need scaling; raise nu", params.nu))
         }
         Status::Stalled if gap <= tol => Some(format!(
             "the fit stalled: its KKT gap of {gap:.3e} cannot be certified, because rounding in float64 could exceed \
@@ -95,6 +95,14 @@ fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report
         Status::IterationLimit => Some(stopped("iteration")),
         Status::TimeLimit => Some(stopped("time")),
     });
+    if trained.iter().any(|trained| trained.effort.found_bound_broken) {
+        report.warnings.push(
+            "some kernel sums were further from float64's than their error bound allows, so the certificate \
+             computed all of them again, and the fit went on in float64"
+                .into(),
+        );
+    }
+    report.warnings.extend(trainer.kernel_warning.clone());
     if params.task == Task::Svr
         && report.converged()
         && trained.iter().all(|trained| trained.machine.vectors.is_empty())

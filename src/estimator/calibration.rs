@@ -45,7 +45,7 @@ pub(super) fn calibrate(
             .zip(&fold_of)
             .map(|(&case, &own)| Case { weight: if own == fold { 0.0 } else { case.weight }, ..case })
             .collect();
-        match solve(&loose, &rest, matrix, Some(whole.solution.point.clone()), watch) {
+        match solve(&loose, lesson, &rest, matrix, Some(whole.solution.point.clone()), watch) {
             // A fold that leaves nu-SVC no margin has no scores, so its rows keep the whole model's.
             Err(Error::Unsolvable(_)) => Ok(None),
             solved => solved

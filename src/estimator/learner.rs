@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Trainer;
 use super::warm::{Memory, Remains, growth};
+use super::{Trainer, diagnosis};
 use crate::data::{IntoSamples, Label, Samples, Scaling, Schema, Targets, checked_weights};
 use crate::error::{Error, Result, require};
 use crate::formulation::Task;
@@ -125,8 +125,9 @@ impl Learner {
         let scaled = target_scale
             .map(|scale| targets.to_values().map(|values| Targets::Values(scale.apply(&values))))
             .transpose()?;
-        let trainer =
+        let mut trainer =
             Trainer::new(&params, samples, scaled.as_ref().unwrap_or(&targets), Some(&weights), &watch)?;
+        trainer.lesson.target_scale = trainer.lesson.target_scale.or(target_scale);
         watch.expect(trainer.lesson.n_problems(&params));
         let sides = machine_sides(trainer.lesson.classes.as_ref());
         let earlier = self.past.as_ref().map(|past| (past, machine_sides(past.model.classes.as_ref())));
@@ -146,7 +147,10 @@ impl Learner {
             Memory { rows: rows.into_iter().map(|row| places[row as usize]).collect(), point }
         };
         let memories = remains.into_iter().map(&mut remember).collect();
-        model = model.in_target_units(target_scale);
+        // The trainer's samples are scaled already.
+        let scaler = model.scaler.take();
+        diagnosis::check_for_one_class(&mut model, &trainer.lesson, trainer.set.samples())?;
+        model.scaler = scaler;
         let kept = nearest(&model, &distances, self.max_rows);
         model.support.iter_mut().for_each(|row| *row = places[*row] as usize);
         self.params.sample_weight = None;

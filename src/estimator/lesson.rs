@@ -2,7 +2,7 @@
 
 use crate::data::{Labels, Scaling, TargetScale, Targets};
 use crate::error::{Error, Result};
-use crate::formulation::{Case, Task};
+use crate::formulation::{Case, Formulation, Task};
 use crate::model::Classes;
 use crate::params::{MultiClass, Params};
 
@@ -87,6 +87,11 @@ impl Lesson {
             pairs,
             targets: labels.codes().iter().map(|&code| code.into()).collect(),
         })
+    }
+
+    pub fn formulation(&self, params: &Params) -> Formulation {
+        let Params { task, c, nu, epsilon, .. } = *params;
+        Formulation { task, c, nu, epsilon, has_scaled_target: self.target_scale.is_some() }
     }
 
     pub fn n_machines(&self) -> usize {

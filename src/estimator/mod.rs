@@ -4,6 +4,7 @@ mod approximation;
 mod assemble;
 mod builder;
 mod calibration;
+mod diagnosis;
 mod fitted;
 mod joint;
 mod learner;
@@ -50,12 +51,14 @@ impl Params {
         let weights = self.weights_or(weights)?;
         let params = &self.without_weights();
         let watch = Watch::new(params.time_limit, params.progress.clone());
-        let trainer = Trainer::new(params, x.into_samples()?, targets, weights, &watch)?;
+        let samples = x.into_samples()?;
+        let trainer = Trainer::new(params, samples.view(), targets, weights, &watch)?;
         trainer.lesson.check_classes()?;
         watch.expect(trainer.lesson.n_problems(params));
         let (mut model, _) = trainer.fit_from(params, &watch, false, |machine, cases| {
             warm::from_model(earlier?, machine, params, cases)
         })?;
+        diagnosis::check_for_one_class(&mut model, &trainer.lesson, &samples)?;
         if let Some(warning) = trainer.lesson.doubt_about_labels() {
             log::warn!("{warning}");
             model.report.warnings.push(warning);

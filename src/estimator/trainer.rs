@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::approximation::Approximation;
 use super::lesson::Lesson;
 use super::warm::Remains;
-use super::{assemble, calibration, joint};
+use super::{assemble, calibration, diagnosis, joint};
 use crate::backend::{Compute, Device, TrainingSet};
 use crate::data::{Samples, Scaler, Targets, checked_weights};
 use crate::error::{Error, Result};
@@ -25,6 +25,8 @@ pub(crate) struct Trainer<'a> {
     /// With gamma as a number.
     pub kernel: Kernel,
     pub approximation: Option<Approximation>,
+    /// What the user should know about the kernel on these samples.
+    pub kernel_warning: Option<String>,
     first_copies: Vec<u32>,
     pub started: Instant,
 }
@@ -78,6 +80,7 @@ impl<'a> Trainer<'a> {
             let samples =
                 scaler.as_ref().map(|scaler| scaler.apply(&samples)).transpose()?.unwrap_or(samples);
             let kernel = params.kernel.resolve(&samples, Some(weights))?;
+            let kernel_warning = diagnosis::nearly_identity(&kernel, &samples);
             let (set, approximation) = match params.n_landmarks {
                 None => (TrainingSet::new(&kernel, samples, &params.compute)?, None),
                 Some(count) => {
@@ -87,7 +90,16 @@ impl<'a> Trainer<'a> {
                     (TrainingSet::new(&Kernel::Linear, features, &on_cpu)?, Some(approximation))
                 }
             };
-            Ok(Self { first_copies: set.first_copies(), set, lesson, scaler, kernel, approximation, started })
+            Ok(Self {
+                first_copies: set.first_copies(),
+                set,
+                lesson,
+                scaler,
+                kernel,
+                approximation,
+                kernel_warning,
+                started,
+            })
         })
     }
 
@@ -106,7 +118,7 @@ impl<'a> Trainer<'a> {
             ));
         }
         let results = self.each_machine(params, params.probability, |machine, cases, matrix| {
-            let solved = solve(params, cases, matrix, start(machine, cases), watch)?;
+            let solved = solve(params, &self.lesson, cases, matrix, start(machine, cases), watch)?;
             let mut trained = Trained::new(cases, solved.as_ref());
             if params.probability {
                 calibration::calibrate(
@@ -170,6 +182,7 @@ fn check_size(samples: &Samples<'_>) -> Result<()> {
 /// `None` if one of two classes has no weight, so that there is nothing to solve.
 pub(crate) fn solve(
     params: &Params,
+    lesson: &Lesson,
     cases: &[Case],
     matrix: &mut dyn KernelMatrix,
     start: Option<Point>,
@@ -179,13 +192,10 @@ pub(crate) fn solve(
         watch.finish_one();
         return Ok(None);
     }
-    let (problem, limits) = (params.formulation().problem(cases), params.limits(watch));
-    let mut solution = params.solver.solve(&problem, matrix, start, limits)?;
-    let reading = params.formulation().read(&solution)?;
-    // Nu-SVC divides by its margin, and one too thin to resolve leaves the scores short of the tolerance.
-    if reading.scale * solution.optimality.extremes.gap() > 1.01 * params.tol {
-        solution.status = solution.status.max(Status::Stalled);
-    }
+    let formulation = lesson.formulation(params);
+    let problem = formulation.problem(cases);
+    let solution = params.solver.solve(&problem, matrix, start, params.limits(watch))?;
+    let reading = formulation.read(&solution)?;
     Ok(Some(Solved { problem, solution, reading }))
 }
 
@@ -209,7 +219,7 @@ impl Trained {
                 ..Self::default()
             };
         };
-        let (Solution { point, optimality, status, effort }, each) =
+        let (Solution { point, optimality, status, kkt_gap, effort }, each) =
             (solution, problem.variables.len() / cases.len());
         let mut machine = Machine {
             intercept: reading.intercept,
@@ -232,7 +242,7 @@ impl Trained {
         Self {
             machine,
             status: *status,
-            kkt_gap: optimality.extremes.gap(),
+            kkt_gap: *kkt_gap,
             duality_gap: optimality.duality_gap,
             effort: *effort,
             tube: reading.tube,

@@ -17,7 +17,7 @@ pub(crate) struct Memory {
 impl Memory {
     /// The point for these rows, which ascend. New rows start at zero, with their outputs still to be computed.
     pub fn recall(&self, rows: impl Iterator<Item = u64>, per_row: usize) -> Point {
-        let mut point = Point { drift: self.point.drift, ..Point::default() };
+        let mut point = Point::default();
         let (mut known, mut carried) = (self.rows.iter().zip(0..).peekable(), 0);
         for row in rows {
             while known.next_if(|&(&next, _)| next < row).is_some() {}
@@ -25,6 +25,7 @@ impl Memory {
             for at in (0..per_row).map(|part| found.map(|(_, at)| at * per_row + part)) {
                 point.values.push(at.map_or(0.0, |at| self.point.values[at]));
                 point.outputs.push(at.map_or(f64::NAN, |at| self.point.outputs[at]));
+                point.error_bounds.push(at.map_or(0.0, |at| self.point.error_bounds[at]));
                 carried += usize::from(at.is_some_and(|at| self.point.values[at] != 0.0));
             }
         }
@@ -56,7 +57,7 @@ pub(super) fn from_model(model: &Model, machine: usize, params: &Params, cases: 
     } else {
         growth(model.params(), params) / model.unit()
     };
-    let mut point = Point::origin(cases.len() * per_row).without_outputs();
+    let mut point = Point::at(vec![0.0; cases.len() * per_row]);
     for (&vector, &coefficient) in machine.vectors.iter().zip(&machine.coefficients) {
         if let Ok(at) =
             cases.binary_search_by_key(&model.support()[vector as usize], |case| case.row as usize)
@@ -65,7 +66,7 @@ pub(super) fn from_model(model: &Model, machine: usize, params: &Params, cases: 
                 factor * coefficient;
         }
     }
-    Some(point)
+    point.values.iter().all(|value| value.is_finite()).then_some(point)
 }
 
 /// What a solved machine leaves for later batches.

@@ -53,7 +53,9 @@ impl Learner {
                 .map(|output| output.to_bits())
                 .collect::<Vec<_>>(),
         );
-        contents.put("learner.drifts", memories().map(|memory| memory.point.drift).collect::<Vec<_>>());
+        // Also as bits, because a bound may be infinite.
+        let bounds = memories().flat_map(|memory| &memory.point.error_bounds);
+        contents.put("learner.error_bounds", bounds.map(|bound| bound.to_bits()).collect::<Vec<_>>());
         contents.into_bytes()
     }
 
@@ -98,29 +100,35 @@ fn read(bytes: &[u8]) -> Result<Learner, String> {
 }
 
 fn memories(tensors: &Tensors<'_>, n_machines: usize, per_row: usize) -> Result<Vec<Memory>, String> {
-    let (sizes, rows, drifts) = (
-        tensors.get::<u64>("learner.sizes")?,
-        tensors.get::<u64>("learner.rows")?,
-        tensors.get::<f64>("learner.drifts")?,
-    );
-    let (values, outputs) = (tensors.get::<f64>("learner.values")?, tensors.get::<u64>("learner.outputs")?);
+    let sizes = tensors.get::<u64>("learner.sizes")?;
+    let rows = tensors.get::<u64>("learner.rows")?;
+    let values = tensors.get::<f64>("learner.values")?;
+    let outputs = tensors.get::<u64>("learner.outputs")?;
+    let bounds = if tensors.has("learner.error_bounds") {
+        tensors.get::<u64>("learner.error_bounds")?
+    } else {
+        // Format version 1 has no bounds, so the next batch computes its outputs again.
+        vec![f64::INFINITY.to_bits(); outputs.len()]
+    };
     let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size as usize));
     intact(
-        [sizes.len(), drifts.len()] == [n_machines; 2]
+        sizes.len() == n_machines
             && rows.len() == total
-            && [values.len(), outputs.len()] == [total * per_row; 2],
+            && [values.len(), outputs.len(), bounds.len()] == [total * per_row; 3],
         "solutions",
     )?;
-    let (mut rows, mut values, mut outputs) =
-        (rows.into_iter(), values.into_iter(), outputs.into_iter().map(f64::from_bits));
-    let memory = |(size, drift): (u64, f64)| {
-        let (size, variables) = (size as usize, size as usize * per_row);
+    let mut rows = rows.into_iter();
+    let mut values = values.into_iter();
+    let mut outputs = outputs.into_iter().map(f64::from_bits);
+    let mut bounds = bounds.into_iter().map(|bits| f64::from_bits(bits).abs());
+    let memory = |size: u64| {
+        let n_variables = size as usize * per_row;
         let point = Point {
-            values: values.by_ref().take(variables).collect(),
-            outputs: outputs.by_ref().take(variables).collect(),
-            drift,
+            values: values.by_ref().take(n_variables).collect(),
+            outputs: outputs.by_ref().take(n_variables).collect(),
+            error_bounds: bounds.by_ref().take(n_variables).collect(),
         };
-        Memory { rows: rows.by_ref().take(size).collect(), point }
+        Memory { rows: rows.by_ref().take(size as usize).collect(), point }
     };
-    Ok(sizes.into_iter().zip(drifts).map(memory).collect())
+    Ok(sizes.into_iter().map(memory).collect())
 }

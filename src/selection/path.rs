@@ -168,7 +168,7 @@ impl Job<'_> {
                         .map(|(point, before)| point.scaled(growth(before, params))),
                 );
                 let cases: Vec<Case> = cases.iter().map(|&case| lesson.adapt(case)).collect();
-                attempts.push(match solve(params, &cases, matrix, start, self.watch) {
+                attempts.push(match solve(params, lesson, &cases, matrix, start, self.watch) {
                     Err(error) if is_fatal(&error) => return Err(error),
                     solved => solved.map(|solved| {
                         let trained = Trained::new(&cases, solved.as_ref());

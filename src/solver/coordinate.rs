@@ -25,7 +25,7 @@ pub fn approach(
 ) -> Result<(Point, u64)> {
     let size = problem.variables.len();
 
-    let mut descent = Descent::new(problem, features, problem.nearest_feasible(&start));
+    let mut descent = Descent::new(problem, features, start.feasible_values(problem));
     let (mut active, mut random): (Vec<u32>, _) =
         ((0..size as u32).collect(), Xoshiro256PlusPlus::seed_from_u64(0));
     let (mut visits, mut passes, mut range) = (0, 0, [f64::NEG_INFINITY, f64::INFINITY]);
@@ -46,14 +46,7 @@ pub fn approach(
         }
     }
     let is_finite = descent.values.iter().all(|value| value.is_finite());
-    Ok((
-        if is_finite {
-            Point { values: descent.values, outputs: vec![f64::NAN; size], drift: 0.0 }
-        } else {
-            start
-        },
-        passes,
-    ))
+    Ok((if is_finite { Point::at(descent.values) } else { start }, passes))
 }
 
 /// Samples count as centred, which conditions the problem, yet stay sparse: the mean enters through scalars.

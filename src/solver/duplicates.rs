@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::{Point, Problem, Solution, Variable};
+use super::{Point, Problem, Variable};
 
 /// A problem whose variables are distinct and ascend by sample.
 pub struct Merged<'a> {
     pub problem: Cow<'a, Problem>,
-    original: &'a [Variable],
+    pub original: &'a Problem,
     /// Each original variable's merged one. Empty if nothing changed.
     target: Vec<u32>,
 }
@@ -16,7 +16,7 @@ impl<'a> Merged<'a> {
     pub fn new(problem: &'a Problem) -> Self {
         let (original, key) = (&problem.variables, |v: &Variable| (v.sample, v.group, v.linear.to_bits()));
         if original.is_sorted_by(|a, b| a.sample < b.sample || (a.sample == b.sample && key(a) != key(b))) {
-            return Self { problem: Cow::Borrowed(problem), original, target: Vec::new() };
+            return Self { problem: Cow::Borrowed(problem), original: problem, target: Vec::new() };
         }
         let mut order: Vec<_> = original.iter().map(key).zip(0..).collect();
         order.sort_unstable();
@@ -30,28 +30,40 @@ impl<'a> Merged<'a> {
             }
             variables.push(merged);
         }
-        Self { problem: Cow::Owned(Problem { variables, ..*problem }), original, target }
+        Self {
+            problem: Cow::Owned(Problem { variables, is_paired: false, ..*problem }),
+            original: problem,
+            target,
+        }
+    }
+
+    /// The merged variable that an original one is part of.
+    #[inline(always)]
+    pub fn target(&self, original: usize) -> usize {
+        self.target.get(original).map_or(original, |&target| target as usize)
     }
 
     pub fn gather(&self, point: Point) -> Point {
         if self.target.is_empty() {
             return point;
         }
-        let mut merged = Point { drift: point.drift, ..Point::origin(self.problem.variables.len()) };
-        for ((&target, value), output) in self.target.iter().zip(point.values).zip(point.outputs) {
-            merged.values[target as usize] += value;
-            merged.outputs[target as usize] = output;
+        let mut merged = Point::origin(self.problem.variables.len());
+        for (at, &target) in self.target.iter().enumerate() {
+            merged.values[target as usize] += point.values[at];
+            merged.outputs[target as usize] = point.outputs[at];
+            merged.error_bounds[target as usize] = point.error_bounds[at];
         }
         merged
     }
 
-    /// Fills each merged variable's members one after another, which gives the fewest support vectors.
-    pub fn spread(&self, solution: Solution) -> Solution {
+    /// The original variables' values. Each merged variable's members fill one after another, which gives the
+    /// fewest support vectors.
+    pub fn split_values(&self, values: &[f64]) -> Vec<f64> {
         if self.target.is_empty() {
-            return solution;
+            return values.to_vec();
         }
-        let (Point { values, outputs, drift }, merged) = (&solution.point, &self.problem.variables);
-        let mut left = values.clone();
+        let merged = &self.problem.variables;
+        let mut left = values.to_vec();
         let share = |(&target, member): (&u32, &Variable)| match target as usize {
             at if values[at] == merged[at].upper => member.upper,
             at if values[at] == merged[at].lower => member.lower,
@@ -61,8 +73,18 @@ impl<'a> Merged<'a> {
                 share
             }
         };
-        let values = self.target.iter().zip(self.original).map(share).collect();
-        let outputs = self.target.iter().map(|&target| outputs[target as usize]).collect();
-        Solution { point: Point { values, outputs, drift: *drift }, ..solution }
+        self.target.iter().zip(&self.original.variables).map(share).collect()
+    }
+
+    pub fn split(&self, point: Point) -> Point {
+        if self.target.is_empty() {
+            return point;
+        }
+        let copy = |merged: &[f64]| self.target.iter().map(|&target| merged[target as usize]).collect();
+        Point {
+            values: self.split_values(&point.values),
+            outputs: copy(&point.outputs),
+            error_bounds: copy(&point.error_bounds),
+        }
     }
 }

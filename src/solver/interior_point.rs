@@ -88,7 +88,7 @@ pub fn approach(
             values[at] = sign * constraints.limits[row];
         }
     }
-    Ok((Point { values, outputs: vec![f64::NAN; size], drift: 0.0 }, found.iterations.into()))
+    Ok((Point::at(values), found.iterations.into()))
 }
 
 fn upper_triangle(kernel: Vec<f64>, size: usize) -> CscMatrix {

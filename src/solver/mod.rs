@@ -1,19 +1,25 @@
 //! Solves a dual QP. It knows no device and no kernel formula, only a [`KernelMatrix`].
 
-mod bent;
+mod active_set;
+mod certificate;
+mod cholesky;
 mod coordinate;
 mod decomposition;
 mod duplicates;
 mod interior_point;
 pub(crate) mod joint;
+mod kernel_sums;
+mod nu_svr;
 mod optimality;
 mod primal;
 mod problem;
+mod refinement;
 #[cfg(test)]
 mod tests;
 mod watch;
 
-pub(crate) use bent::Cholesky;
+pub(crate) use cholesky::Cholesky;
+use decomposition::Start;
 use duplicates::Merged;
 pub(crate) use optimality::{Extremes, Optimality};
 pub(crate) use problem::{Effort, Point, Problem, Solution, Unit, Variable};
@@ -39,6 +45,8 @@ const WORTH_A_HEAD_START: usize = 1000;
 /// Above this many features, rows are nearly orthogonal and most are free, which suits coordinate descent.
 const WIDE: usize = 5000;
 
+const OVERFLOW: &str = "the solution overflows float64; scale the features and targets, or lower C";
+
 /// When to stop.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits<'a> {
@@ -54,7 +62,7 @@ impl Solver {
     }
 
     /// Every method ends in the decomposition loop, which puts values exactly on their bounds and
-    /// certifies the gap. The others bring it a start that is close.
+    /// has the gap certified. The others bring it a start that is close.
     pub(crate) fn solve(
         self,
         problem: &Problem,
@@ -70,7 +78,7 @@ impl Solver {
             problem.variables.iter().any(|variable| variable.upper.is_infinite()),
         );
         // A hard margin has few support vectors or no solution, and decomposition is quick to find either.
-        let (start, iterations) =
+        let (point, iterations) =
             match (self, matrix.features().filter(|_| size >= WORTH_A_HEAD_START && !is_hard)) {
                 (Self::Clarabel, _) => interior_point::approach(&merged.problem, matrix, limits)?,
                 (_, Some(features)) if features.n_features() > WIDE => {
@@ -79,14 +87,13 @@ impl Solver {
                 (_, Some(features)) => primal::approach(&merged.problem, features, start, limits)?,
                 (_, None) => (start, 0),
             };
-        let solution = decomposition::solve(
-            &merged.problem,
-            matrix,
-            (&start, iterations),
-            self == Self::Clarabel,
-            limits,
-        )?;
+        let start = Start { point, iterations, is_close: self == Self::Clarabel };
+        let solution = if problem.limits_its_pairs() {
+            nu_svr::solve(&merged, matrix, start, limits)?
+        } else {
+            decomposition::solve(&merged, matrix, start, false, limits)?
+        };
         limits.watch.finish_one();
-        Ok(merged.spread(solution))
+        Ok(solution)
     }
 }

@@ -7,6 +7,9 @@ use std::hint::select_unpredictable as select;
 
 use super::{Unit, Variable};
 
+/// Nu-SVC with this margin is like a C of 100,000. A thinner one is as good as none, and chasing it would never end.
+pub const THINNEST_MARGIN: f64 = 1e-5;
+
 /// Per group, the lowest gradient of a variable that can rise, and the highest of one that can fall.
 #[derive(Clone, Copy, Debug)]
 pub struct Extremes {
@@ -50,12 +53,16 @@ impl Extremes {
         [rise / 2.0 + fall / 2.0, rise, fall].into_iter().find(|level| level.is_finite()).unwrap_or(0.0)
     }
 
+    /// Nu-SVC's margin: half the distance between the two groups' middles.
+    pub fn margin(&self) -> f64 {
+        (self.middle(0) - self.middle(1)) / 2.0
+    }
+
     /// The gap at which to stop.
     pub fn tolerance(&self, tol: f64, unit: Unit) -> f64 {
         tol * match unit {
             Unit::Fixed(unit) => unit.min(1.0),
-            // The floor is like a C of 100,000. A thinner margin is as good as none, and chasing it would never end.
-            Unit::Margin => ((self.middle(0) - self.middle(1)) / 2.0).clamp(1e-5, 1.0),
+            Unit::Margin => self.margin().clamp(THINNEST_MARGIN, 1.0),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The dual QP as plain data, and its solution.
 
+use crate::double_double::CompensatedSum;
+
 /// Minimise `½ Σᵢⱼ βᵢ βⱼ K(sampleᵢ, sampleⱼ) + Σᵢ linearᵢ βᵢ`, with each `β` within its bounds and the
 /// sum of each group fixed.
 ///
@@ -9,6 +11,10 @@ pub struct Problem {
     pub variables: Vec<Variable>,
     pub sums: [f64; 2],
     pub unit: Unit,
+    /// As in regression, each rising variable is followed by a falling one, and the model holds only their sum.
+    pub is_paired: bool,
+    /// The model holds each coefficient times a factor.
+    pub is_rescaled: bool,
 }
 
 /// The bounds hold zero between them. With both at zero a variable takes no part, yet gets its output.
@@ -36,23 +42,39 @@ pub struct Point {
     pub values: Vec<f64>,
     /// For each variable, its sample's row of the kernel times the values. NaN where it is not known.
     pub outputs: Vec<f64>,
-    /// The total of scaled coefficient changes that reached the outputs through float32.
-    pub drift: f64,
+    /// A bound on the error of each output.
+    pub error_bounds: Vec<f64>,
 }
 
 impl Point {
+    /// The same values, within the bounds and with the sums of this problem.
+    pub fn feasible_values(&self, problem: &Problem) -> Vec<f64> {
+        problem.nearest_feasible(&self.values, |at| self.outputs[at] + problem.variables[at].linear)
+    }
+
     pub fn origin(n_variables: usize) -> Self {
-        Self { values: vec![0.0; n_variables], outputs: vec![0.0; n_variables], drift: 0.0 }
+        let zeros = || vec![0.0; n_variables];
+        Self { values: zeros(), outputs: zeros(), error_bounds: zeros() }
+    }
+
+    /// Values whose outputs are not known.
+    pub fn at(values: Vec<f64>) -> Self {
+        Self { outputs: vec![f64::NAN; values.len()], error_bounds: vec![0.0; values.len()], values }
     }
 
     /// The same values, for another kernel.
     pub fn without_outputs(self) -> Self {
-        Self { outputs: vec![f64::NAN; self.values.len()], drift: 0.0, ..self }
+        Self::at(self.values)
     }
 
+    /// The bounds leave out the rounding of this step, which a solver adds to those of any start.
     pub fn scaled(&self, factor: f64) -> Self {
         let scale = |numbers: &[f64]| numbers.iter().map(|number| number * factor).collect();
-        Self { values: scale(&self.values), outputs: scale(&self.outputs), drift: self.drift * factor }
+        Self {
+            values: scale(&self.values),
+            outputs: scale(&self.outputs),
+            error_bounds: scale(&self.error_bounds),
+        }
     }
 }
 
@@ -61,6 +83,8 @@ pub struct Solution {
     pub point: Point,
     pub optimality: super::Optimality,
     pub status: super::Status,
+    /// That of the values as the model will hold them.
+    pub kkt_gap: f64,
     pub effort: Effort,
 }
 
@@ -70,34 +94,79 @@ pub struct Effort {
     pub rounds: u64,
     /// Seconds in which the problem kept only one thread busy.
     pub serial_seconds: f64,
+    /// Whether the certificate found a kernel sum outside its error bound, and so computed them all again.
+    pub found_bound_broken: bool,
+}
+
+impl Effort {
+    /// Adds the effort of an earlier solve, whose iterations this one started from.
+    pub fn include(&mut self, earlier: &Self) {
+        self.rounds += earlier.rounds;
+        self.serial_seconds += earlier.serial_seconds;
+        self.found_bound_broken |= earlier.found_bound_broken;
+    }
+}
+
+/// How far a group's values are from the sum that they must have.
+#[derive(Clone, Copy)]
+pub struct GroupSum {
+    excess: CompensatedSum,
+    size: f64,
+}
+
+impl GroupSum {
+    pub fn new(required: f64) -> Self {
+        let mut group = Self { excess: CompensatedSum::default(), size: 0.0 };
+        group.add(-required);
+        group
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, value: f64) {
+        self.excess.add(value);
+        self.size += value.abs();
+    }
+
+    pub fn missing(&self) -> f64 {
+        -self.excess.total().high
+    }
+
+    /// A shortfall up to this is rounding, as when `nu` times the rows is a whole number in decimal only.
+    pub fn negligible(&self) -> f64 {
+        1e-13 * self.size
+    }
 }
 
 impl Problem {
+    /// Whether the values are within their bounds, and give each group its sum.
+    pub fn is_feasible(&self, values: &[f64]) -> bool {
+        let mut totals = self.sums.map(GroupSum::new);
+        let mut is_within_bounds = true;
+        for (variable, &value) in self.variables.iter().zip(values).filter(|&(_, &value)| value != 0.0) {
+            is_within_bounds &= (variable.lower <= value) & (value <= variable.upper);
+            totals[usize::from(variable.group)].add(value);
+        }
+        is_within_bounds && totals.iter().all(|total| total.missing().abs() <= total.negligible())
+    }
+
     /// Clips the values to their bounds, then mends each group's sum with the variables that suit it
-    /// best: free ones first, then by gradient if the outputs are any guide, and otherwise in order.
-    pub fn nearest_feasible(&self, point: &Point) -> Vec<f64> {
-        let mut values: Vec<f64> = self
-            .variables
-            .iter()
-            .zip(&point.values)
-            .map(|(v, value)| value.clamp(v.lower, v.upper))
-            .collect();
-        let is_warm = point.values.iter().any(|&value| value != 0.0);
+    /// best: free ones first, then by gradient, or from the origin in order.
+    pub fn nearest_feasible(&self, start: &[f64], gradient: impl Fn(usize) -> f64) -> Vec<f64> {
+        let clip = |(variable, value): (&Variable, &f64)| value.clamp(variable.lower, variable.upper);
+        let mut values: Vec<f64> = self.variables.iter().zip(start).map(clip).collect();
+        let is_warm = start.iter().any(|&value| value != 0.0);
         for (group, sum) in (0..).zip(self.sums) {
             let members = (0..values.len()).filter(|&at| self.variables[at].group == group);
-            let (total, size) = members
-                .clone()
-                .fold((0.0, 0.0), |(total, size), at| (total + values[at], size + values[at].abs()));
-            let (mut missing, negligible) = (sum - total, 1e-13 * (size + sum.abs()));
+            let mut total = GroupSum::new(sum);
+            members.clone().for_each(|at| total.add(values[at]));
+            let mut missing = total.missing();
+            let negligible = total.negligible() / 2.0;
             if missing.abs() <= negligible {
                 continue;
             }
             let rank = |at: usize| {
                 let variable = &self.variables[at];
-                (
-                    !variable.is_free(values[at]),
-                    if is_warm { (point.outputs[at] + variable.linear) * missing.signum() } else { 0.0 },
-                )
+                (!variable.is_free(values[at]), if is_warm { gradient(at) * missing.signum() } else { 0.0 })
             };
             let mut members: Vec<((bool, f64), usize)> = members.map(|at| (rank(at), at)).collect();
             members.sort_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
@@ -112,11 +181,44 @@ impl Problem {
         }
         values
     }
+
+    /// Whether the groups' sums only limit the sizes of the pairs' coefficients, as in nu-SVR.
+    pub fn limits_its_pairs(&self) -> bool {
+        self.is_paired && self.sums[0] != 0.0
+    }
+
+    /// Cancels the two values of each pair against each other, as the model's one coefficient does. Returns whether
+    /// that leaves the groups short of their sums. Nu-SVR's tube then has no width, and its two groups are one,
+    /// with a sum of zero.
+    pub fn cancel_pairs(&self, values: &mut [f64]) -> bool {
+        if !self.is_paired {
+            return false;
+        }
+        let mut cancelled = 0.0;
+        for [rising, falling] in values.as_chunks_mut().0 {
+            let coefficient = *rising + *falling;
+            cancelled += rising.min(-*falling);
+            *rising = coefficient.max(0.0);
+            *falling = coefficient.min(0.0);
+        }
+        self.limits_its_pairs() && cancelled > GroupSum::new(self.sums[0]).negligible()
+    }
 }
 
 impl Variable {
     pub fn is_free(&self, value: f64) -> bool {
         self.lower < value && value < self.upper
+    }
+
+    /// `value + change`, which is exactly a bound if the change takes up all the room that way.
+    pub fn moved(&self, value: f64, change: f64) -> f64 {
+        if change >= self.upper - value {
+            self.upper
+        } else if change <= self.lower - value {
+            self.lower
+        } else {
+            (value + change).clamp(self.lower, self.upper)
+        }
     }
 
     /// The value, or a bound that it is past or within `slack` of.

@@ -10,11 +10,16 @@ use crate::matrix::Rounding;
 use crate::simd::{Precision, Real, Values};
 
 /// An RBF kernel over points in the plane, rounded as a backend would round it.
-struct Plane(Vec<[f64; 2]>);
+struct Plane {
+    points: Vec<[f64; 2]>,
+    /// The float32 products that are right, before one that is all zeros.
+    honest_products: u32,
+    is_distrusted: bool,
+}
 
 impl Plane {
     fn value<T: Real>(&self, row: u32, column: u32) -> T {
-        let ([a, b], [c, d]) = (self.0[row as usize], self.0[column as usize]);
+        let ([a, b], [c, d]) = (self.points[row as usize], self.points[column as usize]);
         T::of((-(a - c).powi(2) - (b - d).powi(2)).exp())
     }
 
@@ -50,6 +55,12 @@ impl KernelMatrix for Plane {
         coefficients: &[f64],
         precision: Precision,
     ) -> Result<Vec<f64>> {
+        if precision == Precision::Single {
+            self.honest_products = self.honest_products.wrapping_sub(1);
+            if self.honest_products == u32::MAX {
+                return Ok(vec![0.0; rows.len()]);
+            }
+        }
         let value = |row, column| {
             if precision == Precision::Single {
                 self.value::<f32>(row, column).wide()
@@ -65,12 +76,21 @@ impl KernelMatrix for Plane {
             .collect())
     }
 
+    fn precise_product(&mut self, _: &[u32], _: &[u32], _: &[f64]) -> Vec<f64> {
+        unreachable!("float64 is enough for these problems")
+    }
+
+    fn distrust_device(&mut self) -> Result<()> {
+        self.is_distrusted = true;
+        Ok(())
+    }
+
     fn coarsest(&self) -> Precision {
         Precision::Single
     }
 
     fn rounding(&self, _: u32) -> Rounding {
-        Rounding { error: 1.0, scale: 1.0 }
+        Rounding { error: 1.0, worst_error: 10.0, scale: 1.0 }
     }
 
     fn cost(&self) -> f64 {
@@ -81,7 +101,8 @@ impl KernelMatrix for Plane {
 /// Samples repeat, some variables are twins, and some are fixed at zero.
 fn random_problem(size: usize, groups: u8, c: f64, seed: u64) -> (Problem, Plane) {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let plane = Plane((0..size).map(|_| [(); 2].map(|()| random.random_range(-3.0..3.0))).collect());
+    let points = (0..size).map(|_| [(); 2].map(|()| random.random_range(-3.0..3.0))).collect();
+    let plane = Plane { points, honest_products: u32::MAX, is_distrusted: false };
     let variable = |_| {
         let reach = c * f64::from(random.random_range(-3..=3));
         let (sample, group, linear) = (
@@ -95,7 +116,20 @@ fn random_problem(size: usize, groups: u8, c: f64, seed: u64) -> (Problem, Plane
     let sums = [0, 1].map(|group| {
         variables.iter().filter(|v| v.group == group).map(|v| 0.3 * v.upper + 0.2 * v.lower).sum()
     });
-    (Problem { variables, sums, unit: Unit::Fixed(1.0) }, plane)
+    (Problem { variables, sums, unit: Unit::Fixed(1.0), is_paired: false, is_rescaled: false }, plane)
+}
+
+#[test]
+fn the_certificate_notices_one_product_of_zeros() {
+    let limits = Limits { tol: 1e-3, max_iterations: u64::MAX, watch: &Watch::new(None, None) };
+    for honest_products in 0..5 {
+        let (problem, mut plane) = random_problem(900, 1, 10.0, honest_products.into());
+        plane.honest_products = honest_products;
+        let solution = Solver::Decomposition.solve(&problem, &mut plane, None, limits).unwrap();
+        assert!(solution.effort.found_bound_broken && plane.is_distrusted);
+        assert_eq!(solution.status, Status::Converged);
+        assert!(plane.judge(&problem, &solution.point.values).extremes.gap() <= 1e-3);
+    }
 }
 
 proptest! {
@@ -107,8 +141,9 @@ proptest! {
         let limits = Limits { tol: 1e-6, max_iterations: u64::MAX, watch: &Watch::new(None, None) };
         let other = random_problem(size, groups, 3.0, seed).0;
         let start = is_warm.then(|| Solver::Decomposition.solve(&other, &mut plane, None, limits).unwrap().point);
-        let Solution { point, optimality, status, .. } = Solver::Decomposition.solve(&problem, &mut plane, start, limits).unwrap();
+        let Solution { point, optimality, status, effort, .. } = Solver::Decomposition.solve(&problem, &mut plane, start, limits).unwrap();
 
+        prop_assert!(!effort.found_bound_broken && !plane.is_distrusted);
         let mut missing = problem.sums;
         for (variable, &value) in problem.variables.iter().zip(&point.values) {
             prop_assert!((variable.lower..=variable.upper).contains(&value));

@@ -14,7 +14,7 @@ choice! {
     /// How a fit ended. A model is usable whatever its status.
     #[derive(PartialOrd, Ord)]
     Status as "status" {
-        /// The KKT gap, in float64, is at most `tol`.
+        /// The coefficients are feasible, and their KKT gap is certified to be at most `tol`.
         Converged = "converged",
         /// The problem is too ill-conditioned for float64 to reach `tol`. Scaling the features or lowering C would help, or in nu-SVC raising nu.
         Stalled = "stalled",

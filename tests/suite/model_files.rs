@@ -123,7 +123,7 @@ fn stored_models_with_class_weights_predict_as_they_did() {
 #[test]
 fn a_fit_whose_objectives_overflow_loads_again() {
     let x = noise(40, 2, 3);
-    for task in [Task::Svc, Task::Svr, Task::NuSvr] {
+    for task in [Task::Svc, Task::Svr] {
         let mut params = params(task, Kernel::default());
         params.c = 1e308;
         params.max_iterations = Some(5);
@@ -137,6 +137,8 @@ fn a_fit_whose_objectives_overflow_loads_again() {
         let checkpoint = learner.to_bytes().unwrap();
         assert_eq!(Learner::from_bytes(&checkpoint).unwrap().to_bytes().unwrap(), checkpoint);
     }
+    // Here the constraint itself, C ν W, is past float64.
+    assert_fails(gramsvm::NuSvr::new().c(1e308).fit(&x, x.column(0)), &["overflows", "lower C"]);
     assert!(Model::load(fixture("version-1-overflow.gramsvm")).unwrap().report().primal_objective.is_nan());
 }
 

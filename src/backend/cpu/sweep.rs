@@ -12,7 +12,7 @@ use super::table::Table;
 use super::{PANEL_BYTES, Panel, ROWS, Strip};
 use crate::backend::space::{Layout, Tiled};
 use crate::backend::{Expansion, Operand, Side};
-
+use crate::cancel;
 use crate::simd::{Aligned, Pack, Real};
 
 pub struct Sweep<'a, T> {
@@ -30,6 +30,8 @@ pub enum Sink<'a, T> {
 
 /// A lane adds up this many values before its sum moves to float64, which bounds the rounding error.
 const RUN: usize = 32;
+/// So many runs of panels take at most some tens of milliseconds. After them a task looks for cancellation.
+const RUNS_BETWEEN_CHECKS: usize = 32;
 
 /// Each thread's buffers, kept because fresh pages cost more than a small task. Either precision uses them.
 #[derive(Default)]
@@ -76,7 +78,11 @@ impl<T: Real> WithSimd for Task<'_, '_, T> {
         let full = Pack::<S, T>::view_mut(scratch.strip.lend(ROWS * Panel::<T>::FULL)).as_chunks_mut().0;
 
         let run = (RUN * lanes / Panel::<T>::FULL).max(1);
-        for panels in panels.chunk_by(|a, b| a.part == b.part).flat_map(|part| part.chunks(run)) {
+        let runs = panels.chunk_by(|a, b| a.part == b.part).flat_map(|part| part.chunks(run));
+        for (index, panels) in runs.enumerate() {
+            if index % RUNS_BETWEEN_CHECKS == RUNS_BETWEEN_CHECKS - 1 && cancel::is_cancelled() {
+                return;
+            }
             let n_outputs = panels[0].coefficients.len() / panels[0].width();
             let sums = scratch.sums.lend::<T>(half_norms.len() * n_outputs * ROWS * lanes);
             sums.fill(T::zero());

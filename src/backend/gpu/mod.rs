@@ -24,6 +24,11 @@ use super::space::Tiled;
 use super::{Compute, Expansion, Operand, Side, Usage};
 use crate::error::Result;
 
+/// A dispatch of so many multiply-adds stays under a desktop's two-second watchdog even on an integrated GPU.
+const HARDWARE_WORK: f64 = 5e10;
+/// A software adapter does so many in a few tenths of a second. A cancelled call waits for two dispatches.
+const SOFTWARE_WORK: f64 = 5e8;
+
 /// One call's use of a device.
 pub(crate) struct Gpu {
     context: Arc<Context>,
@@ -43,6 +48,8 @@ struct Limits {
     piece_bytes: usize,
     job_words: usize,
     tasks: usize,
+    /// The multiply-adds of one dispatch.
+    work: f64,
 }
 
 impl Gpu {
@@ -58,6 +65,7 @@ impl Gpu {
             piece_bytes: (budget_bytes / 8).min(binding) as usize,
             job_words,
             tasks: (adapter.max_compute_workgroups_per_dimension as usize).min(job_words / TILE),
+            work: if context.adapter.kind == "software" { SOFTWARE_WORK } else { HARDWARE_WORK },
         };
         let [dispatches, bytes_uploaded, bytes_downloaded] = Default::default();
         Ok(Self {
@@ -73,6 +81,11 @@ impl Gpu {
 
     pub fn is_open() -> bool {
         Context::any_open()
+    }
+
+    /// Records that the device gave a wrong result, so that no other job uses it as it is.
+    pub fn distrust(&self, cause: String) -> String {
+        self.context.fail(cause)
     }
 
     pub fn describe(&self, usage: &mut Usage) {

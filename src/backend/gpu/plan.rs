@@ -8,11 +8,10 @@ use super::placement::{Placed, Placement};
 use super::shader::{Settings, Shader, Stage, TILE, Task};
 use crate::backend::space::Tiled;
 use crate::backend::{Part, Side};
+use crate::cancel;
 
 /// Some drivers silently end an invocation's loops after 65,535 iterations in all.
 const MAX_ITERATIONS: usize = 65_000;
-/// A dispatch of so many multiply-adds stays under a desktop's two-second watchdog even on an integrated GPU.
-const MAX_WORK: f64 = 5e10;
 /// A task sums at most this many tiles in float32. The host adds the tasks' sums in float64.
 const MAX_RUN: usize = 16;
 
@@ -30,6 +29,7 @@ pub struct Plan<'a> {
 pub type Receiver<'a> = dyn FnMut(Range<usize>, Range<usize>, &[f32]) + 'a;
 
 impl Plan<'_> {
+    /// It leaves out the remaining jobs once the call is cancelled.
     pub fn run(&self, receive: &mut Receiver<'_>) -> Result<(), String> {
         let (gpu, limits, n_outputs) = (self.gpu, self.gpu.limits, self.n_outputs());
         let (rows, columns) =
@@ -42,14 +42,14 @@ impl Plan<'_> {
         let by_results = limits.job_words / TILE / results_per_row(run) * run;
         let most_columns = (limits.job_words / (1 + n_outputs))
             .min(by_results.max(TILE))
-            .min((MAX_WORK / depth) as usize / TILE)
+            .min((limits.work / depth) as usize / TILE)
             .min(limits.tasks * run);
         let load = |n_rows: usize, n_columns: usize| {
             let tasks = n_rows.div_ceil(TILE) * n_columns.div_ceil(run);
             let words = (n_rows * results_per_row(n_columns)).max(n_columns * (1 + n_outputs));
             (tasks as f64 / limits.tasks as f64)
                 .max(words as f64 / limits.job_words as f64)
-                .max(n_rows as f64 * n_columns as f64 * depth / MAX_WORK)
+                .max(n_rows as f64 * n_columns as f64 * depth / limits.work)
         };
 
         let column_pieces = columns.pieces(most_columns.max(1))?;
@@ -60,6 +60,9 @@ impl Plan<'_> {
             let (column_samples, column_words) =
                 self.column_words(&columns, piece, column_pieces.len() == 1, alone);
             for span in row_pieces {
+                if cancel::is_cancelled() {
+                    return Ok(());
+                }
                 let Placed { samples: row_samples, starts: row_words } = rows.place(span.clone());
                 let job = Job {
                     shader: Shader::new(self.stage(), self.space),

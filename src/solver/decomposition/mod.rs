@@ -1,7 +1,6 @@
 //! Block decomposition. Each round solves the QP of a working set and spreads its changes over the active
 //! rows with one product. Most of the work is in float32, and the answer is certified in float64.
 
-mod certificate;
 mod newton;
 mod pace;
 mod round;
@@ -11,48 +10,65 @@ mod smo;
 mod state;
 mod survey;
 
-use certificate::Doubt;
 use round::Rounds;
 use shrinking::Active;
 use state::State;
 
-use super::{Effort, Extremes, Limits, Optimality, Point, Problem, Solution, Status};
+use super::certificate::{Candidate, Certificate, Entry, Verdict};
+use super::duplicates::Merged;
+use super::optimality::THINNEST_MARGIN;
+use super::refinement::Refinement;
+use super::{Effort, Extremes, Limits, Optimality, Point, Solution, Status, Unit};
 use crate::error::{Error, Result};
 use crate::matrix::KernelMatrix;
 use crate::simd::Precision;
 
-/// Float32 goes on to this share of the tolerance, which leaves room for the correction in float64.
-const HEADROOM: f64 = 0.9;
-/// The noise estimate is about three times the true noise.
-const NOISE_SHARE: f64 = 0.3;
+/// The steps for each variable after which nu-SVC may give up its search for a margin. LIBSVM takes 2 to 15 in all.
+const LONG_SEARCH: u64 = 15;
 
-/// `start` comes with the iterations that it took. One that `is_close` is finished in float64 alone.
+pub struct Start {
+    pub point: Point,
+    /// Those that it took to get there.
+    pub iterations: u64,
+    /// A close start is finished in float64 alone.
+    pub is_close: bool,
+}
+
+/// If it `needs_tube`, it stalls as soon as the certificate rejects a nu-SVR whose tube has no width.
 pub fn solve(
-    problem: &Problem,
+    merged: &Merged<'_>,
     matrix: &mut dyn KernelMatrix,
-    start: (&Point, u64),
-    is_close: bool,
+    start: Start,
+    needs_tube: bool,
     limits: Limits<'_>,
 ) -> Result<Solution> {
-    let mut state = State::new(&problem.variables, matrix, start.0, limits.watch);
-    state.precision = if is_close { Precision::Double } else { state.precision };
-    let effort = Effort { iterations: start.1, ..Effort::default() };
+    let variables = &merged.problem.variables;
+    let mut state = State::new(variables, matrix, &start.point, limits.watch);
+    if start.is_close {
+        state.sums.precision = Precision::Double;
+    }
+    let effort = Effort { iterations: start.iterations, ..Effort::default() };
     let mut run = Run {
-        problem,
+        merged,
+        needs_tube,
         limits,
         active: Active::all(&state),
         rounds: Rounds::new(&state, effort),
         state,
-        doubt: None,
+        certificate: Certificate::new(limits.tol),
+        refinement: Refinement::new(),
     };
-    let status = if run.enter(start.0)? { run.descend()? } else { Status::TimeLimit };
+    let ending = if run.enter()? { run.descend()? } else { None };
+
+    let mut point = run.state.point();
+    let optimality = Optimality::of(variables, &point.values, &point.outputs);
+    let (status, kkt_gap) = ending.unwrap_or((Status::TimeLimit, optimality.extremes.gap()));
     if status == Status::TimeLimit {
-        // Some outputs are stale, so a fit that starts from here must doubt them all.
-        run.state.drift = 1e100;
+        // Some outputs are stale, so a fit that starts from here must compute them all.
+        point.error_bounds.fill(f64::INFINITY);
     }
-    let point = run.state.into_point();
-    let optimality = Optimality::of(&problem.variables, &point.values, &point.outputs);
-    Ok(Solution { point, optimality, status, effort: run.rounds.effort })
+    let effort = Effort { found_bound_broken: run.certificate.found_bound_broken, ..run.rounds.effort };
+    Ok(Solution { point: merged.split(point), optimality, status, kkt_gap, effort })
 }
 
 pub fn inseparable() -> Error {
@@ -60,128 +76,160 @@ pub fn inseparable() -> Error {
 }
 
 struct Run<'a> {
-    problem: &'a Problem,
+    merged: &'a Merged<'a>,
+    needs_tube: bool,
     limits: Limits<'a>,
     state: State<'a>,
     active: Active,
     rounds: Rounds,
-    /// `None` until the work in float32 is over.
-    doubt: Option<Doubt>,
+    certificate: Certificate,
+    refinement: Refinement,
 }
 
 impl Run<'_> {
-    fn descend(&mut self) -> Result<Status> {
+    /// Completes the start's sums, and moves it into the feasible set. Returns false if time ran out.
+    fn enter(&mut self) -> Result<bool> {
+        self.state.sums.focus();
+        let is_complete =
+            self.state.complete_sums(self.merged.original.variables.len() - self.state.values.len())?;
+        let is_feasible = self.make_feasible()?;
+        self.rounds.objective = self.state.objective();
+        Ok(is_complete && is_feasible)
+    }
+
+    /// The status and the KKT gap at the end, or `None` if time ran out.
+    fn descend(&mut self) -> Result<Option<(Status, f64)>> {
         loop {
+            if self.limits.watch.is_out_of_time(self.state.sums.has_started) {
+                return Ok(None);
+            }
             let extremes = self.active.survey(&self.state);
-            let (gap, tolerance) = (extremes.gap(), extremes.tolerance(self.limits.tol, self.problem.unit));
-            let (goal, steps_left) = (
-                self.goal(&extremes, tolerance)?,
-                self.limits.max_iterations.saturating_sub(self.rounds.effort.iterations),
-            );
-            let is_over =
-                gap <= goal || steps_left == 0 || self.rounds.pace.is_stuck(self.noise(Precision::Double));
-            self.state.gap = gap;
-            let in_time = if self.limits.watch.is_out_of_time(self.state.has_started) {
-                false
-            } else if self.active.has_parked() && (is_over || self.active.is_due(gap)) {
+            let gap = extremes.gap();
+            let noise = self.noise();
+            self.state.sums.gap = gap;
+            self.check_for_overflow(gap, noise)?;
+
+            let tolerance = self.tolerance(&extremes);
+            let goal = self.refinement.goal(tolerance, noise, self.state.sums.precision);
+            let steps_left = self.limits.max_iterations.saturating_sub(self.rounds.effort.iterations);
+            let is_stuck = self.rounds.pace.is_stuck(self.state.sums.precision, noise / tolerance);
+            let is_over = gap <= goal || steps_left == 0 || is_stuck;
+
+            if self.active.has_parked() && (is_over || self.active.is_due(gap)) {
                 self.rounds.pace.forgive();
-                self.active.restore(&mut self.state)?
+                if !self.active.restore(&mut self.state)? {
+                    return Ok(None);
+                }
             } else if !is_over {
-                self.active.shrink(&self.state, &extremes);
-                self.rounds.next(&mut self.state, &mut self.active, &extremes, goal, steps_left)?
-            } else if let Some(in_time) = self.certify()? {
-                in_time
+                if !self.take_round(&extremes, goal, steps_left)? {
+                    return Ok(None);
+                }
             } else {
-                let is_sure = gap <= tolerance && self.noise(Precision::Double) <= tolerance;
-                return Ok(if is_sure {
-                    Status::Converged
-                } else if steps_left == 0 {
-                    Status::IterationLimit
-                } else {
-                    Status::Stalled
-                });
-            };
-            if !in_time {
-                return Ok(Status::TimeLimit);
+                let was_stuck_in_float64 = is_stuck && self.state.sums.precision == Precision::Double;
+                let Some(verdict) = self.certify()? else { return Ok(None) };
+                let status =
+                    self.refinement.status(&verdict, tolerance, noise, steps_left, was_stuck_in_float64);
+                if let Some(status) = status {
+                    return Ok(Some((status, verdict.gap)));
+                }
+                if self.needs_tube && self.returned_values().1 {
+                    return Ok(Some((Status::Stalled, verdict.gap)));
+                }
+                self.rounds.pace.restart();
+                self.rounds.objective = self.state.objective();
+                self.state.measure_length();
             }
         }
     }
 
-    /// Completes the start's outputs, and moves it into the feasible set. Returns false if time ran out.
-    fn enter(&mut self, start: &Point) -> Result<bool> {
-        let state = &mut self.state;
-        state.matrix.focus(&self.active.rows.samples);
-        let unknown: Vec<u32> =
-            (0..state.samples.len() as u32).filter(|&row| state.outputs[row as usize].is_nan()).collect();
-        unknown.iter().for_each(|&row| state.outputs[row as usize] = 0.0);
-        if !unknown.is_empty() && state.precision == Precision::Single {
-            state.drift = state.drift.max(
-                state
-                    .coefficients
-                    .iter()
-                    .zip(&state.rounding)
-                    .map(|(value, row)| value.abs() * row.scale)
-                    .sum(),
-            );
+    /// The gap at which to stop. Nu-SVC's is `tol` times its margin. But where a long search has shown no margin, and
+    /// `|w|²` says that any would be too thin to use, it is plain `tol`, as in LIBSVM. The fit then stalls.
+    fn tolerance(&self, extremes: &Extremes) -> f64 {
+        let problem = &self.merged.problem;
+        let is_long = self.rounds.effort.iterations > LONG_SEARCH * problem.variables.len() as u64;
+        // At the optimum, |w|² is νW times the margin, less the margin errors.
+        let has_no_margin = matches!(problem.unit, Unit::Margin)
+            && extremes.margin() < extremes.gap().max(THINNEST_MARGIN)
+            && self.rounds.objective / problem.sums[0] < THINNEST_MARGIN;
+        if is_long && has_no_margin {
+            self.limits.tol
+        } else {
+            extremes.tolerance(self.limits.tol, problem.unit)
         }
-        let in_time = state.recompute(&unknown)?;
-        let outputs =
-            state.variables.iter().map(|variable| state.outputs[variable.sample as usize]).collect();
-        let feasible =
-            self.problem.nearest_feasible(&Point { outputs, values: start.values.clone(), drift: 0.0 });
-        let changes =
-            state.assign((0..).zip(feasible).filter(|&(at, value)| value != start.values[at as usize]));
-        self.rounds.objective = (0..state.values.len() as u32)
-            .map(|at| state.entry(at))
-            .map(|(v, value, gradient)| value * (gradient + v.linear) / 2.0)
-            .sum();
-        Ok(in_time && state.spread(&self.active.rows, &changes)?)
     }
 
-    /// The gap to reach in the present precision, which is no use below its noise.
-    fn goal(&self, extremes: &Extremes, tolerance: f64) -> Result<f64> {
+    /// Returns false if time ran out.
+    fn take_round(&mut self, extremes: &Extremes, goal: f64, steps_left: u64) -> Result<bool> {
+        self.active.shrink(&mut self.state, extremes);
+        self.rounds.next(&mut self.state, &mut self.active, extremes, goal, steps_left)
+    }
+
+    /// Mends the bounds and the sums of a start, or the rounding that steps have left in the sums. No row may be
+    /// parked. Returns false if time ran out.
+    fn make_feasible(&mut self) -> Result<bool> {
+        let state = &self.state;
+        if self.merged.problem.is_feasible(&state.values) {
+            return Ok(true);
+        }
+        let feasible = self.merged.problem.nearest_feasible(&state.values, |at| state.gradient(at as u32));
+        let changes = self.state.assign((0..).zip(feasible));
+        self.state.sums.update(0, &changes)
+    }
+
+    /// Has the certificate judge the values as the model will hold them. `None` if time ran out.
+    fn certify(&mut self) -> Result<Option<Verdict>> {
+        self.state.sums.precision = Precision::Double;
+        if !self.make_feasible()? {
+            return Ok(None);
+        }
+        let problem = self.merged.original;
+        let (values, is_one_group) = self.returned_values();
+        let entries =
+            problem.variables.iter().zip(&values).enumerate().map(|(at, (variable, &value))| Entry {
+                row: self.state.mobility[self.merged.target(at)].row,
+                output: 0,
+                group: if is_one_group { 0 } else { variable.group.into() },
+                linear: variable.linear,
+                lower: variable.lower,
+                upper: variable.upper,
+                value,
+            });
+        let group_sums = if is_one_group { &[0.0; 2] } else { &problem.sums };
+        let candidate =
+            Candidate { entries, group_sums, unit: problem.unit, is_rescaled: problem.is_rescaled };
+        self.certificate.judge(&candidate, &mut self.state.sums)
+    }
+
+    /// The original variables' values as the model will hold them, and whether those make one group of two.
+    fn returned_values(&self) -> (Vec<f64>, bool) {
+        let mut values = self.merged.split_values(&self.state.values);
+        let is_one_group = self.merged.original.cancel_pairs(&mut values);
+        (values, is_one_group)
+    }
+
+    fn check_for_overflow(&self, gap: f64, noise: f64) -> Result<()> {
         // Without a bound, values grow until no score has a digit left. A margin that thin is none.
         let has_run_away = |&at: &u32| {
             let (variable, value, _) = self.state.entry(at);
-            let row = self.state.rounding[variable.sample as usize];
+            let row = self.state.sums.rounding[variable.sample as usize];
             variable.upper.is_infinite()
                 && value * row.scale * row.error * Precision::Double.roundoff() > 1e-2
         };
         if self.rounds.working_set().iter().any(has_run_away) {
             return Err(inseparable());
         }
-        let noise = self.noise(Precision::Double);
-        if !(noise + extremes.gap() + self.rounds.objective).is_finite() {
-            let is_hard = self.problem.variables.iter().any(|variable| variable.upper.is_infinite());
-            let overflow = "the solution overflows float64; scale the features and targets, or lower C";
-            return Err(if is_hard { inseparable() } else { Error::Unsolvable(overflow.into()) });
+        if (noise + gap + self.rounds.objective).is_finite() {
+            return Ok(());
         }
-        Ok(match self.state.precision {
-            Precision::Single => (HEADROOM * tolerance).max(NOISE_SHARE * self.noise(Precision::Single)),
-            Precision::Double => tolerance.max(noise) * (1.0 - 1e-6),
-        })
+        let is_hard = self.state.variables.iter().any(|variable| variable.upper.is_infinite());
+        Err(if is_hard { inseparable() } else { Error::Unsolvable(super::OVERFLOW.into()) })
     }
 
-    fn noise(&self, precision: Precision) -> f64 {
+    /// The typical rounding error of a gradient, in roundoffs.
+    fn noise(&self) -> f64 {
         match self.rounds.working_set() {
-            [] => self.state.noise(0..self.state.values.len() as u32, precision),
-            members => self.state.noise(members.iter().copied(), precision),
+            [] => self.state.noise(0..self.state.values.len() as u32),
+            members => self.state.noise(members.iter().copied()),
         }
-    }
-
-    /// Goes on in float64 and settles the rows in doubt. `None` if that changes nothing, or else whether it was in time.
-    fn certify(&mut self) -> Result<Option<bool>> {
-        let was_single = self.state.precision == Precision::Single;
-        let doubt = self.doubt.get_or_insert_with(|| Doubt::new(&mut self.state, self.rounds.objective));
-        let rows = doubt.rows(&self.state);
-        if rows.is_empty() && !was_single {
-            return Ok(None);
-        }
-        if was_single {
-            self.rounds.pace.restart()
-        } else {
-            self.rounds.pace.forgive()
-        }
-        doubt.settle(&mut self.state, &rows).map(Some)
     }
 }

@@ -1,5 +1,7 @@
 //! How large the next block is, how far to solve it, and when rounds no longer help.
 
+use crate::simd::Precision;
+
 /// After this many rounds without progress, the present precision has no more to give.
 const PATIENCE: u32 = 30;
 /// The largest block, which takes 32 MiB in float64.
@@ -16,6 +18,7 @@ pub struct Pace {
     crawls: i32,
     crawls_in_a_row: u32,
     halved_gap: f64,
+    unsolved_blocks: u32,
 }
 
 impl Pace {
@@ -31,6 +34,7 @@ impl Pace {
             crawls: 0,
             crawls_in_a_row: 0,
             halved_gap: gap,
+            unsolved_blocks: 0,
         }
     }
 
@@ -44,15 +48,18 @@ impl Pace {
         (if is_everything { 0.01 } else { 0.05 }) * 0.01f64.powi(self.crawls)
     }
 
-    /// `noise` is float64's. The larger it is, the worse the conditioning, and the sooner crawling
-    /// means that the answer is out of reach.
-    pub fn is_stuck(&self, noise: f64) -> bool {
-        let allowed = match noise {
-            1e-3.. => 2,
-            1e-7.. => 5,
-            _ => 100,
-        };
-        self.idle_rounds >= PATIENCE || self.crawls_in_a_row >= allowed
+    /// `noise` is a gradient's error in roundoffs, over the tolerance. Once rounding the values in float64 moves the
+    /// gradients by the tolerance, crawling soon means that the answer is out of reach.
+    pub fn is_stuck(&self, precision: Precision, noise: f64) -> bool {
+        let allowed_crawls = if noise * Precision::Double.roundoff() >= 1.0 { 2 } else { 100 };
+        // Float32 blurs small curvatures, so that Newton steps along a flat direction stay short.
+        let is_too_flat = precision == Precision::Single && self.unsolved_blocks >= 2;
+        self.idle_rounds >= PATIENCE || self.crawls_in_a_row >= allowed_crawls || is_too_flat
+    }
+
+    /// Notes a block that ran out of steps before it reached its goal.
+    pub fn record_unsolved_block(&mut self) {
+        self.unsolved_blocks += 1;
     }
 
     /// Allows one more round, now that the gradient has changed.
@@ -60,9 +67,10 @@ impl Pace {
         self.idle_rounds = self.idle_rounds.min(PATIENCE - 1);
     }
 
-    /// Float64 gets a fresh chance.
+    /// Gives a fresh chance, now that the certificate has corrected the gradient.
     pub fn restart(&mut self) {
-        (self.idle_rounds, self.crawls_in_a_row) = (0, 0);
+        self.idle_rounds = 0;
+        self.crawls_in_a_row = 0;
     }
 
     /// Takes a round's gap at its start, and its gain as a share of the objective.

@@ -46,14 +46,14 @@ impl Rounds {
         steps_left: u64,
     ) -> Result<bool> {
         let (started, gap) = (Instant::now(), extremes.gap());
-        state.matrix.focus(&active.rows.samples);
+        state.sums.focus();
         let members = self.selection.next(state, active, extremes, self.pace.size(active.len()));
         self.effort.serial_seconds += started.elapsed().as_secs_f64();
 
         // Stopping a little under the goal spares a last round. The step limit keeps a round well under a second.
         let inner_goal = (self.pace.inner_share(members.len() == active.len()) * gap).max(0.7 * goal);
         let limits = (inner_goal, steps_left.min(100 * members.len().min(1024) as u64));
-        let (values, outcome, gain) = match state.precision {
+        let (values, outcome, gain) = match block_precision(state, &members) {
             Precision::Single => self.solve::<f32>(state, &members, extremes, limits)?,
             Precision::Double => self.solve::<f64>(state, &members, extremes, limits)?,
         };
@@ -61,6 +61,9 @@ impl Rounds {
 
         self.effort.iterations += outcome.steps;
         self.effort.rounds += 1;
+        if outcome.steps == limits.1 {
+            self.pace.record_unsolved_block();
+        }
         self.objective -= gain;
         self.pace.record(gap, gain / self.objective.abs(), active.len());
         let free = members
@@ -68,15 +71,15 @@ impl Rounds {
             .filter(|&&at| state.variables[at as usize].is_free(state.values[at as usize]))
             .count();
         self.pace.resize(
-            active.rows.rows.len(),
+            state.sums.active().rows.len(),
             changes.len(),
             if outcome.newton_steps > 0 { free } else { 0 },
         );
-        state.watch.report(outcome.steps, gap)?;
+        state.sums.watch.report(outcome.steps, gap)?;
 
         active.columns_spread += changes.len();
-        let in_time = state.spread(&active.rows, &changes);
-        state.has_started = true;
+        let in_time = state.sums.update(0, &changes);
+        state.sums.has_started = true;
         in_time
     }
 
@@ -97,9 +100,9 @@ impl Rounds {
             .map(|(&at, variable)| T::of(state.gradient(at) - middles[usize::from(variable.group)]));
         let before = Aligned::collect(slopes, T::zero());
         let samples: Vec<u32> =
-            variables.iter().map(|variable| state.samples[variable.sample as usize]).collect();
+            variables.iter().map(|variable| state.sums.samples[variable.sample as usize]).collect();
         let kernel = self.kernel.lend::<T>(members.len() * before.len());
-        state.matrix.block(&samples, T::values(kernel), before.len())?;
+        state.sums.matrix.block(&samples, T::values(kernel), before.len())?;
         kernel.chunks_exact_mut(before.len()).for_each(|row| row[members.len()..].fill(T::zero()));
 
         let started = Instant::now();
@@ -111,4 +114,12 @@ impl Rounds {
         self.effort.serial_seconds += started.elapsed().as_secs_f64();
         Ok((block.values, outcome, gain))
     }
+}
+
+/// Float64 serves a block whose kernel values or gradients would overflow float32 when squared.
+fn block_precision(state: &State<'_>, members: &[u32]) -> Precision {
+    if members.iter().any(|&at| state.gradient(at).abs() > 1e15) {
+        return Precision::Double;
+    }
+    state.sums.block_precision(members.iter().map(|&at| state.variables[at as usize].sample))
 }

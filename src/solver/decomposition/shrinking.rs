@@ -1,6 +1,6 @@
 //! Parks variables that press firmly on a bound, so that rounds need not update their rows.
 
-use super::state::{Rows, State};
+use super::state::State;
 use super::survey::Survey;
 use crate::error::Result;
 use crate::solver::Extremes;
@@ -11,10 +11,9 @@ const READ_COST: f64 = 30.0;
 /// depend on the threads.
 const MOST_KEPT: usize = 25_000_000;
 
-/// The variables that rounds work on, and their rows.
+/// The variables that rounds work on. Their rows are the active rows of the kernel sums.
 pub struct Active {
     pub groups: [Survey; 2],
-    pub rows: Rows,
     parked: Vec<Parked>,
     /// The coefficient changes spread since the rows last changed.
     pub columns_spread: usize,
@@ -34,13 +33,7 @@ impl Active {
         (0..)
             .zip(&state.variables)
             .for_each(|(at, variable)| groups[usize::from(variable.group)].variables.push(at));
-        Self {
-            groups,
-            rows: state.rows((0..state.samples.len() as u32).collect()),
-            parked: Vec::new(),
-            columns_spread: 0,
-            first_gap: 0.0,
-        }
+        Self { groups, parked: Vec::new(), columns_spread: 0, first_gap: 0.0 }
     }
 
     pub fn len(&self) -> usize {
@@ -62,7 +55,7 @@ impl Active {
 
     /// Parks the variables whose gradient is past their group's opposite extreme, as LIBSVM does.
     /// A wrong guess costs time, never the answer: every row is checked before the end.
-    pub fn shrink(&mut self, state: &State<'_>, extremes: &Extremes) {
+    pub fn shrink(&mut self, state: &mut State<'_>, extremes: &Extremes) {
         let limits = [0, 1].map(|group| {
             let (middle, reach) =
                 (extremes.middle(group), (extremes.fall[group] - extremes.rise[group]).max(0.0) / 2.0);
@@ -77,21 +70,22 @@ impl Active {
     }
 
     fn is_worth(&self, state: &State<'_>, leaving: usize) -> bool {
-        if !state.matrix.keeps_columns() {
+        if !state.sums.matrix.keeps_columns() {
             // Each departure stores the coefficients of those that stay, so small ones wait.
             return 8 * leaving > self.len();
         }
         // Leaving forfeits the kept columns, and the rows that left must compute them again to come back.
         // So wait until updating those rows has cost as much, or until the columns are too many to keep.
-        let values = self.rows.rows.iter().filter(|&&row| state.coefficients[row as usize] != 0.0).count()
-            * self.rows.rows.len();
+        let rows = &state.sums.active().rows;
+        let values =
+            rows.iter().filter(|&&row| state.sums.coefficients[row as usize] != 0.0).count() * rows.len();
         let (wasted, price) =
-            (READ_COST * (self.columns_spread * leaving) as f64, values as f64 * state.matrix.cost());
+            (READ_COST * (self.columns_spread * leaving) as f64, values as f64 * state.sums.matrix.cost());
         4 * leaving > self.len() && (wasted > price || values > MOST_KEPT)
     }
 
     /// Parks the rows that no active variable has.
-    fn park_rows(&mut self, state: &State<'_>) {
+    fn park_rows(&mut self, state: &mut State<'_>) {
         let mut rows: Vec<u32> = self
             .groups
             .iter()
@@ -100,7 +94,7 @@ impl Active {
             .collect();
         rows.sort();
         rows.dedup();
-        let (mut leaving, mut staying) = (std::mem::take(&mut self.rows.rows), 0);
+        let (mut leaving, mut staying) = (state.sums.active().rows.clone(), 0);
         let mut count = 0;
         for at in 0..leaving.len() {
             let stays = rows.get(staying) == Some(&leaving[at]);
@@ -108,21 +102,26 @@ impl Active {
             (staying, count) = (staying + usize::from(stays), count + usize::from(!stays));
         }
         leaving.truncate(count);
-        let coefficients = rows.iter().map(|&row| (row, state.coefficients[row as usize])).collect();
+        let coefficients = rows.iter().map(|&row| (row, state.sums.coefficients[row as usize])).collect();
         self.parked.push(Parked { rows: leaving, coefficients });
-        (self.rows, self.columns_spread) = (state.rows(rows), 0);
+        state.sums.set_active(rows);
+        self.columns_spread = 0;
     }
 
     /// Brings every row back, with one product for each departure over the coefficients changed since.
     /// Returns false if time ran out first.
     pub fn restore(&mut self, state: &mut State<'_>) -> Result<bool> {
         for Parked { rows, mut coefficients } in std::mem::replace(self, Self::all(state)).parked {
-            coefficients.iter_mut().for_each(|(row, then)| *then = state.coefficients[*row as usize] - *then);
+            coefficients
+                .iter_mut()
+                .for_each(|(row, then)| *then = state.sums.coefficients[*row as usize] - *then);
             coefficients.retain(|&(_, change)| change != 0.0);
-            if state.watch.is_out_of_time(true) || !state.spread(&state.rows(rows), &coefficients)? {
+            state.sums.set_active(rows);
+            if state.sums.watch.is_out_of_time(true) || !state.sums.update(0, &coefficients)? {
                 return Ok(false);
             }
         }
+        state.sums.set_active(state.sums.all_rows());
         Ok(true)
     }
 }

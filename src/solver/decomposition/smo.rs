@@ -4,8 +4,8 @@
 use pulp::{Simd, WithSimd};
 
 use super::newton;
-use crate::simd::{Aligned, Pack, Real};
-use crate::solver::{Variable, bent};
+use crate::simd::{Aligned, Pack, Precision, Real, vectorised};
+use crate::solver::{Variable, active_set};
 
 /// The QP of a working set.
 pub struct Block<'a, T> {
@@ -62,6 +62,34 @@ impl<'a, T: Real> Block<'a, T> {
         &self.kernel[at * self.gradient.len()..][..self.gradient.len()]
     }
 
+    /// Adds the effect of these changes of the values to the gradient, summed in float64.
+    pub fn follow(&mut self, changes: &[(usize, f64)]) {
+        let mut effect = vec![0.0; self.gradient.len()];
+        vectorised(
+            #[inline(always)]
+            || {
+                for &(at, change) in changes {
+                    effect
+                        .iter_mut()
+                        .zip(self.row(at))
+                        .for_each(|(effect, value)| *effect += change * value.wide());
+                }
+                self.gradient
+                    .iter_mut()
+                    .zip(effect)
+                    .for_each(|(gradient, effect)| *gradient += T::of(effect));
+            },
+        );
+    }
+
+    /// Whether rounding one value can move a gradient by a hundredth of `goal`.
+    fn has_coarse_values(&self, goal: f64) -> bool {
+        let scales = || self.diagonal.iter().map(|value| value.wide().abs().sqrt());
+        let largest_term =
+            scales().zip(&self.values).map(|(scale, value)| scale * value.abs()).fold(0.0, f64::max);
+        Precision::Double.roundoff() * largest_term * scales().fold(0.0, f64::max) > goal / 100.0
+    }
+
     /// Takes steps until the gap is at most `goal`, or `max_steps` are taken.
     ///
     /// Among many free variables with a flat objective, pair steps crawl. Whenever they have cost as much
@@ -73,9 +101,16 @@ impl<'a, T: Real> Block<'a, T> {
         let (groups, mut credit) =
             (1 + usize::from(self.variables.iter().any(|variable| variable.group == 1)), 0.0);
         let mut burst = 2 * self.variables.len() as u64;
+        let is_coarse = T::PRECISION == Precision::Double && self.has_coarse_values(goal);
         while outcome.steps < max_steps {
             let allowed = burst.min(max_steps - outcome.steps);
-            let steps = pulp::Arch::new().dispatch(Steps { block: self, groups, goal: T::of(goal), allowed });
+            let steps = pulp::Arch::new().dispatch(Steps {
+                block: self,
+                groups,
+                goal: T::of(goal),
+                allowed,
+                is_coarse,
+            });
             outcome.steps += steps;
             credit += steps as f64 * step_cost;
             if steps < allowed || outcome.steps == max_steps {
@@ -83,12 +118,12 @@ impl<'a, T: Real> Block<'a, T> {
             }
             let free: Vec<usize> =
                 (0..self.values.len()).filter(|&at| self.variables[at].is_free(self.values[at])).collect();
-            if credit > bent::cost(free.len()) {
+            if credit > active_set::cost(free.len()) {
                 credit -= newton::step(self, &free);
                 outcome.newton_steps += 1;
             }
-            burst =
-                ((bent::cost(free.len()) / step_cost) as u64).clamp(32, 32 + 2 * self.variables.len() as u64);
+            burst = ((active_set::cost(free.len()) / step_cost) as u64)
+                .clamp(32, 32 + 2 * self.variables.len() as u64);
         }
         outcome
     }
@@ -164,6 +199,8 @@ struct Steps<'b, 'a, T> {
     groups: usize,
     goal: T,
     allowed: u64,
+    /// Whether the gradient must follow the rounding of each new value too.
+    is_coarse: bool,
 }
 
 impl<T: Real> WithSimd for Steps<'_, '_, T> {
@@ -171,7 +208,7 @@ impl<T: Real> WithSimd for Steps<'_, '_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> u64 {
-        let Self { block, groups, goal, allowed } = self;
+        let Self { block, groups, goal, allowed, is_coarse } = self;
         let (mut steps, mut settled, mut group) = (0, 0, 0);
         while settled < groups && steps < allowed {
             let (first, end) = (steps, if groups == 1 { allowed } else { allowed.min(steps + TURN) });
@@ -185,7 +222,17 @@ impl<T: Real> WithSimd for Steps<'_, '_, T> {
                 if gap <= goal || up == down {
                     break;
                 }
-                pending = (up, down, block.step(up, down));
+                let before = [block.values[up], block.values[down]];
+                let step = block.step(up, down);
+                if is_coarse {
+                    let rise = block.values[up] - before[0];
+                    let fall = before[1] - block.values[down];
+                    if rise == 0.0 && fall == 0.0 {
+                        break;
+                    }
+                    block.follow(&[(up, rise - step.wide()), (down, step.wide() - fall)]);
+                }
+                pending = (up, down, step);
                 steps += 1;
             }
             settled = if steps == first { settled + 1 } else { usize::from(steps < end) };

@@ -1,37 +1,24 @@
-//! The solver's point, in float64, and how far rounding may have moved its outputs.
+//! The solver's point: its variables, and the kernel sums of their rows.
 
 use std::hint::select_unpredictable as select;
 
 use crate::error::Result;
-use crate::matrix::{KernelMatrix, Rounding};
+use crate::matrix::KernelMatrix;
 use crate::simd::Precision;
+use crate::solver::kernel_sums::{KernelSums, Term};
+use crate::solver::refinement::typical_error;
 use crate::solver::{Point, Variable, Watch};
-
-/// The multiply-adds between two looks at the clock: a fifth of a second on one slow core.
-const WORK_BETWEEN_CHECKS: f64 = 8e9;
 
 /// Variables that share a sample, as in regression, share a row, so its kernel values are computed once.
 pub struct State<'a> {
-    pub matrix: &'a mut dyn KernelMatrix,
-    pub watch: &'a Watch,
-    pub precision: Precision,
     /// Here each variable's `sample` is its row.
     pub variables: Vec<Variable>,
     pub values: Vec<f64>,
     pub mobility: Vec<Mobility>,
-    /// For each row: its sample, the sum of its variables, its output and its rounding.
-    pub samples: Vec<u32>,
-    pub coefficients: Vec<f64>,
-    pub outputs: Vec<f64>,
-    pub rounding: Vec<Rounding>,
-    /// See [`Point::drift`].
-    pub drift: f64,
+    /// A row's coefficient is the sum of its variables.
+    pub sums: KernelSums<'a>,
     /// The sum of the squares of the scaled coefficients.
     squared_length: f64,
-    /// The last gap seen, for progress reports.
-    pub gap: f64,
-    /// Whether anything has been solved, so that the time limit applies in full.
-    pub has_started: bool,
 }
 
 /// A variable's row, and what [`Survey`](super::survey::Survey) adds its output to or takes it from.
@@ -52,66 +39,64 @@ impl Mobility {
     }
 }
 
-/// Some rows, ascending, and their samples.
-#[derive(Default)]
-pub struct Rows {
-    pub rows: Vec<u32>,
-    pub samples: Vec<u32>,
-}
-
 impl<'a> State<'a> {
-    /// `variables` must ascend by sample.
+    /// `variables` must ascend by sample. The sums are those of `start`, which may lack some.
     pub fn new(
         variables: &[Variable],
         matrix: &'a mut dyn KernelMatrix,
         start: &Point,
         watch: &'a Watch,
     ) -> Self {
-        let (mut variables, size) = (variables.to_vec(), variables.len());
-        let (mut samples, mut coefficients, mut outputs) =
-            (Vec::with_capacity(size), Vec::with_capacity(size), Vec::with_capacity(size));
-        for ((variable, value), &output) in variables.iter_mut().zip(&start.values).zip(&start.outputs) {
+        let mut variables = variables.to_vec();
+        let mut samples = Vec::with_capacity(variables.len());
+        for variable in &mut variables {
             if samples.last() != Some(&variable.sample) {
                 samples.push(variable.sample);
-                coefficients.push(0.0);
-                outputs.push(output);
             }
             variable.sample = samples.len() as u32 - 1;
-            coefficients[variable.sample as usize] += value;
         }
-        let rounding: Vec<Rounding> = samples.iter().map(|&sample| matrix.rounding(sample)).collect();
-        let squared_length = coefficients
+        let mut sums = KernelSums::new(matrix, watch, samples, 1);
+        for (at, variable) in variables.iter().enumerate() {
+            let row = variable.sample as usize;
+            sums.coefficients[row] += start.values[at];
+            sums.sums[row] = start.outputs[at];
+            sums.bounds[row] = start.error_bounds[at];
+        }
+        let mobility = variables
             .iter()
-            .zip(&rounding)
-            .map(|(coefficient, row): (&f64, _)| (coefficient * row.scale).powi(2))
-            .sum();
-        let is_huge = variables.iter().any(|variable| variable.linear.abs() > 1e10);
-        let precision = if is_huge { Precision::Double } else { matrix.coarsest() };
-        let (values, drift) = (start.values.clone(), start.drift);
-        let mobility =
-            variables.iter().zip(&values).map(|(variable, &value)| Mobility::new(variable, value)).collect();
-        Self {
-            matrix,
-            watch,
-            precision,
-            variables,
-            values,
-            mobility,
-            samples,
-            coefficients,
-            outputs,
-            rounding,
-            drift,
-            squared_length,
-            gap: f64::INFINITY,
-            has_started: false,
+            .zip(&start.values)
+            .map(|(variable, &value)| Mobility::new(variable, value))
+            .collect();
+        let mut state = Self { variables, values: start.values.clone(), mobility, sums, squared_length: 0.0 };
+        state.measure_length();
+        state
+    }
+
+    /// Computes the sums that the start lacked. Returns false if time ran out.
+    ///
+    /// The start's values may have been scaled and merged since its outputs were computed, with at most one
+    /// rounding for each of `n_merged` variables.
+    pub fn complete_sums(&mut self, n_merged: usize) -> Result<bool> {
+        let terms = self.variables.iter().zip(&self.values).filter(|&(_, &value)| value != 0.0);
+        let mass: f64 = terms.map(|(variable, value)| value.abs() * self.scale(variable.sample)).sum();
+        self.sums.widen_bounds(Precision::Double.roundoff() * (n_merged + 4) as f64 * mass);
+
+        let rows = (0..).zip(self.sums.sums.iter().zip(&self.sums.bounds));
+        let unknown: Vec<u32> =
+            rows.filter(|&(_, (sum, bound))| !(sum + bound).is_finite()).map(|(row, _)| row).collect();
+        if unknown.is_empty() {
+            return Ok(true);
         }
+        self.sums.set_active(unknown);
+        let in_time = self.sums.compute_active();
+        self.sums.set_active(self.sums.all_rows());
+        in_time
     }
 
     #[inline(always)]
     pub fn gradient(&self, at: u32) -> f64 {
         let variable = &self.variables[at as usize];
-        self.outputs[variable.sample as usize] + variable.linear
+        self.sums.sums[variable.sample as usize] + variable.linear
     }
 
     #[inline(always)]
@@ -119,107 +104,71 @@ impl<'a> State<'a> {
         (&self.variables[at as usize], self.values[at as usize], self.gradient(at))
     }
 
-    pub fn rows(&self, rows: Vec<u32>) -> Rows {
-        Rows { samples: rows.iter().map(|&row| self.samples[row as usize]).collect(), rows }
+    pub fn objective(&self) -> f64 {
+        let entries = (0..self.values.len() as u32).map(|at| self.entry(at));
+        entries.map(|(variable, value, gradient)| value * (gradient + variable.linear) / 2.0).sum()
     }
 
-    /// The length of the vector of scaled coefficients.
-    pub fn length(&self) -> f64 {
-        self.squared_length.max(0.0).sqrt()
+    /// Computes `squared_length` afresh. Its running total keeps the rounding of values that were once far larger.
+    pub fn measure_length(&mut self) {
+        let rows = self.sums.coefficients.iter().zip(&self.sums.rounding);
+        self.squared_length = rows.map(|(coefficient, row)| (coefficient * row.scale).powi(2)).sum();
     }
 
-    /// The typical rounding error of the gradients of these variables.
-    pub fn noise(&self, variables: impl ExactSizeIterator<Item = u32>, precision: Precision) -> f64 {
-        let (count, length) = (variables.len().max(1) as f64, self.length());
-        let each = variables
-            .map(|at| &self.variables[at as usize])
-            .map(|v| self.rounding[v.sample as usize].error * length + v.linear.abs());
-        precision.roundoff() * each.sum::<f64>() / count
+    /// The rounding error of a typical gradient among these variables, in roundoffs.
+    pub fn noise(&self, variables: impl ExactSizeIterator<Item = u32>) -> f64 {
+        let length = self.squared_length.abs().sqrt();
+        let stride = variables.len().div_ceil(32).max(1);
+        let errors = variables.step_by(stride).map(|at| &self.variables[at as usize]).map(|variable| {
+            self.sums.rounding[variable.sample as usize].error * length + variable.linear.abs()
+        });
+        typical_error(errors.collect())
     }
 
     /// Sets variables, which must ascend, and returns the rows whose coefficients changed, and by how much.
-    pub fn assign(&mut self, moves: impl Iterator<Item = (u32, f64)>) -> Vec<(u32, f64)> {
-        let mut changes: Vec<(u32, f64)> = Vec::new();
-        for (at, value) in moves {
-            let (row, change) = (self.variables[at as usize].sample, value - self.values[at as usize]);
-
-            self.values[at as usize] = value;
-            self.mobility[at as usize] = Mobility::new(&self.variables[at as usize], value);
-            match changes.last_mut() {
-                Some((last, total)) if *last == row => *total += change,
-                _ if change != 0.0 => changes.push((row, change)),
-                _ => {}
+    pub fn assign(&mut self, moves: impl Iterator<Item = (u32, f64)>) -> Vec<Term> {
+        let mut moved: Vec<usize> = Vec::new();
+        for (at, value) in moves.map(|(at, value)| (at as usize, value)) {
+            if value != self.values[at] {
+                self.values[at] = value;
+                self.mobility[at] = Mobility::new(&self.variables[at], value);
+                moved.push(at);
             }
         }
-        changes.retain(|&(_, change)| change != 0.0);
-        for &(row, change) in &changes {
-            let (coefficient, scale) =
-                (&mut self.coefficients[row as usize], self.rounding[row as usize].scale);
-
-            self.squared_length += change * (2.0 * *coefficient + change) * scale * scale;
-            *coefficient += change;
-            self.drift += if self.precision == Precision::Single { change.abs() * scale } else { 0.0 };
+        moved.dedup_by_key(|at| self.variables[*at].sample);
+        let mut changes = Vec::with_capacity(moved.len());
+        for at in moved {
+            let row = self.variables[at].sample;
+            let coefficient = self.row_total(at);
+            let before = std::mem::replace(&mut self.sums.coefficients[row as usize], coefficient);
+            let change = coefficient - before;
+            if change != 0.0 {
+                self.squared_length += change * (coefficient + before) * self.scale(row).powi(2);
+                changes.push((row, change));
+            }
         }
         changes
     }
 
-    /// Adds the effect of coefficient changes to the outputs of `rows`. If time runs out, none is added.
-    pub fn spread(&mut self, rows: &Rows, changes: &[(u32, f64)]) -> Result<bool> {
-        let Some(effect) = self.product(&rows.samples, changes)? else { return Ok(false) };
-        rows.rows.iter().zip(effect).for_each(|(&row, effect)| self.outputs[row as usize] += effect);
-        Ok(true)
+    /// The values, with the outputs and their bounds.
+    pub fn point(&mut self) -> Point {
+        self.sums.charge_pending();
+        let by_variable = |by_row: &[f64]| self.variables.iter().map(|v| by_row[v.sample as usize]).collect();
+        Point {
+            values: self.values.clone(),
+            outputs: by_variable(&self.sums.sums),
+            error_bounds: by_variable(&self.sums.bounds),
+        }
     }
 
-    /// Computes the outputs of `rows` from nothing, unless time runs out.
-    pub fn recompute(&mut self, rows: &[u32]) -> Result<bool> {
-        if rows.is_empty() {
-            return Ok(true);
-        }
-        // From the values themselves, because the coefficients have been added up over many rounds.
-        let mut terms: Vec<(u32, f64)> = Vec::new();
-        for (variable, &value) in self.variables.iter().zip(&self.values).filter(|&(_, &value)| value != 0.0)
-        {
-            match terms.last_mut() {
-                Some((row, total)) if *row == variable.sample => *total += value,
-                _ => terms.push((variable.sample, value)),
-            }
-        }
-        let Some(outputs) = self.product(&self.rows(rows.to_vec()).samples, &terms)? else {
-            return Ok(false);
-        };
-        rows.iter().zip(outputs).for_each(|(&row, output)| self.outputs[row as usize] = output);
-        Ok(true)
+    fn scale(&self, row: u32) -> f64 {
+        self.sums.rounding[row as usize].scale
     }
 
-    /// A product over these samples. A long one goes in slices, so that limits and cancellation act within it.
-    fn product(&mut self, rows: &[u32], terms: &[(u32, f64)]) -> Result<Option<Vec<f64>>> {
-        let (columns, coefficients): (Vec<u32>, Vec<f64>) =
-            terms.iter().map(|&(row, coefficient)| (self.samples[row as usize], coefficient)).unzip();
-        let affordable = WORK_BETWEEN_CHECKS / (rows.len().max(1) as f64 * self.matrix.cost());
-        let slice = if self.matrix.features().is_some() {
-            usize::MAX
-        } else {
-            (affordable as usize).max(64).next_multiple_of(64)
-        };
-        let mut total = Vec::new();
-        for (columns, coefficients) in columns.chunks(slice).zip(coefficients.chunks(slice)) {
-            if total.is_empty() {
-                total = self.matrix.product(rows, columns, coefficients, self.precision)?;
-                continue;
-            }
-            self.watch.report(0, self.gap)?;
-            if self.watch.is_out_of_time(self.has_started) {
-                return Ok(None);
-            }
-            let more = self.matrix.product(rows, columns, coefficients, self.precision)?;
-            total.iter_mut().zip(more).for_each(|(total, more)| *total += more);
-        }
-        total.resize(rows.len(), 0.0);
-        Ok(Some(total))
-    }
-
-    pub fn into_point(self) -> Point {
-        let outputs = self.variables.iter().map(|variable| self.outputs[variable.sample as usize]).collect();
-        Point { values: self.values, outputs, drift: self.drift }
+    /// The sum of the variables that share a row with this one.
+    fn row_total(&self, at: usize) -> f64 {
+        let shares_row = |other: &usize| self.variables[*other].sample == self.variables[at].sample;
+        let first = (0..=at).rev().take_while(shares_row).last().unwrap_or(at);
+        (first..self.values.len()).take_while(shares_row).map(|other| self.values[other]).sum()
     }
 }

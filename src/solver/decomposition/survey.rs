@@ -24,7 +24,7 @@ impl Survey {
     fn gather(&mut self, state: &State<'_>) -> (f64, f64) {
         self.rising.resize(self.variables.len(), 0.0);
         self.falling.resize(self.variables.len(), 0.0);
-        let (mobility, outputs) = (&state.mobility[..], &state.outputs[..]);
+        let (mobility, outputs) = (&state.mobility[..], &state.sums.sums[..]);
         for ((&at, rising), falling) in self.variables.iter().zip(&mut self.rising).zip(&mut self.falling) {
             let own = &mobility[at as usize];
             let output = outputs[own.row as usize];

@@ -1,10 +1,9 @@
 //! Solves the problem of a few hundred samples, by pair steps and now and then a Newton step.
 
 use super::Run;
-use super::newton::{self, Free};
 use crate::error::Result;
 use crate::simd::{Precision, Values, vectorised};
-use crate::solver::bent;
+use crate::solver::active_set::{self, Free};
 
 /// The members' problem.
 struct Block<'a> {
@@ -12,27 +11,25 @@ struct Block<'a> {
     kernel: Vec<f64>,
     /// Class by class.
     slopes: Vec<f64>,
-    /// Member by member.
-    changes: Vec<f64>,
+    /// That of the kernel values.
+    precision: Precision,
 }
 
 impl Run<'_> {
-    /// Returns the members' changes.
-    pub(super) fn solve_block(&mut self, members: &[usize], goal: f64, gap: f64) -> Result<Vec<f64>> {
+    pub(super) fn solve_block(&mut self, members: &[usize], goal: f64, gap: f64) -> Result<()> {
         let (size, n_classes, before) = (members.len(), self.problem.n_classes, self.effort.iterations);
         let samples: Vec<u32> = members.iter().map(|&at| self.problem.samples[at]).collect();
         let (mut kernel, mut rounded) = (vec![0.0; size * size], vec![0.0; size * size]);
-        if self.precision == Precision::Single {
-            self.matrix.block(&samples, Values::Single(&mut rounded), size)?;
+        let precision = self.sums.block_precision(members.iter().map(|&at| at as u32));
+        if precision == Precision::Single {
+            self.sums.matrix.block(&samples, Values::Single(&mut rounded), size)?;
             kernel.iter_mut().zip(rounded).for_each(|(value, rounded)| *value = rounded.into());
         } else {
-            self.matrix.block(&samples, Values::Double(&mut kernel), size)?;
+            self.sums.matrix.block(&samples, Values::Double(&mut kernel), size)?;
         }
-        let slopes = (0..n_classes * size)
-            .map(|at| self.gradient[members[at % size] * n_classes + at / size])
-            .collect();
-        let mut block = Block { members, kernel, slopes, changes: vec![0.0; size * n_classes] };
-        let (mut bar, mut credit) = (gap, 0.0);
+        let slopes = (0..n_classes * size).map(|at| self.gradient(members[at % size], at / size)).collect();
+        let mut block = Block { members, kernel, slopes, precision };
+        let mut bar = gap;
         for _ in 0..300 {
             // Only the worse half of the violations is worth a step.
             let (least, steps) = ((bar / 2.0).max(goal), self.effort.iterations);
@@ -44,17 +41,21 @@ impl Run<'_> {
                 break;
             }
             // In cycles. A Newton step is taken whenever the sweeps have cost as much as it would.
-            credit += (size as u64 * (3 * n_classes as u64 + self.effort.iterations - steps)) as f64;
-            if credit > bent::cost(size / 4) {
+            self.newton_credit +=
+                (size as u64 * (3 * n_classes as u64 + self.effort.iterations - steps)) as f64;
+            if self.newton_credit > active_set::cost(size / 4) {
                 let free = self.free(&block);
-                if credit > bent::cost(free.len() - free.chunk_by(|a, b| a.member == b.member).count()) {
-                    credit -= self.newton_step(&mut block, &free);
+                if self.newton_credit
+                    > active_set::cost(free.len() - free.chunk_by(|a, b| a.group == b.group).count())
+                {
+                    self.newton_credit -= self.newton_step(&mut block, free);
                 }
             }
         }
         self.effort.rounds += 1;
-        self.limits.watch.report(self.effort.iterations - before, gap)?;
-        Ok(block.changes)
+        self.unsolved_blocks += u32::from(bar > goal);
+        members.iter().for_each(|&at| self.restore_sum(at));
+        self.limits.watch.report(self.effort.iterations - before, gap)
     }
 
     /// Moves value between two classes of each member whose gap is over `least`. Returns the worst gap seen.
@@ -65,7 +66,7 @@ impl Run<'_> {
             let (up, down, gap) = self.pair_by(at, |class| block.slopes[class * size + member]);
             worst = worst.max(gap);
             if gap > least && self.effort.iterations < self.limits.max_iterations {
-                let room = self.upper(at, up) - self.values[at * n_classes + up];
+                let room = self.upper(at, up) - self.sums.coefficients[at * n_classes + up];
                 let step = (gap / (2.0 * block.kernel[member * size + member]).max(1e-20)).min(room);
                 self.raise(block, member, up, step);
                 self.raise(block, member, down, -step);
@@ -80,9 +81,8 @@ impl Run<'_> {
     #[inline(always)]
     fn raise(&mut self, block: &mut Block<'_>, member: usize, class: usize, step: f64) {
         let (size, at, n_classes) = (block.members.len(), block.members[member], self.problem.n_classes);
-        let (upper, value) = (self.upper(at, class), &mut self.values[at * n_classes + class]);
+        let (upper, value) = (self.upper(at, class), &mut self.sums.coefficients[at * n_classes + class]);
         *value = if step * (1.0 + 1e-13) >= upper - *value { upper } else { *value + step };
-        block.changes[member * n_classes + class] += step;
         let row = &block.kernel[member * size..][..size];
         block.slopes[class * size..][..size]
             .iter_mut()
@@ -90,17 +90,23 @@ impl Run<'_> {
             .for_each(|(slope, value)| *slope += step * value);
     }
 
+    /// The variables below their bounds, in the samples that have several. An index is a position in `slopes`.
     fn free(&self, block: &Block<'_>) -> Vec<Free> {
         let mut free = Vec::new();
         for (member, &at) in block.members.iter().enumerate() {
-            let all = self.of(&self.values, at).iter().enumerate().map(|(class, value)| Free {
-                member,
-                class,
-                slope: block.slopes[class * block.members.len() + member],
-                room: self.upper(at, class) - value,
+            let all = self.values(at).iter().enumerate().map(|(class, value)| {
+                let index = class * block.members.len() + member;
+                let room_up = self.upper(at, class) - value;
+                Free {
+                    index,
+                    group: member,
+                    gradient: block.slopes[index],
+                    room_up,
+                    room_down: f64::INFINITY,
+                }
             });
             let first = free.len();
-            free.extend(all.filter(|variable| variable.room > 0.0));
+            free.extend(all.filter(|variable| variable.room_up > 0.0));
             if free.len() == first + 1 {
                 free.pop();
             }
@@ -109,31 +115,26 @@ impl Run<'_> {
     }
 
     /// Returns the cycles spent.
-    fn newton_step(&mut self, block: &mut Block<'_>, free: &[Free]) -> f64 {
-        let kernel = |row: usize, column: usize| block.kernel[column * block.members.len() + row];
-        let (rises, spent) = newton::step(free, kernel, self.precision);
-        let moves: Vec<(&Free, f64)> = free.iter().zip(rises.unwrap_or_default()).collect();
-        for own in moves.chunk_by(|a, b| a.0.member == b.0.member) {
-            // The variable with the most room left makes the sum hold exactly.
-            let left = |&(variable, rise): &(&Free, f64)| variable.room - rise;
-            let roomiest = (0..own.len()).max_by(|&a, &b| left(&own[a]).total_cmp(&left(&own[b])));
-            let excess: f64 = own.iter().map(|(_, rise)| rise).sum();
-            for (at, &(variable, rise)) in own.iter().enumerate() {
-                self.raise(
-                    block,
-                    variable.member,
-                    variable.class,
-                    rise - if Some(at) == roomiest { excess } else { 0.0 },
-                );
-            }
-            self.tidy(block.members[own[0].0.member]);
+    fn newton_step(&mut self, block: &mut Block<'_>, free: Vec<Free>) -> f64 {
+        let size = block.members.len();
+        let places: Vec<(usize, usize)> =
+            (0..block.slopes.len()).map(|index| (index / size, index % size)).collect();
+        let hessian = |a: usize, b: usize| {
+            let ((a_class, a_member), (b_class, b_member)) = (places[a], places[b]);
+            if a_class == b_class { block.kernel[a_member * size + b_member] } else { 0.0 }
+        };
+        let step = active_set::step(free, hessian, block.precision);
+        for &(index, change) in &step.changes {
+            let (class, member) = places[index];
+            self.raise(block, member, class, change);
         }
-        spent
+        block.members.iter().for_each(|&at| self.tidy(at));
+        step.cycles
     }
 
     /// Once the other classes are back at zero, whatever its own class has left is rounding.
     fn tidy(&mut self, at: usize) {
-        let values = &mut self.values[at * self.problem.n_classes..][..self.problem.n_classes];
+        let values = &mut self.sums.coefficients[at * self.problem.n_classes..][..self.problem.n_classes];
         if values.iter().filter(|&&value| value != 0.0).count() == 1 {
             values.fill(0.0);
         }

@@ -5,10 +5,12 @@
 //! the KKT gap is the worst of those.
 
 mod block;
-mod newton;
 
-use super::{Effort, Limits, Status, WIDE, primal};
-use crate::error::Result;
+use super::certificate::{Candidate, Certificate, Entry, Verdict};
+use super::kernel_sums::{KernelSums, Term};
+use super::refinement::{Refinement, typical_error};
+use super::{Effort, Limits, Status, Unit, WIDE, primal};
+use crate::error::{Error, Result};
 use crate::matrix::KernelMatrix;
 use crate::simd::Precision;
 
@@ -36,77 +38,156 @@ pub struct JointSolution {
     pub effort: Effort,
 }
 
-/// Alternates between rounds on the samples near a margin, and fresh gradients for all.
+/// Alternates between rounds on the samples near a margin, and bringing the others up to date.
 pub fn solve(
     problem: &JointProblem,
     matrix: &mut dyn KernelMatrix,
     limits: Limits<'_>,
 ) -> Result<JointSolution> {
-    let (size, all): (_, Vec<usize>) =
-        (problem.samples.len() * problem.n_classes, (0..problem.samples.len()).collect());
     // A linear kernel's head start pays where its unknowns are few, or few beside the samples.
-    let pays = |width: usize| width <= WIDE && width * problem.n_classes <= (all.len() / 25).max(500);
+    let pays =
+        |width: usize| width <= WIDE && width * problem.n_classes <= (problem.samples.len() / 25).max(500);
     let (start, iterations) = match matrix.features().filter(|features| pays(features.n_features())) {
         Some(features) => primal::approach_joint(problem, features, limits)?,
         None => (None, 0),
     };
-    let (values, gradient) = (start.unwrap_or_else(|| vec![0.0; size]), vec![0.0; size]);
-    let effort = Effort { iterations, ..Effort::default() };
-    let mut run = Run { problem, limits, precision: matrix.coarsest(), matrix, values, gradient, effort };
-    let (mut best, mut lowest, mut idle) = (f64::INFINITY, 0.0, 0);
-    let status = loop {
-        if !run.recompute(&all)? {
-            break Status::TimeLimit;
-        }
-        let (gap, noise) = (run.gap(&all), run.noise());
-        // Where C is large the gap wanders, while the objective still falls.
-        let objective = run.objectives().0;
-        idle = if gap < best || objective < lowest * (1.0 + LEAST_GAIN) { 0 } else { idle + 1 };
-        (best, lowest) = (best.min(gap), objective.min(lowest));
-        let is_spent = run.effort.iterations >= limits.max_iterations;
-        let is_over = gap <= limits.tol.max(noise) || idle > PATIENCE || is_spent || !gap.is_finite();
-        if is_over && run.precision == Precision::Single {
-            (run.precision, best) = (Precision::Double, f64::INFINITY);
-        } else if is_over {
-            break if gap.max(noise) <= limits.tol {
-                Status::Converged
-            } else if is_spent {
-                Status::IterationLimit
-            } else {
-                Status::Stalled
-            };
-        } else {
-            let near: Vec<usize> = all.iter().copied().filter(|&at| run.is_near(at, gap)).collect();
-            if !run.descend(&near, (0.03 * gap).max(0.7 * limits.tol))? {
-                break Status::TimeLimit;
-            }
-        }
+    let mut run = Run {
+        problem,
+        limits,
+        sums: KernelSums::new(matrix, limits.watch, problem.samples.clone(), problem.n_classes),
+        certificate: Certificate::new(limits.tol),
+        newton_credit: 0.0,
+        unsolved_blocks: 0,
+        effort: Effort { iterations, ..Effort::default() },
     };
+    if let Some(start) = start {
+        run.sums.coefficients = start;
+        (0..problem.samples.len()).for_each(|at| run.restore_sum(at));
+    }
+    let mut in_time = run.sums.compute_active()?;
+    if in_time && run.objectives().0 > 0.0 {
+        // The head start was cut short at a point that is worse than zero.
+        run.sums.coefficients.fill(0.0);
+        in_time = run.sums.compute_active()?;
+    }
+    let ending = if in_time { run.descend()? } else { None };
     limits.watch.finish_one();
+    let (status, kkt_gap) = ending.unwrap_or_else(|| (Status::TimeLimit, run.gap()));
     let (objective, duality_gap) = run.objectives();
-    Ok(JointSolution {
-        kkt_gap: run.gap(&all),
-        values: run.values,
-        objective,
-        duality_gap,
-        status,
-        effort: run.effort,
-    })
+    let effort = Effort { found_bound_broken: run.certificate.found_bound_broken, ..run.effort };
+    Ok(JointSolution { values: run.sums.coefficients, objective, duality_gap, kkt_gap, status, effort })
 }
 
 struct Run<'a> {
     problem: &'a JointProblem,
     limits: Limits<'a>,
-    matrix: &'a mut dyn KernelMatrix,
-    precision: Precision,
-    values: Vec<f64>,
-    gradient: Vec<f64>,
+    /// Its coefficients are the variables.
+    sums: KernelSums<'a>,
+    certificate: Certificate,
+    /// The cycles that pair steps have spent, less those of Newton steps.
+    newton_credit: f64,
+    /// The blocks that ran out of sweeps before they reached their goal.
+    unsolved_blocks: u32,
     effort: Effort,
 }
 
 impl Run<'_> {
-    fn of<'b>(&self, table: &'b [f64], at: usize) -> &'b [f64] {
-        &table[at * self.problem.n_classes..][..self.problem.n_classes]
+    /// The status and the KKT gap at the end, or `None` if time ran out.
+    fn descend(&mut self) -> Result<Option<(Status, f64)>> {
+        let tol = self.limits.tol;
+        let mut refinement = Refinement::new();
+        let mut best_gap = f64::INFINITY;
+        let mut best_objective = f64::INFINITY;
+        let mut idle_passes = 0;
+        loop {
+            let gap = self.gap();
+            let noise = self.noise();
+            let (objective, _) = self.objectives();
+            if !(gap + noise + objective).is_finite() {
+                return Err(Error::Unsolvable(super::OVERFLOW.into()));
+            }
+            // Where C is large the gap wanders, while the objective still falls.
+            let has_improved = gap < best_gap || best_objective - objective > LEAST_GAIN * objective.abs();
+            idle_passes = if has_improved { 0 } else { idle_passes + 1 };
+            best_gap = best_gap.min(gap);
+            best_objective = best_objective.min(objective);
+
+            let goal = refinement.goal(tol, noise, self.sums.precision);
+            let steps_left = self.limits.max_iterations.saturating_sub(self.effort.iterations);
+            let is_stuck = idle_passes > PATIENCE || self.is_too_flat();
+            if gap > goal && steps_left > 0 && !is_stuck {
+                if !self.take_pass(gap, (0.03 * gap).max(0.7 * goal))? {
+                    return Ok(None);
+                }
+                continue;
+            }
+            let was_stuck_in_float64 = is_stuck && self.sums.precision == Precision::Double;
+            let Some(verdict) = self.certify()? else { return Ok(None) };
+            if let Some(status) = refinement.status(&verdict, tol, noise, steps_left, was_stuck_in_float64) {
+                return Ok(Some((status, verdict.gap)));
+            }
+            best_gap = f64::INFINITY;
+        }
+    }
+
+    /// Float32 blurs small curvatures, so that Newton steps along a flat direction stay short.
+    fn is_too_flat(&self) -> bool {
+        self.sums.precision == Precision::Single && self.unsolved_blocks >= 4
+    }
+
+    /// `None` if time ran out.
+    fn certify(&mut self) -> Result<Option<Verdict>> {
+        let problem = self.problem;
+        let values = self.sums.coefficients.clone();
+        let entries = values.chunks_exact(problem.n_classes).enumerate().flat_map(|(at, values)| {
+            values.iter().enumerate().map(move |(class, &value)| {
+                let is_own = class == problem.classes[at];
+                Entry {
+                    row: at as u32,
+                    output: class as u32,
+                    group: at as u32,
+                    linear: -f64::from(is_own),
+                    lower: f64::NEG_INFINITY,
+                    upper: if is_own { problem.bounds[at] } else { 0.0 },
+                    value,
+                }
+            })
+        });
+        let group_sums = &vec![0.0; problem.samples.len()];
+        let candidate = Candidate { entries, group_sums, unit: Unit::Fixed(1.0), is_rescaled: false };
+        self.certificate.judge(&candidate, &mut self.sums)
+    }
+
+    fn values(&self, at: usize) -> &[f64] {
+        &self.sums.coefficients[at * self.problem.n_classes..][..self.problem.n_classes]
+    }
+
+    #[inline(always)]
+    fn gradient(&self, at: usize, class: usize) -> f64 {
+        self.sums.sum(at as u32, class as u32) - f64::from(class == self.problem.classes[at])
+    }
+
+    /// Makes a sample's variables add up to zero again. Its own class takes up the difference unless it is at its
+    /// bound, and then the others are scaled to match it.
+    fn restore_sum(&mut self, at: usize) {
+        let own = self.problem.classes[at];
+        let bound = self.problem.bounds[at];
+        let values = &mut self.sums.coefficients[at * self.problem.n_classes..][..self.problem.n_classes];
+        let was_at_bound = std::mem::take(&mut values[own]) >= bound;
+        let total = |values: &[f64]| values.iter().fold(0.0, |total, value| total - value);
+        let others = total(values);
+        if others < bound * if was_at_bound { 1.0 - 1e-9 } else { 1.0 } {
+            values[own] = others;
+            return;
+        }
+        if (others - bound).abs() > 1e-14 * bound {
+            values.iter_mut().for_each(|value| *value *= bound / others);
+        }
+        // The largest takes up the rounding. So two classes' values are exactly opposite, as their one machine needs.
+        let largest = (0..values.len()).min_by(|&a, &b| values[a].total_cmp(&values[b])).unwrap_or(own);
+        values[largest] = 0.0;
+        values[largest] = total(values) - bound;
+        values[own] = bound;
     }
 
     fn upper(&self, at: usize, class: usize) -> f64 {
@@ -114,15 +195,14 @@ impl Run<'_> {
     }
 
     fn pair(&self, at: usize) -> (usize, usize, f64) {
-        let gradient = self.of(&self.gradient, at);
-        self.pair_by(at, |class| gradient[class])
+        self.pair_by(at, |class| self.gradient(at, class))
     }
 
     /// A sample's best class to raise, its best to lower, and the gap between their slopes.
     #[inline(always)]
     fn pair_by(&self, at: usize, slope: impl Fn(usize) -> f64) -> (usize, usize, f64) {
         let (mut rise, mut fall) = ((0, f64::INFINITY), (0, f64::NEG_INFINITY));
-        for (class, &value) in self.of(&self.values, at).iter().enumerate() {
+        for (class, &value) in self.values(at).iter().enumerate() {
             let slope = slope(class);
             rise = if slope < rise.1 && value < self.upper(at, class) { (class, slope) } else { rise };
             fall = if slope > fall.1 { (class, slope) } else { fall };
@@ -130,96 +210,110 @@ impl Run<'_> {
         (rise.0, fall.0, fall.1 - rise.1)
     }
 
-    fn gap(&self, samples: &[usize]) -> f64 {
-        samples.iter().map(|&at| self.pair(at).2).fold(0.0, f64::max)
+    fn gap(&self) -> f64 {
+        (0..self.problem.samples.len()).map(|at| self.pair(at).2).fold(0.0, f64::max)
+    }
+
+    /// Whether several of a sample's variables are below their bounds, so that they can move both ways.
+    fn is_free(&self, at: usize) -> bool {
+        self.values(at).iter().enumerate().filter(|&(class, &value)| value < self.upper(at, class)).count()
+            > 1
     }
 
     /// Whether a sample is a support vector, or another class comes within `reach` of its margin.
     fn is_near(&self, at: usize, reach: f64) -> bool {
-        let (gradient, own) = (self.of(&self.gradient, at), self.problem.classes[at]);
-        self.of(&self.values, at)[own] != 0.0
-            || gradient.iter().filter(|&&slope| slope >= gradient[own] - reach).count() > 1
+        let own = self.problem.classes[at];
+        let is_rival =
+            |class: usize| class != own && self.gradient(at, class) >= self.gradient(at, own) - reach;
+        self.values(at)[own] != 0.0 || (0..self.problem.n_classes).any(is_rival)
     }
 
     /// The objective, and the duality gap.
     fn objectives(&self) -> (f64, f64) {
-        let (mut objective, mut duality_gap) = (0.0, 0.0);
-        for at in 0..self.problem.samples.len() {
-            let (values, gradient, class) =
-                (self.of(&self.values, at), self.of(&self.gradient, at), self.problem.classes[at]);
-            let inner: f64 = values.iter().zip(gradient).map(|(value, slope)| value * slope).sum();
-            objective += (inner - values[class]) / 2.0;
-            duality_gap += inner + self.problem.bounds[at] * (gradient[self.pair(at).1] - gradient[class]);
+        let mut objective = 0.0;
+        let mut duality_gap = 0.0;
+        for (at, &own) in self.problem.classes.iter().enumerate() {
+            let values = self.values(at);
+            let inner: f64 =
+                values.iter().enumerate().map(|(class, value)| value * self.gradient(at, class)).sum();
+            let hinge_loss = self.gradient(at, self.pair(at).1) - self.gradient(at, own);
+            objective += (inner - values[own]) / 2.0;
+            duality_gap += inner + self.problem.bounds[at] * hinge_loss;
         }
         (objective, duality_gap)
     }
 
+    /// The rounding error of a typical gradient, in roundoffs.
     fn noise(&self) -> f64 {
-        let rounding = || self.problem.samples.iter().map(|&sample| self.matrix.rounding(sample));
-        let terms = rounding().zip(self.values.chunks(self.problem.n_classes)).zip(&self.problem.classes);
-        let length = terms.map(|((row, values), &own)| (row.scale * values[own]).powi(2)).sum::<f64>().sqrt();
-        self.precision.roundoff() * length * rounding().map(|row| row.error).sum::<f64>()
-            / self.problem.samples.len() as f64
+        let rows = self.sums.rounding.iter().zip(&self.problem.classes).enumerate();
+        let squared_length: f64 =
+            rows.map(|(at, (row, &own))| (row.scale * self.values(at)[own]).powi(2)).sum();
+        squared_length.sqrt() * typical_error(self.sums.rounding.iter().map(|row| row.error).collect())
     }
 
-    fn recompute(&mut self, all: &[usize]) -> Result<bool> {
-        self.gradient.fill(0.0);
-        all.iter()
-            .for_each(|&at| self.gradient[at * self.problem.n_classes + self.problem.classes[at]] = -1.0);
-        self.spread(all, all, &self.values.clone())
+    /// Solves the problem of the samples within `gap` of a margin to `goal`, then updates the others' sums.
+    /// Returns false if time ran out.
+    fn take_pass(&mut self, gap: f64, goal: f64) -> Result<bool> {
+        let (near, far): (Vec<u32>, Vec<u32>) =
+            self.sums.all_rows().into_iter().partition(|&at| self.is_near(at as usize, gap));
+        let active: Vec<usize> = near.iter().map(|&at| at as usize).collect();
+        let before = self.values_of(&active);
+        self.sums.set_active(near);
+        self.sums.focus();
+        if !self.take_rounds(&active, goal)? {
+            return Ok(false);
+        }
+        self.sums.set_active(far);
+        self.update_sums(&active, &before)
     }
 
-    /// Adds the effect of the `members`' changes to the gradients of `rows`. Returns false if time ran out.
-    fn spread(&mut self, rows: &[usize], members: &[usize], changes: &[f64]) -> Result<bool> {
-        let (n_classes, samples) = (self.problem.n_classes, &self.problem.samples);
-        let row_samples: Vec<u32> = rows.iter().map(|&at| samples[at]).collect();
-        for class in 0..n_classes {
-            let terms =
-                members.iter().zip(changes.chunks(n_classes)).filter(|(_, changes)| changes[class] != 0.0);
-            let (columns, coefficients): (Vec<u32>, Vec<f64>) =
-                terms.map(|(&at, changes)| (samples[at], changes[class])).unzip();
-            for (columns, coefficients) in columns.chunks(BLOCK).zip(coefficients.chunks(BLOCK)) {
-                self.limits.watch.report(0, f64::INFINITY)?;
-                if self.limits.watch.is_out_of_time(true) {
-                    return Ok(false);
-                }
-                let effect = self.matrix.product(&row_samples, columns, coefficients, self.precision)?;
-                rows.iter()
-                    .zip(effect)
-                    .for_each(|(&at, effect)| self.gradient[at * n_classes + class] += effect);
+    fn values_of(&self, samples: &[usize]) -> Vec<f64> {
+        samples.iter().flat_map(|&at| self.values(at)).copied().collect()
+    }
+
+    /// Updates the active rows' sums for how the values of `members` have changed. Returns false if time ran out.
+    fn update_sums(&mut self, members: &[usize], before: &[f64]) -> Result<bool> {
+        for class in 0..self.problem.n_classes {
+            let changes: Vec<Term> = members
+                .iter()
+                .zip(before.chunks_exact(self.problem.n_classes))
+                .map(|(&at, before)| (at as u32, self.values(at)[class] - before[class]))
+                .filter(|&(_, change)| change != 0.0)
+                .collect();
+            self.limits.watch.report(0, self.sums.gap)?;
+            if self.limits.watch.is_out_of_time(true) || !self.sums.update(class, &changes)? {
+                return Ok(false);
             }
         }
         Ok(true)
     }
 
     /// Takes rounds among the active samples until their gap is at most `goal`. Returns false if time ran out.
-    fn descend(&mut self, active: &[usize], goal: f64) -> Result<bool> {
-        self.matrix.focus(&active.iter().map(|&at| self.problem.samples[at]).collect::<Vec<_>>());
+    fn take_rounds(&mut self, active: &[usize], goal: f64) -> Result<bool> {
+        // Ties, which at the start are all, then fall evenly over sorted data.
+        let scrambled = |at: usize| at.wrapping_mul(0x9E37_79B1).reverse_bits();
         let mut members = Vec::new();
         for _ in 0..20 + 20 * active.len() / BLOCK {
             let mut ranked: Vec<(f64, usize)> =
                 active.iter().map(|&at| (self.pair(at).2, at)).filter(|&(gap, _)| gap > 0.1 * goal).collect();
-            ranked.sort_unstable_by(|a, b| {
-                b.0.total_cmp(&a.0).then(
-                    a.1.wrapping_mul(0x9E37_79B1)
-                        .reverse_bits()
-                        .cmp(&b.1.wrapping_mul(0x9E37_79B1).reverse_bits()),
-                )
-            });
+            ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(scrambled(a.1).cmp(&scrambled(b.1))));
             let gap = ranked.first().map_or(0.0, |worst| worst.0);
-            if gap <= goal || self.effort.iterations >= self.limits.max_iterations {
+            if gap <= goal || self.effort.iterations >= self.limits.max_iterations || self.is_too_flat() {
                 break;
             }
-            members.retain(|&at| self.of(&self.values, at).iter().any(|&value| value != 0.0));
-            members.truncate(BLOCK / 2);
-            let fresh = ranked
-                .iter()
-                .map(|&(_, at)| at)
-                .filter(|at| !members.contains(at))
-                .take(BLOCK - members.len());
-            members = fresh.chain(members.iter().copied()).collect();
-            let changes = self.solve_block(&members, (0.1 * gap).max(0.7 * goal), gap)?;
-            if !self.spread(active, &members, &changes)? {
+            self.sums.gap = gap;
+            if active.len() <= BLOCK {
+                members = active.to_vec();
+            } else {
+                members.retain(|&at| self.is_free(at));
+                members.truncate(BLOCK / 2);
+                let fresh = ranked.iter().map(|&(_, at)| at).filter(|at| !members.contains(at));
+                members = fresh.take(BLOCK - members.len()).chain(members.iter().copied()).collect();
+            }
+            let before = self.values_of(&members);
+            self.solve_block(&members, (0.1 * gap).max(0.7 * goal), gap)?;
+            self.sums.has_started = true;
+            if !self.update_sums(&members, &before)? {
                 return Ok(false);
             }
         }

@@ -39,8 +39,7 @@ pub fn approach(
 ) -> Result<(Point, u64)> {
     let mut run = Run { features, limits, steps: 0 };
     let dual = run.begin(problem, start.values.iter().any(|&value| value != 0.0).then_some(&start))?;
-    let outputs = vec![f64::NAN; start.values.len()];
-    let point = run.descend(dual, 0)?.map(|dual| Point { values: dual.into_values(), outputs, drift: 0.0 });
+    let point = run.descend(dual, 0)?.map(|dual| Point::at(dual.into_values()));
     Ok((point.unwrap_or(start), run.steps))
 }
 
@@ -77,7 +76,7 @@ impl<'a> Run<'a> {
                 return Ok(Dual::following(problem, self.features, &rough, start));
             }
         }
-        let values = problem.nearest_feasible(start.unwrap_or(&Point::origin(size)));
+        let values = start.unwrap_or(&Point::origin(size)).feasible_values(problem);
         Ok(Dual::at_values(problem, self.features, values))
     }
 

@@ -1,0 +1,140 @@
+//! A device that goes wrong and reports no error, played by altered shaders.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use ndarray::{Array1, Array2};
+
+use crate::backend::gpu::context::Context;
+use crate::backend::gpu::shader::{Shader, Stage};
+use crate::{Compute, Device, Error, Gram, Kernel, Result, Svc, Usage};
+
+/// The name is these tests' alone, and so is the device that it opens.
+const ADAPTER: &str = ")";
+
+/// What to replace in the WGSL, and a word of the complaint that must follow.
+struct Lie {
+    honest: &'static str,
+    altered: &'static str,
+    complaint: &'static str,
+}
+
+const TASK: &str = "let task = tasks[group.x];";
+const STORE: &str = "results[at] = word;";
+const VALUE: &str = "let word = bitcast<u32>(value);";
+
+const SKIPS_A_TASK: Lie = Lie {
+    honest: TASK,
+    altered: "let task = tasks[group.x]; if group.x == 1u { return; }",
+    complaint: "skipped 1 of",
+};
+const CUTS_LOOPS_SHORT: Lie =
+    Lie { honest: "first < task.columns;", altered: "first + TILE < task.columns;", complaint: "skipped" };
+const LOSES_ONE_RESULT: Lie =
+    Lie { honest: STORE, altered: "results[at] = select(word, 0u, at == 5u);", complaint: "checksum" };
+const COMPUTES_ZEROS: Lie = Lie { honest: VALUE, altered: "let word = 0u;", complaint: "the CPU gives" };
+const COMPUTES_ONE_NAN: Lie = Lie {
+    honest: VALUE,
+    altered: "let word = select(bitcast<u32>(value), 0x7fc00000u, at == 5u);",
+    complaint: "NaN",
+};
+const COMPUTES_WRONGLY: Lie = Lie {
+    honest: VALUE,
+    altered: "let word = bitcast<u32>(value * 1.05 + 0.1);",
+    complaint: "the CPU gives",
+};
+/// A spot check is unlikely to meet these rows. The certificate does, as their errors make some of them extreme.
+const SPOILS_A_FEW_ROWS: Lie = Lie {
+    honest: VALUE,
+    altered: "let word = bitcast<u32>(value + select(0.0, f32(at % 2u) * 6.0 - 3.0, at / 8u == 9u));",
+    complaint: "reported no error",
+};
+/// Far longer than the patience that goes with it, and then it ends by itself.
+const HANGS: Lie = Lie {
+    honest: TASK,
+    altered: "let task = tasks[group.x];
+              for (var turn = 0u; turn < 9000u; turn++) { thread_checksum += turn * thread_checksum + row_words[0]; }",
+    complaint: "did not answer",
+};
+
+impl Lie {
+    /// Runs a job on a device whose shaders for these stages tell this lie. Under `auto` it must be right, and
+    /// under `gpu` an error.
+    fn expose(&self, stages: &[Stage], job: impl Fn(Compute) -> Result<(Array2<f64>, Usage)>) {
+        let (expected, _) = job(Device::Cpu.into()).unwrap();
+        for device in [Device::Auto, Device::Gpu] {
+            let context = Context::open(ADAPTER, true).unwrap();
+            for shader in stages.iter().map(|&stage| Shader { stage, sparse: false }) {
+                let (_, source) = shader.source();
+                assert!(source.contains(self.honest));
+                context.pipelines.replace(&context.device, shader, source.replace(self.honest, self.altered));
+            }
+            if self.altered == HANGS.altered {
+                context.patience_millis.store(1, Relaxed);
+            }
+            let complaint = match job(Compute { device, adapter: Some(ADAPTER.into()), ..Compute::default() })
+            {
+                Ok((found, usage)) if device == Device::Auto => {
+                    assert!((found - &expected).iter().all(|error| error.abs() < 2e-3), "{}", self.altered);
+                    assert!(usage.dispatches > 0);
+                    usage.fallback.unwrap_or_default()
+                }
+                Err(Error::Device(cause)) if device == Device::Gpu => cause,
+                other => panic!("{device} with {:?} gave {:?}", self.altered, other.map(|(_, usage)| usage)),
+            };
+            assert!(complaint.contains(self.complaint), "{:?} drew {complaint:?}", self.altered);
+        }
+    }
+}
+
+#[test]
+fn a_lying_device_hands_over_to_the_cpu_or_is_an_error() {
+    if super::is_switched_off() {
+        return;
+    }
+    let x = Array2::from_shape_fn((500, 3), |(row, feature)| ((row * row + 7 * feature * row) as f32).sin());
+    let y: Array1<bool> = x.rows().into_iter().map(|row| row[0] * row[1] > 0.0).collect();
+    let classifier = Svc::new().tol(1e-4).device(Device::Cpu);
+    let reference = classifier.fit(&x, &y).unwrap();
+
+    let fit = |compute: Compute| {
+        let mut params = crate::Params::from(classifier.clone());
+        params.compute = compute;
+        let mut model = params.fit(&x, &crate::Targets::Labels(crate::Labels::new(&y)?), None)?;
+        let report = model.report().clone();
+        assert!(report.converged());
+        assert_eq!(
+            report.usage.fallback.is_some(),
+            report.warnings.iter().any(|text| text.contains("GPU failed"))
+        );
+        model.set_compute(Device::Cpu);
+        Ok((model.decision_function(&x)?, report.usage))
+    };
+    let predict = |compute: Compute| {
+        let mut model = reference.clone();
+        model.set_compute(compute);
+        model.scores_and_usage(&x)
+    };
+    let matrix = |compute: Compute| {
+        let mut values = Array2::<f32>::zeros((500, 500));
+        let usage = Gram::new(Kernel::rbf(1.0)).device(compute).compute_into(&x, &x, values.view_mut())?;
+        Ok((values.mapv(f64::from), usage))
+    };
+    let wide_product = |compute: Compute| {
+        let gram = Gram::new(Kernel::rbf(1.0)).device(compute);
+        let (sums, usage) = gram.product_with_usage(&x, &x, &Array2::from_elem((500, 9), 0.01))?;
+        Ok((sums.mapv(f64::from), usage))
+    };
+
+    for lie in
+        [SKIPS_A_TASK, CUTS_LOOPS_SHORT, LOSES_ONE_RESULT, COMPUTES_ZEROS, COMPUTES_ONE_NAN, COMPUTES_WRONGLY]
+    {
+        lie.expose(&[Stage::Product], fit);
+        lie.expose(&[Stage::Product], predict);
+        lie.expose(&[Stage::Block], matrix);
+    }
+    COMPUTES_ZEROS.expose(&[Stage::Block], fit);
+    COMPUTES_ZEROS.expose(&[Stage::WideProduct], wide_product);
+    SPOILS_A_FEW_ROWS.expose(&[Stage::Product], fit);
+    HANGS.expose(&[Stage::Product], predict);
+    HANGS.expose(&[Stage::Block], fit);
+}

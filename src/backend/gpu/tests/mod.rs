@@ -1,0 +1,132 @@
+//! The shaders' portability, and what happens when the device fails.
+
+mod lies;
+
+use std::ops::ControlFlow;
+
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+use ndarray::{Array1, Array2};
+
+use super::context::Context;
+use super::shader::{Shader, Stage};
+use crate::{Compute, Device, Error, Svc};
+
+#[test]
+fn every_shader_is_baseline_webgpu_and_translates_to_msl_and_hlsl() {
+    for (stage, sparse) in [Stage::Block, Stage::Product, Stage::WideProduct]
+        .into_iter()
+        .flat_map(|stage| [(stage, false), (stage, true)])
+    {
+        let (name, source) = Shader { stage, sparse }.source();
+        let module = naga::front::wgsl::parse_str(&source)
+            .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+        let info = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module).unwrap();
+        let options = naga::back::msl::Options { lang_version: (2, 1), ..Default::default() };
+        let (msl, _) = naga::back::msl::write_string(&module, &info, &options, &Default::default()).unwrap();
+        let mut hlsl = String::new();
+        naga::back::hlsl::Writer::new(&mut hlsl, &Default::default(), &Default::default())
+            .write(&module, &info, None)
+            .unwrap();
+        assert!(msl.contains(name) && hlsl.contains(name));
+    }
+}
+
+/// Says so if it is, past the harness's capture of `eprintln!`.
+fn is_switched_off() -> bool {
+    let is_off = std::env::var_os("GRAMSVM_SKIP_GPU").is_some();
+    if is_off {
+        std::io::Write::write_all(&mut std::io::stderr(), b"GRAMSVM_SKIP_GPU switches a test off\n").unwrap();
+    }
+    is_off
+}
+
+fn lose(context: &Context) {
+    context.device.destroy();
+}
+
+fn exhaust(context: &Context) {
+    let usage = wgpu::BufferUsages::STORAGE;
+    _ = context.device.create_buffer(&wgpu::BufferDescriptor {
+        label: None,
+        size: 1 << 60,
+        usage,
+        mapped_at_creation: false,
+    });
+}
+
+fn miscompile(context: &Context) {
+    _ = context.device.create_shader_module(wgpu::ShaderModuleDescriptor {
+        label: None,
+        source: wgpu::ShaderSource::Wgsl("fn".into()),
+    });
+}
+
+#[test]
+fn a_failing_device_hands_over_to_the_cpu_or_is_an_error() {
+    if is_switched_off() {
+        return;
+    }
+    let x = Array2::from_shape_fn((900, 3), |(row, feature)| ((row * row + 7 * feature * row) as f64).sin());
+    let y: Array1<u8> =
+        x.rows().into_iter().map(|row| u8::from(row[0] * row[1] > 0.0) + u8::from(row[2] > 0.3)).collect();
+    let reference = Svc::new().tol(1e-4).device(Device::Cpu).fit(&x, &y).unwrap();
+    let expected = reference.decision_function(&x).unwrap();
+    let is_right = |scores: Array2<f64>| (scores - &expected).iter().all(|error| error.abs() < 1e-3);
+
+    for (fail, device) in
+        [lose, exhaust, miscompile].into_iter().flat_map(|fail| [(fail, Device::Auto), (fail, Device::Gpu)])
+    {
+        // The name is this test's alone, and so is the device that it opens.
+        let context = Context::open("(", true).unwrap();
+        let saboteur = move |progress: &crate::Progress| {
+            if progress.iterations > 300 {
+                fail(&context);
+            }
+            ControlFlow::Continue(())
+        };
+        match Svc::new().tol(1e-4).device(device).adapter("(").progress(saboteur).fit(&x, &y) {
+            Ok(model) if device == Device::Auto => {
+                let report = model.report();
+                assert!(
+                    report.converged()
+                        && report.usage.dispatches > 0
+                        && report.warnings[0].contains("GPU failed"),
+                    "{report:?}"
+                );
+                assert!(is_right(model.decision_function(&x).unwrap()));
+            }
+            other => assert!(device == Device::Gpu && matches!(other, Err(Error::Device(_)))),
+        }
+
+        // A prediction of many dispatches, which fails once its first results are in.
+        let compute =
+            Compute { device, adapter: Some("(".into()), device_memory_bytes: Some(1 << 18), threads: None };
+        let engine = crate::backend::Engine::new(&compute, 0.0).unwrap();
+        let (context, evaluator) = (Context::open("(", true).unwrap(), reference.scorer().unwrap());
+        let crate::model::Scorer::Kernel(evaluator) = &**evaluator else {
+            panic!("an RBF model has an evaluator")
+        };
+        let scores = std::thread::scope(|scope| {
+            let pending = scope.spawn(|| {
+                let batch = || evaluator.scores(crate::IntoSamples::into_samples(&x)?, &engine, |_, _| false);
+                let mut last = batch()?;
+                while engine.usage().fallback.is_none() {
+                    assert!(is_right(Array2::from_shape_vec((900, 3), last).unwrap()));
+                    last = batch()?;
+                }
+                Ok(last)
+            });
+            while engine.usage().dispatches < 2 && !pending.is_finished() {
+                std::thread::yield_now();
+            }
+            fail(&context);
+            pending.join().unwrap()
+        });
+        match scores {
+            Ok(scores) => {
+                assert!(device == Device::Auto && is_right(Array2::from_shape_vec((900, 3), scores).unwrap()))
+            }
+            Err(error) => assert!(device == Device::Gpu && matches!(error, Error::Device(_))),
+        }
+    }
+}

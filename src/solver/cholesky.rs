@@ -1,0 +1,51 @@
+//! The Cholesky factorisation `LLᵀ = RᵀR`, on one thread.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::{factor, solve};
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::{Mat, MatMut, Par};
+
+pub struct Cholesky(Mat<f64>);
+
+impl Cholesky {
+    /// `None` unless the matrix is positive definite. Only its lower triangle is asked for.
+    pub fn new(size: usize, entry: impl Fn(usize, usize) -> f64) -> Option<Self> {
+        let mut matrix =
+            Mat::from_fn(size, size, |row, column| if row >= column { entry(row, column) } else { 0.0 });
+        let mut scratch =
+            MemBuffer::new(factor::cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
+        factor::cholesky_in_place(
+            matrix.as_mut(),
+            Default::default(),
+            Par::Seq,
+            MemStack::new(&mut scratch),
+            Default::default(),
+        )
+        .ok()?;
+        Some(Self(matrix))
+    }
+
+    pub fn solve(&self, mut vector: Vec<f64>) -> Vec<f64> {
+        let column = MatMut::from_column_major_slice_mut(&mut vector, self.0.nrows(), 1);
+        solve::solve_in_place(self.0.as_ref(), column, Par::Seq, MemStack::new(&mut []));
+        vector
+    }
+
+    /// `L⁻¹ vector`.
+    pub fn solve_lower(&self, mut vector: Vec<f64>) -> Vec<f64> {
+        let column = MatMut::from_column_major_slice_mut(&mut vector, self.0.nrows(), 1);
+        solve_lower_triangular_in_place(self.0.as_ref(), column, Par::Seq);
+        vector
+    }
+
+    /// A row of `R`, from its diagonal on.
+    #[inline(always)]
+    pub fn upper_row(&self, row: usize) -> &[f64] {
+        &self.0.col_as_slice(row)[row..]
+    }
+
+    #[inline(always)]
+    pub fn upper_row_mut(&mut self, row: usize) -> &mut [f64] {
+        &mut self.0.col_as_slice_mut(row)[row..]
+    }
+}
