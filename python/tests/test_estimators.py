@@ -202,6 +202,16 @@ def test_gram_and_its_product(kernel, data, device):
     for coef in y[:, 0], y:
         assert_allclose(gramsvm.gram_product(x, y, coef, **params), expected @ coef, atol=1e-3, strict=True)
     assert device in [each["device"] for each in gramsvm.devices()]
+    # Only a GPU computes float64 input in float32.
+    values = gramsvm.gram(x, y, **params)
+    assert (values == values.astype(np.float32)).all() == (device == "gpu")
+
+
+def test_a_useless_model_warns(data):
+    with pytest.warns(UserWarning, match="nearly the identity.*scale the features"):
+        gramsvm.SVC(gamma="auto").fit(10_000 * data[0], data[1])
+    with pytest.warns(UserWarning, match="every training row the class false.*raise C"):
+        gramsvm.SVC(C=1e-3).fit(data[0], np.arange(150) % 10 == 0)
 
 
 def test_the_gamma_of_gram_does_not_depend_on_which_set_comes_first(data):

@@ -84,6 +84,7 @@ def test_landmarks(data, device):
     assert_allclose(ours @ ours.T, theirs @ theirs.T, atol=1e-4)
     for params in {"n_landmarks": 60}, {"multi_class": "crammer_singer"}:
         model = gramsvm.SVC(**params, device=device).fit(*data)
+        assert model.report_["device"].startswith(device)
         assert model.report_["approximate"] == ("n_landmarks" in params) and model.score(*data) > 0.75
 
 

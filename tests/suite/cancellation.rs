@@ -8,6 +8,7 @@ use std::time::Duration;
 use gramsvm::{Error, Gram, Kernel, Nystroem, Result, Status, Svc, cancellable};
 use ndarray::Array1;
 
+use crate::assert_ran_on;
 use crate::devices;
 use crate::generate::{blobs, noise};
 
@@ -55,7 +56,8 @@ fn a_call_cancelled_at_any_point_fails_and_spoils_nothing() {
     let (x, y) = blobs(300, 4, 2, 0.5, 3);
     for device in devices() {
         let estimator = Svc::new().device(device);
-        let expected = estimator.fit(&x, &y).unwrap().decision_function(&x).unwrap();
+        let (expected, usage) = estimator.fit(&x, &y).unwrap().scores_and_usage(&x).unwrap();
+        assert_ran_on(device, &usage);
         for patience in 0.. {
             let model = estimator.fit(&x, &y).unwrap();
             let asked = AtomicUsize::new(0);

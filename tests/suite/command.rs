@@ -154,6 +154,30 @@ fn failures_name_their_cause_and_lose_nothing() {
 }
 
 #[test]
+fn looking_for_adapters_without_a_desktop_prints_nothing() {
+    let mut command = Shell::new().command("devices");
+    command
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .env_remove("XDG_RUNTIME_DIR")
+        .env_remove("WAYLAND_DISPLAY");
+    assert_cmd::Command::from(command).assert().success().stderr("");
+}
+
+#[test]
+fn a_useless_model_draws_a_warning() {
+    let shell = Shell::new();
+    for (flags, words) in
+        [("--gamma 1e6", "nearly the identity"), ("--gamma 0", "every training row the class")]
+    {
+        let output = shell.command(&format!("train data/iris.train -o m {flags}")).output().unwrap();
+        assert!(
+            output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words),
+            "{output:?}"
+        );
+    }
+}
+
+#[test]
 fn without_an_adapter_gpu_names_the_remedy_and_auto_uses_the_cpu() {
     let shell = Shell::new();
     let without = |device: &str| {

@@ -3,6 +3,7 @@
 use gramsvm::{Kernel, NuSvc, OneClass, Solver, Status, Svc, Svr};
 use ndarray::{Array2, Axis, array, concatenate};
 
+use crate::assert_ran_on;
 use crate::generate::{blobs, noise};
 use crate::referee::assert_within;
 use crate::{assert_fails, devices};
@@ -81,7 +82,9 @@ fn nu_caps_the_training_outliers() {
         for (x, nu) in
             [(noise(200, 3, 5), 1e-6), (noise(200, 3, 5), 0.1), (Array2::from_elem((10, 3), 0.7), 0.5)]
         {
-            let inliers = OneClass::new().nu(nu).device(device).fit(&x).unwrap().is_inlier(&x).unwrap();
+            let model = OneClass::new().nu(nu).device(device).fit(&x).unwrap();
+            assert_ran_on(device, &model.report().usage);
+            let inliers = model.is_inlier(&x).unwrap();
             assert!(inliers.iter().filter(|&&is_inlier| !is_inlier).count() as f64 <= nu * x.nrows() as f64);
         }
     }

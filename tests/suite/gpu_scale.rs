@@ -3,15 +3,17 @@
 use gramsvm::{Compute, Device, Gram, Kernel, Svc};
 use ndarray::Array2;
 
+use crate::assert_ran_on;
 use crate::generate::{blobs, noise};
 use crate::referee::{assert_certified, assert_within, largest};
 use crate::{assert_fails, devices};
 
 fn gpu() -> Option<Device> {
-    devices()
-        .pop()
-        .filter(|&device| device == Device::Gpu)
-        .or_else(|| (eprintln!("GRAMSVM_SKIP_GPU switches this test off"), None).1)
+    let gpu = devices().into_iter().find(|&device| device == Device::Gpu);
+    if gpu.is_none() {
+        crate::announce_skip("GRAMSVM_SKIP_GPU");
+    }
+    gpu
 }
 
 fn single(rows: usize, features: usize, seed: u64) -> Array2<f32> {
@@ -24,7 +26,16 @@ fn assert_agrees(rows: usize, columns: usize, features: usize, as_product: bool)
         (single(rows, features, 1), single(columns, features, 2), single(columns, 1, 3));
     let [found, expected] = [gpu, Device::Cpu].map(|device| {
         let gram = Gram::new(Kernel::rbf(0.5 / features as f64)).device(device);
-        if as_product { gram.product(&x, &y, &coefficients) } else { gram.compute(&x, &y) }.unwrap()
+        let mut values = Array2::zeros((rows, if as_product { 1 } else { columns }));
+        let usage = if as_product {
+            let (sums, usage) = gram.product_with_usage(&x, &y, &coefficients).unwrap();
+            values = sums;
+            usage
+        } else {
+            gram.compute_into(&x, &y, values.view_mut()).unwrap()
+        };
+        assert_ran_on(device, &usage);
+        values
     });
     let expected = expected.mapv(f64::from);
     assert_within(&found, &expected, 1e-5 * largest(&expected));
@@ -90,7 +101,9 @@ fn a_round_moves_only_indices_coefficients_a_block_and_a_vector() {
 fn training_streams_data_that_exceed_the_budget() {
     let Some(gpu) = gpu() else { return };
     let (x, y) = blobs(900, 40, 2, 0.3, 5);
-    assert_certified(&Svc::new().device(gpu).device_memory_bytes(1 << 18).fit(&x, &y).unwrap(), &x, &y);
+    let model = Svc::new().device(gpu).device_memory_bytes(1 << 18).fit(&x, &y).unwrap();
+    assert_ran_on(gpu, &model.report().usage);
+    assert_certified(&model, &x, &y);
 }
 
 #[test]

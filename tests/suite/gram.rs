@@ -5,6 +5,7 @@ use ndarray::{Array2, ShapeBuilder, s};
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use crate::assert_ran_on;
 use crate::generate::{kernels, noise, sparse, thinned};
 use crate::referee::{assert_within, gram, largest};
 use crate::{assert_fails, cases, devices};
@@ -16,15 +17,20 @@ fn single(x: &Array2<f64>) -> (Array2<f32>, Array2<f64>) {
 fn check(compute: Compute, kernel: &Kernel, (x, y): (&Array2<f64>, &Array2<f64>), outputs: usize) {
     let ((x32, x), (y32, y), coefficients) = (single(x), single(y), noise(y.nrows(), outputs, 3));
     let (expected, on_cpu) = (gram(kernel, &x, &y), compute.device == Device::Cpu);
+    let device = compute.device;
     let (subject, size) = (Gram::new(kernel.clone()).device(compute), 1.0 + largest(&expected));
-    assert_within(&subject.compute(&x32, &y32).unwrap(), &expected, 5e-6 * size);
+    let mut values = Array2::<f32>::zeros(expected.dim());
+    assert_ran_on(device, &subject.compute_into(&x32, &y32, values.view_mut()).unwrap());
+    assert_within(&values, &expected, 5e-6 * size);
     assert_within(
         &subject.compute(&sparse(&x), &y).unwrap(),
         &expected,
         if on_cpu { 1e-13 } else { 5e-6 } * size,
     );
     let (sums, size) = (expected.dot(&coefficients), size * (y.nrows() as f64).sqrt());
-    assert_within(&subject.product(&x32, &y32, &coefficients).unwrap(), &sums, 5e-6 * size);
+    let (found, usage) = subject.product_with_usage(&x32, &y32, &coefficients).unwrap();
+    assert_ran_on(device, &usage);
+    assert_within(&found, &sums, 5e-6 * size);
     assert_within(
         &subject.product(&x, &sparse(&y), &coefficients).unwrap(),
         &sums,
@@ -81,7 +87,9 @@ fn a_matrix_of_one_set_is_symmetric_and_computed_about_once() {
                 .assign(&tile.values);
             Ok::<_, Error>(())
         });
-        assert!(usage.unwrap().kernel_values < 2200 * 2200);
+        let usage = usage.unwrap();
+        assert_ran_on(device, &usage);
+        assert!(usage.kernel_values < 2200 * 2200);
         assert_within(&streamed, &expected, 2e-6);
         assert_eq!(subject.compute(&x32, &x32).unwrap(), streamed.t());
     }
@@ -120,12 +128,12 @@ fn offsets_and_far_clusters_cost_no_digits() {
         .flat_map(|device| [(1000.0, 0.0), (0.0, 3000.0), (1e9, 1e9)].map(|case| (device, case)))
     {
         let mut x = noise(40, 4, 1) + offset;
-        x.slice_mut(s![..20, ..]).mapv_inplace(|value| value + apart);
-        assert_within(
-            &Gram::new(Kernel::rbf(0.5)).device(device).compute(&x, &x).unwrap(),
-            &gram(&Kernel::rbf(0.5), &x, &x),
-            2e-6,
-        );
+        x.slice_mut(s![..25, ..]).mapv_inplace(|value| value + apart);
+        let mut values = Array2::<f64>::zeros((40, 40));
+        let usage =
+            Gram::new(Kernel::rbf(0.5)).device(device).compute_into(&x, &x, values.view_mut()).unwrap();
+        assert_ran_on(device, &usage);
+        assert_within(&values, &gram(&Kernel::rbf(0.5), &x, &x), 2e-6);
     }
 }
 

@@ -5,6 +5,7 @@ use clarabel::solver::{DefaultSettings, DefaultSolver, IPSolver, SupportedConeT}
 use gramsvm::{Kernel, MultiClass, Svc};
 use ndarray::{Array1, Array2};
 
+use crate::assert_ran_on;
 use crate::generate::blobs;
 use crate::referee::{assert_within, gram};
 use crate::{assert_fails, devices};
@@ -81,6 +82,7 @@ fn it_reaches_clarabels_optimum() {
                 .sample_weight(&weights);
             let model = joint.tol(1e-7).device(device).fit(&x, &y).unwrap();
             assert!(model.report().converged());
+            assert_ran_on(device, &model.report().usage);
             approx::assert_relative_eq!(model.report().dual_objective, -optimum, max_relative = 1e-7);
             approx::assert_relative_eq!(model.report().primal_objective, -optimum, max_relative = 1e-5);
             assert_within(

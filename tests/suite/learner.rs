@@ -3,6 +3,7 @@
 use gramsvm::{ClassWeight, Kernel, Label, Labels, Learner, Metric, Scaling, Svc, Targets, Task};
 use ndarray::{Axis, s};
 
+use crate::assert_ran_on;
 use crate::generate::{TASKS, blobs, noise, params, targets, thinned};
 use crate::referee::assert_within;
 use crate::{assert_fails, devices};
@@ -25,6 +26,7 @@ fn batches_and_checkpoints_give_the_model_of_one_fit() {
             }
             let (model, whole) = (learner.model().unwrap(), params.fit(&x, &y, None).unwrap());
             assert!(model.report().converged());
+            assert_ran_on(device, &model.report().usage);
             assert_within(&model.decision_function(&x).unwrap(), &whole.decision_function(&x).unwrap(), 1e-4);
         }
     }

@@ -4,6 +4,7 @@ mod generate;
 mod referee;
 
 mod cancellation;
+mod certificate;
 #[cfg(feature = "cli")]
 mod command;
 mod degenerate;
@@ -20,6 +21,7 @@ mod manual;
 mod model_files;
 mod numbers;
 mod nystroem;
+mod outliers;
 mod probabilities;
 mod readers;
 mod references;
@@ -29,9 +31,10 @@ mod shortcuts;
 #[cfg(feature = "cli")]
 mod spellings;
 mod tables;
+mod useless;
 mod weights;
 
-use gramsvm::{Device, Error};
+use gramsvm::{Device, Error, Usage};
 
 /// The devices to test on. A missing adapter fails a test, unless `GRAMSVM_SKIP_GPU` is set.
 fn devices() -> Vec<Device> {
@@ -40,6 +43,27 @@ fn devices() -> Vec<Device> {
     } else {
         vec![Device::Cpu]
     }
+}
+
+/// Says that a test did not run, past the harness's capture of `eprintln!`.
+fn announce_skip(reason: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("{test} is switched off by {reason}\n").as_bytes(),
+    )
+    .unwrap();
+}
+
+/// Asserts that this device computed the float32 kernel values. Without this, a test of the GPU could be comparing
+/// the CPU with itself.
+#[track_caller]
+fn assert_ran_on(device: Device, usage: &Usage) {
+    let used_gpu = usage.dispatches > 0 && usage.device.starts_with("gpu");
+    assert!(
+        used_gpu == (device == Device::Gpu) && usage.fallback.is_none(),
+        "{device} was asked for: {usage:?}"
+    );
 }
 
 /// Asserts that a call failed with a message that has all these words.

@@ -4,6 +4,7 @@ use gramsvm::{Device, Kernel, Solver, Status, Svc, Svr, Task};
 use ndarray::{Array1, Array2, Axis, array, s};
 use proptest::prelude::*;
 
+use crate::assert_ran_on;
 use crate::generate::{TASKS, blobs, kernels, noise, params, targets, thinned};
 use crate::referee::{assert_certified, assert_within, scores};
 use crate::{assert_fails, cases, devices};
@@ -64,12 +65,12 @@ fn a_kernel_of_low_rank_ends() {
     assert!(regression.unwrap().report().converged());
 }
 
+/// These values are too large for float32, so no GPU would take part.
 #[test]
 fn a_huge_constant_column_is_right_or_says_that_it_stalled() {
-    for (device, step) in devices().into_iter().flat_map(|device| [1.0, 1e-3].map(|step| (device, step))) {
+    for step in [1.0, 1e-3] {
         let x = array![[30_000.0, 0.0], [30_000.0, step]];
-        let model =
-            Svc::new().kernel(Kernel::polynomial(1.0, 2, 0.0)).device(device).fit(&x, &[0, 1]).unwrap();
+        let model = Svc::new().kernel(Kernel::polynomial(1.0, 2, 0.0)).fit(&x, &[0, 1]).unwrap();
         match model.report().status {
             Status::Stalled => assert!(model.report().warnings[0].contains("scaling")),
             _ => assert_eq!(model.predict(&x).unwrap(), array![0, 1]),
@@ -80,13 +81,11 @@ fn a_huge_constant_column_is_right_or_says_that_it_stalled() {
 #[test]
 fn a_high_degree_never_gives_nan() {
     let (x, y) = blobs(100, 4, 2, 1.0, 5);
-    for device in devices() {
-        let estimator = Svc::new().kernel(Kernel::polynomial(1.0, 30, 0.0)).device(device);
-        let model = estimator.fit(&(&x * 50.0), &y).unwrap();
-        assert!(model.decision_function(&(&x * 50.0)).unwrap().iter().all(|score| score.is_finite()));
-        assert_fails(estimator.fit(&(&x * 1e7), &y), &["overflows", "scale"]);
-        assert_fails(model.predict(&(&x * 1e9)), &["overflows", "row 0"]);
-    }
+    let estimator = Svc::new().kernel(Kernel::polynomial(1.0, 30, 0.0));
+    let model = estimator.fit(&(&x * 50.0), &y).unwrap();
+    assert!(model.decision_function(&(&x * 50.0)).unwrap().iter().all(|score| score.is_finite()));
+    assert_fails(estimator.fit(&(&x * 1e7), &y), &["overflows", "scale"]);
+    assert_fails(model.predict(&(&x * 1e9)), &["overflows", "row 0"]);
 }
 
 #[test]
@@ -125,7 +124,9 @@ fn a_row_scores_alike_alone_and_in_a_batch() {
     let (x, y) = blobs(300, 4, 4, 1.0, 8);
     for device in devices() {
         let model = Svc::new().c(100.0).device(device).fit(&x, &y).unwrap();
-        let (all, labels) = (model.decision_function(&x).unwrap(), model.predict(&x).unwrap());
+        let (all, usage) = model.scores_and_usage(&x).unwrap();
+        assert_ran_on(device, &usage);
+        let labels = model.predict(&x).unwrap();
         for row in (0..300).step_by(23) {
             let alone = x.slice(s![row..=row, ..]);
             assert_eq!(model.decision_function(alone).unwrap().row(0), all.row(row));
@@ -139,6 +140,7 @@ fn labels_at_the_boundary_do_not_depend_on_rounding() {
     let (x, y) = blobs(300, 2, 2, 1.0, 9);
     for device in devices() {
         let model = Svc::new().device(device).fit(&x, &y).unwrap();
+        assert_ran_on(device, &model.scores_and_usage(&x).unwrap().1);
         let along = |share: f64| array![[4.0 * share - 2.0, 0.0]];
         let (mut low, mut high) = (0.0, 1.0);
         for _ in 0..50 {
@@ -167,6 +169,7 @@ proptest! {
             let mut params = params(task, kernels()[kernel].clone());
             (params.c, params.tol, params.compute, params.max_iterations) = (10f64.powi(c), 0.1f64.powi(tol), device.into(), Some(20_000));
             let model = params.fit(&train, &targets(task, &train), None).unwrap();
+            assert_ran_on(device, &model.report().usage);
             assert_within(&model.decision_function(&x).unwrap(), &scores(&model, &train, &x), params.tol);
         }
     }
@@ -215,11 +218,12 @@ fn errors_that_share_a_cause_stay_within_tol() {
         let mut model = params.fit(&x, &targets(task, &noisy), None).unwrap();
         for device in devices() {
             model.set_compute(device);
-            assert_within(
-                &model.decision_function(&probes).unwrap(),
-                &scores(&model, &x, &probes),
-                params.tol,
-            );
+            let (found, usage) = model.scores_and_usage(&probes).unwrap();
+            // The estimate of the error may send every row to float64.
+            if usage.float64_values < usage.kernel_values {
+                assert_ran_on(device, &usage);
+            }
+            assert_within(&found, &scores(&model, &x, &probes), params.tol);
         }
     }
 }

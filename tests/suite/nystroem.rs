@@ -3,6 +3,7 @@
 use gramsvm::{Kernel, Model, Nystroem, Svc};
 use ndarray::{Array2, s};
 
+use crate::assert_ran_on;
 use crate::generate::{TASKS, blobs, noise, params, targets};
 use crate::referee::{assert_within, gram, largest};
 use crate::{assert_fails, devices};
@@ -48,6 +49,7 @@ fn with_every_row_a_landmark_the_model_is_the_exact_one() {
         params.n_landmarks = Some(100);
         let model = Model::from_bytes(&params.fit(&x, &y, None).unwrap().to_bytes().unwrap()).unwrap();
         assert!(model.is_approximate());
+        assert_ran_on(device, &model.report().usage);
         assert_within(&model.decision_function(&x).unwrap(), &expected, 1e-3 * largest(&expected));
     }
 }

@@ -3,6 +3,7 @@
 use gramsvm::{ClassWeight, Kernel, Label, MultiClass, NuSvc, Solver, Svc};
 use ndarray::{Array1, Axis, array};
 
+use crate::assert_ran_on;
 use crate::devices;
 use crate::generate::{blobs, noise};
 use crate::referee::assert_within;
@@ -19,6 +20,7 @@ fn predictions_are_the_most_probable_class_and_scores_do_not_change() {
         {
             let plain = NuSvc::new().nu(0.45).multi_class(scheme).device(device).solver(solver);
             let model = plain.clone().probability(true).fit(&x, &y).unwrap();
+            assert_ran_on(device, &model.scores_and_usage(&x).unwrap().1);
             let probabilities = model.predict_proba(&x).unwrap();
             assert_within(&probabilities.sum_axis(Axis(1)), &Array1::ones(200), 1e-12);
             for (row, label) in probabilities.rows().into_iter().zip(model.predict(&x).unwrap()) {

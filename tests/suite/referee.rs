@@ -3,6 +3,8 @@
 use gramsvm::{Gamma, Kernel, Model};
 use ndarray::{Array, Array1, Array2, ArrayView1, Axis, Dimension};
 
+use crate::assert_ran_on;
+
 fn value(kernel: &Kernel, x: ArrayView1<'_, f64>, y: ArrayView1<'_, f64>) -> f64 {
     let gamma = if let Some(Gamma::Value(gamma)) = kernel.gamma() { gamma } else { f64::NAN };
     match *kernel {
@@ -52,12 +54,13 @@ pub fn kkt_gap(model: &Model, x: &Array2<f64>, y: &Array1<usize>) -> f64 {
     (fall - rise).max(0.0)
 }
 
-/// Asserts that a two-class C-SVC is optimal, reports so truly, and scores as its coefficients say.
+/// Asserts that a two-class C-SVC is optimal, reports so truly, used its device, and scores as its coefficients say.
 #[track_caller]
 pub fn assert_certified(model: &Model, x: &Array2<f64>, y: &Array1<usize>) {
     let (gap, report, tol) = (kkt_gap(model, x, y), model.report(), model.params().tol);
     assert!(report.converged() && gap <= 1.001 * tol, "the gap is {gap} in {report:?}");
     assert!((gap - report.kkt_gap).abs() <= 0.01 * tol, "the gap is {gap}, not {}", report.kkt_gap);
+    assert_ran_on(model.params().compute.device, &report.usage);
     assert_within(&model.decision_function(x).unwrap(), &scores(model, x, x), tol);
 }
 

@@ -5,6 +5,7 @@ use gramsvm::{Kernel, Model, MultiClass, Solver, Svc, Targets, Task};
 use ndarray::{Array1, Array2, Axis, array, s};
 use serde::Deserialize;
 
+use crate::assert_ran_on;
 use crate::devices;
 use crate::generate::{params, sparse};
 use crate::referee::{assert_within, largest};
@@ -21,16 +22,9 @@ fn read(path: &str) -> (Array2<f64>, Array1<usize>) {
 fn overlapping_classes() {
     let ((x2, y2), (x4, y4)) = (read("tests/fixtures/overlap2.gz"), read("tests/fixtures/overlap4.gz"));
     for device in devices() {
-        assert_eq!(
-            Svc::new()
-                .kernel(Kernel::rbf(1.0))
-                .device(device)
-                .fit(&x2, &y2)
-                .unwrap()
-                .accuracy(&x2, &y2)
-                .unwrap(),
-            0.9108
-        );
+        let model = Svc::new().kernel(Kernel::rbf(1.0)).device(device).fit(&x2, &y2).unwrap();
+        assert_ran_on(device, &model.report().usage);
+        assert_eq!(model.accuracy(&x2, &y2).unwrap(), 0.9108);
         let model = Svc::new()
             .kernel(Kernel::rbf(4.0))
             .multi_class(MultiClass::OneVsRest)
@@ -53,6 +47,9 @@ fn iris_hyperplanes() {
     {
         let linear = Svc::new().kernel(Kernel::Linear).device(device).solver(solver).tol(1e-5);
         let (soft, hard) = (linear.fit(&x, &y).unwrap(), linear.c(f64::INFINITY).fit(&x, &y).unwrap());
+        if solver == Solver::Decomposition {
+            assert_ran_on(device, &soft.report().usage);
+        }
         assert_within(&soft.weights().unwrap(), &array![[2.3380, -1.4915]], 1e-3);
         assert_within(&soft.intercept(), &array![1.4925], 1e-3);
         assert_within(&hard.weights().unwrap(), &array![[7.074, -3.103]], 3e-3);
@@ -108,6 +105,7 @@ fn every_task_and_kernel_scores_as_scikit_learn_does() {
                 params.fit(&train, &targets, weights).unwrap(),
                 params.fit(&sparse(&train), &targets, weights).unwrap(),
             ];
+            models.iter().for_each(|model| assert_ran_on(device, &model.report().usage));
             params.solver = Solver::Clarabel;
             models.extend((run.kernel != "sigmoid").then(|| params.fit(&train, &targets, weights).unwrap()));
             for model in models {

@@ -9,6 +9,7 @@ use gramsvm::{Device, Error, Gram, Kernel, Scaling, Solver, Status, Svc};
 use ndarray::{Array1, Array2};
 use sprs::CsMat;
 
+use crate::assert_ran_on;
 use crate::devices;
 use crate::generate::{blobs, sparse, thinned};
 use crate::referee::{assert_within, kkt_gap};
@@ -63,6 +64,7 @@ fn an_index_near_the_limit_costs_no_memory() {
             let estimator = Svc::new().kernel(kernel).scale(Scaling::Standard).tol(1e-6).device(device);
             let model =
                 gramsvm::Model::from_bytes(&estimator.fit(&wide, &y).unwrap().to_bytes().unwrap()).unwrap();
+            assert_ran_on(device, &model.report().usage);
             assert_within(
                 &model.decision_function(&wide).unwrap(),
                 &estimator.fit(&x, &y).unwrap().decision_function(&x).unwrap(),
@@ -75,8 +77,9 @@ fn an_index_near_the_limit_costs_no_memory() {
 #[test]
 fn more_than_four_billion_kernel_values_add_up() {
     let x = Array2::from_shape_fn((66_000, 1), |(row, _)| (row % 3) as f32);
-    let sums =
-        Gram::new(Kernel::Linear).device(Device::Cpu).product(&x, &x, &Array1::<f32>::ones(66_000)).unwrap();
+    let gram = Gram::new(Kernel::Linear).device(Device::Cpu);
+    let (sums, usage) = gram.product_with_usage(&x, &x, &Array1::<f32>::ones(66_000)).unwrap();
+    assert_eq!((usage.kernel_values, usage.float64_values), (66_000 * 66_000, 0));
     assert_eq!(sums, &x.column(0) * 66_000.0);
 }
 
@@ -84,7 +87,11 @@ fn more_than_four_billion_kernel_values_add_up() {
 fn fits_from_several_threads_agree() {
     let (x, y) = blobs(700, 4, 3, 1.0, 4);
     for device in devices() {
-        let fit = || Svc::new().device(device).fit(&x, &y).unwrap().predict(&x).unwrap();
+        let fit = || {
+            let model = Svc::new().device(device).fit(&x, &y).unwrap();
+            assert_ran_on(device, &model.report().usage);
+            model.predict(&x).unwrap()
+        };
         let all = std::thread::scope(|scope| {
             [(); 4].map(|()| scope.spawn(fit)).map(|thread| thread.join().unwrap())
         });

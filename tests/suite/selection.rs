@@ -8,6 +8,7 @@ use gramsvm::{
 use gramsvm::{cross_validate, k_fold, train_test_split};
 use ndarray::Axis;
 
+use crate::assert_ran_on;
 use crate::generate::{blobs, noise, params, targets};
 use crate::{assert_fails, devices};
 
@@ -97,6 +98,7 @@ fn a_search_scores_as_separate_fits_do() {
                 approx::assert_abs_diff_eq!(trial.score, expected, epsilon = 1e-5);
             }
         }
+        assert_ran_on(base.compute.device, &best.report().usage);
         let sign = if task.is_regression() { -1.0 } else { 1.0 };
         assert!(outcome.means.iter().all(|mean| sign * mean <= sign * outcome.means[outcome.best]));
         assert_eq!(best.params().c, search.candidates[outcome.best].c);

@@ -3,6 +3,7 @@
 use gramsvm::{Device, Gram, Kernel, Model, Scaling, Svc};
 use ndarray::{Array2, Axis, concatenate, s};
 
+use crate::assert_ran_on;
 use crate::generate::{TASKS, blobs, noise, params, sparse, targets, thinned};
 use crate::referee::{assert_certified, assert_within, gram, largest};
 use crate::{assert_fails, devices};
@@ -131,7 +132,9 @@ fn precomputed_and_custom_kernels_match_the_built_in_one() {
             (params.tol, params.compute) = (1e-7, device.into());
             params.fit(samples, &targets(task, &x), None).unwrap()
         };
-        let expected = fit(&rbf, &x).decision_function(&new).unwrap();
+        let built_in = fit(&rbf, &x);
+        assert_ran_on(device, &built_in.report().usage);
+        let expected = built_in.decision_function(&new).unwrap();
         fit(&Kernel::Precomputed, &gram(&rbf, &x, &x)).save(&path).unwrap();
         assert_within(
             &Model::load(&path).unwrap().decision_function(&gram(&rbf, &new, &x)).unwrap(),

@@ -6,6 +6,7 @@ use gramsvm::{
 };
 use ndarray::{Array1, Axis, array, s};
 
+use crate::assert_ran_on;
 use crate::generate::{TASKS, blobs, noise, params, targets};
 use crate::referee::assert_within;
 use crate::{assert_fails, devices};
@@ -92,6 +93,9 @@ fn integer_weights_give_the_model_of_the_repeated_rows() {
             (params.tol, params.solver, params.compute, params.scale) =
                 (1e-7, solver, device.into(), Scaling::Standard);
             let weighted = params.fit(&x, &y, Some(&weights)).unwrap();
+            if solver == Solver::Decomposition {
+                assert_ran_on(device, &weighted.report().usage);
+            }
             let copied = params.fit(&x.select(Axis(0), &repeated), &y.select(&repeated), None).unwrap();
             assert_within(
                 &weighted.decision_function(&x).unwrap(),
