@@ -19,10 +19,7 @@ fn a_kernel_that_is_nearly_the_identity_warns() {
     let classifier = Svc::new().kernel(Kernel::rbf(Gamma::Auto));
     assert!(warns(&classifier.fit(&x, &y).unwrap(), "nearly the identity"));
     assert!(warns(&classifier.clone().n_landmarks(20).fit(&x, &y).unwrap(), "nearly the identity"));
-    assert!(warns(
-        &Svr::new().kernel(Kernel::rbf(1.0)).fit(&x, &x.column(0)).unwrap(),
-        "nearly the identity"
-    ));
+    assert!(warns(&Svr::new().kernel(Kernel::rbf(1.0)).fit(&x, x.column(0)).unwrap(), "nearly the identity"));
     assert_eq!(classifier.scale(Scaling::Standard).fit(&x, &y).unwrap().report().warnings, [""; 0]);
 }
 
