@@ -38,6 +38,11 @@ pub trait KernelMatrix {
     /// computed it. That is an error if the user insists on that device.
     fn distrust_device(&mut self) -> Result<()>;
 
+    /// The neighbouring rows that a GPU computes in one task, and so may get wrong together. `None` on the CPU.
+    fn rows_per_task(&self) -> Option<usize> {
+        None
+    }
+
     /// Announces that many products will be over these rows, which ascend.
     fn focus(&mut self, _rows: &[u32]) {}
 

@@ -6,6 +6,8 @@ use crate::error::{Error, Result};
 
 pub(crate) type Kept = std::marker::PhantomData<Gpu>;
 
+pub const TILE: usize = 1;
+
 pub(crate) enum Gpu {}
 
 pub fn adapters() -> Vec<Adapter> {

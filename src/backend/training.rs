@@ -126,6 +126,10 @@ impl KernelMatrix for &TrainingSet<'_> {
         self.engine.distrust_gpu()
     }
 
+    fn rows_per_task(&self) -> Option<usize> {
+        self.engine.has_gpu().then_some(super::gpu::TILE)
+    }
+
     fn coarsest(&self) -> Precision {
         self.coarsest
     }

@@ -18,7 +18,7 @@ pub(super) use context::adapters;
 use job::Batcher;
 pub(crate) use placement::Kept;
 use plan::Plan;
-use shader::TILE;
+pub(super) use shader::TILE;
 
 use super::space::Tiled;
 use super::{Compute, Expansion, Operand, Side, Usage};

@@ -13,8 +13,8 @@ mod extremes;
 mod recomputation;
 
 use extremes::GroupExtremes;
-use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
 use recomputation::Recomputation;
 
 use super::kernel_sums::KernelSums;
@@ -114,7 +114,7 @@ impl Certificate {
         let mut rows: Vec<u32> = contenders.iter().map(|entry| entry.row).collect();
         rows.extend(rows_for_objective(&support, sums));
         rows.retain(|&row| recomputation.would_improve(row, tolerance, sums));
-        rows.extend(self.probes(sums.samples.len()));
+        rows.extend(self.probes(sums));
         let Some(excess) = recomputation.run(rows, tolerance, sums)? else { return Ok(None) };
 
         let extremes = if excess <= 1.0 {
@@ -140,9 +140,13 @@ impl Certificate {
         Ok(Some(Verdict { is_feasible, gap, gap_bound, tolerance }))
     }
 
-    fn probes(&self, n_rows: usize) -> impl Iterator<Item = u32> {
+    /// A random row from each stretch of rows. On a GPU, no stretch is longer than a task.
+    fn probes(&self, sums: &KernelSums<'_>) -> Vec<u32> {
+        let n_rows = sums.samples.len();
+        let stretch = n_rows.div_ceil(PROBES).min(sums.matrix.rows_per_task().unwrap_or(usize::MAX));
         let mut random = Xoshiro256PlusPlus::seed_from_u64(self.candidates_judged);
-        rand::seq::index::sample(&mut random, n_rows, PROBES.min(n_rows)).into_iter().map(|row| row as u32)
+        let probe = |first: usize| random.random_range(first..n_rows.min(first + stretch)) as u32;
+        (0..n_rows).step_by(stretch).map(probe).collect()
     }
 }
 

@@ -42,10 +42,10 @@ const COMPUTES_WRONGLY: Lie = Lie {
     altered: "let word = bitcast<u32>(value * 1.05 + 0.1);",
     complaint: "the CPU gives",
 };
-/// A spot check is unlikely to meet these rows. The certificate does, as their errors make some of them extreme.
-const SPOILS_A_FEW_ROWS: Lie = Lie {
+/// A spot check may miss these rows. The certificate does not.
+const SPOILS_ONE_TASK: Lie = Lie {
     honest: VALUE,
-    altered: "let word = bitcast<u32>(value + select(0.0, f32(at % 2u) * 6.0 - 3.0, at / 8u == 9u));",
+    altered: "let word = bitcast<u32>(value + select(0.0, 3.0, at / 64u == 6u));",
     complaint: "reported no error",
 };
 /// Far longer than the patience that goes with it, and then it ends by itself.
@@ -134,7 +134,7 @@ fn a_lying_device_hands_over_to_the_cpu_or_is_an_error() {
     }
     COMPUTES_ZEROS.expose(&[Stage::Block], fit);
     COMPUTES_ZEROS.expose(&[Stage::WideProduct], wide_product);
-    SPOILS_A_FEW_ROWS.expose(&[Stage::Product], fit);
+    SPOILS_ONE_TASK.expose(&[Stage::Product], fit);
     HANGS.expose(&[Stage::Product], predict);
     HANGS.expose(&[Stage::Block], fit);
 }
