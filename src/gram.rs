@@ -9,7 +9,7 @@ use crate::backend::{Compute, Device, Engine, Expansion, Operand, Part, Space, U
 use crate::data::{Element, IntoSamples, Samples};
 use crate::error::{Error, Result, require};
 use crate::kernel::{Gamma, Kernel};
-use crate::simd::{Precision, Real};
+use crate::numeric::simd::{Precision, Real};
 use crate::threads;
 
 /// The side of a streamed tile, which then takes at most 32 MiB.

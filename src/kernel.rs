@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{Row, Samples};
 use crate::error::{Error, Result, require};
-use crate::simd::{Real, sum_over, vectorised};
+use crate::numeric::simd::{Real, sum_over, vectorised};
 
 /// A similarity between two samples. The default is RBF with [`Gamma::Scale`].
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -32,8 +32,7 @@ mod error;
 
 mod cancel;
 mod choice;
-mod double_double;
-mod simd;
+mod numeric;
 mod threads;
 
 mod data;
@@ -55,6 +54,8 @@ mod params;
 pub mod metrics;
 mod model;
 
+mod train;
+
 mod estimator;
 
 mod selection;
@@ -69,7 +70,7 @@ pub use data::{
 };
 pub use error::{Error, Result};
 pub use estimator::{
-    Classifier, Detector, Estimator, Learner, MAX_CLASSES, NuSvc, NuSvr, OneClass, Regressor, Svc, Svr, tasks,
+    Classifier, Detector, Estimator, Learner, NuSvc, NuSvr, OneClass, Regressor, Svc, Svr, tasks,
 };
 pub use formulation::Task;
 pub use gram::{Gram, Tile};
@@ -79,6 +80,7 @@ pub use nystroem::{MAX_LANDMARKS, Nystroem};
 pub use params::{ClassWeight, MultiClass, Params};
 pub use selection::{Grid, Metric, Outcome, Search, Trial, cross_validate};
 pub use solver::{Observer, Progress, Solver, Status};
+pub use train::MAX_CLASSES;
 pub use {ndarray, sprs};
 
 #[cfg(doctest)]

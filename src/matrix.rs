@@ -2,7 +2,7 @@
 
 use crate::data::Row;
 use crate::error::Result;
-use crate::simd::{Precision, Values};
+use crate::numeric::simd::{Precision, Values};
 
 /// How rounding reaches a sample's kernel values. `K(i, j)` is at most `scale(i) × scale(j)` in size.
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ use super::TrainingSet;
 use super::rounding::fit_float32;
 use crate::error::Result;
 use crate::matrix::{KernelMatrix, Rounding};
-use crate::simd::{Precision, Real, Values, vectorised};
+use crate::numeric::simd::{Precision, Real, Values, vectorised};
 use crate::threads;
 
 /// Missing columns are computed this many values at a time: enough to share out, and only 8 MiB.

@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::gpu::Gpu;
+use super::layout::Tiled;
 use super::pairwise::Pairwise;
 use super::rounding::Method;
-use super::space::Tiled;
 use super::spot_check::SpotCheck;
 use super::{Compute, Device, Expansion, Operand, Side, Space, Usage, cpu, outliers};
 use crate::error::{Error, Result};
 use crate::kernel::Formula;
-use crate::simd::{Precision, Values};
+use crate::numeric::simd::{Precision, Values};
 use crate::{cancel, threads};
 
 /// The multiply-adds that a CPU thread does in about half a second, which opening a GPU can take.

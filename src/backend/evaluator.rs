@@ -7,7 +7,7 @@ use crate::data::Samples;
 use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::matrix::Rounding;
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 use crate::threads;
 
 /// The errors of a sum's terms are taken as independent, and the estimate is this many deviations.

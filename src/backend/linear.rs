@@ -1,11 +1,11 @@
 //! The linear kernel, whose products go through the weight vector and need no kernel values.
 
-use super::space::{Layout, Space, Tiled};
+use super::layout::{Layout, Space, Tiled};
 use super::{TrainingSet, precise};
 use crate::data::{Csr, Row, Samples, Vocabulary};
 use crate::error::Result;
 use crate::matrix::{Features, KernelMatrix, Rounding};
-use crate::simd::{Precision, Values, vectorised};
+use crate::numeric::simd::{Precision, Values, vectorised};
 use crate::threads;
 
 pub(super) struct Linear<'a>(pub &'a TrainingSet<'a>);

@@ -12,12 +12,12 @@ mod evaluator;
 mod expansion;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
+mod layout;
 mod linear;
 mod outliers;
 mod pairwise;
 mod precise;
 mod rounding;
-mod space;
 mod spot_check;
 mod training;
 
@@ -25,6 +25,6 @@ pub use device::{Adapter, Compute, Cpu, Device, Usage, adapters, cpu};
 pub(crate) use engine::Engine;
 pub(crate) use evaluator::Evaluator;
 pub(crate) use expansion::{Expansion, Part};
+pub(crate) use layout::{Operand, Side, Space};
 pub(crate) use linear::Weights;
-pub(crate) use space::{Operand, Side, Space};
 pub(crate) use training::TrainingSet;

@@ -1,6 +1,6 @@
 //! Stands in for the GPU backend when the `gpu` feature is off.
 
-use super::space::Tiled;
+use super::layout::Tiled;
 use super::{Adapter, Compute, Expansion, Operand, Side, Usage};
 use crate::error::{Error, Result};
 

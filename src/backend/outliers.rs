@@ -3,7 +3,7 @@
 use super::rounding::Method;
 use super::{Expansion, Operand, Side};
 use crate::error::{Error, Result};
-use crate::simd::Real;
+use crate::numeric::simd::Real;
 
 /// Outliers' values are computed this many at a time, which take 8 MiB.
 const BAND_VALUES: usize = 1 << 20;

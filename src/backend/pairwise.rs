@@ -6,7 +6,7 @@ use super::{Expansion, Side};
 use crate::data::Samples;
 use crate::error::{Error, Result};
 use crate::kernel::KernelFunction;
-use crate::simd::Real;
+use crate::numeric::simd::Real;
 use crate::threads;
 
 /// A custom kernel sees dense rows, and these take 128 MiB each.

@@ -5,10 +5,10 @@
 use super::Space;
 use super::pairwise::Pairwise;
 use crate::data::{Row, Samples};
-use crate::double_double::{CompensatedSum, DoubleDouble};
 use crate::kernel::Formula;
 use crate::matrix::Features;
-use crate::simd::vectorised;
+use crate::numeric::double_double::{CompensatedSum, DoubleDouble};
+use crate::numeric::simd::vectorised;
 use crate::threads;
 
 /// For each of `rows`, the sum over `columns` of coefficient times kernel value.

@@ -1,9 +1,9 @@
 //! How far rounding can move a row's kernel values, and so which arithmetic the row needs.
 
-use super::space::{DOT_RUN, Layout, Tiled};
+use super::layout::{DOT_RUN, Layout, Tiled};
 use crate::kernel::Formula;
 use crate::matrix::{LARGEST_SINGLE_SCALE, Rounding};
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 
 /// Rounding in the formula and in the sums of a product, in roundoffs.
 const BASE_ERROR: f64 = 4.0;

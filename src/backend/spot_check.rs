@@ -3,11 +3,11 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+use super::layout::{DOT_RUN, Layout, Tiled};
 use super::rounding::Method;
-use super::space::{DOT_RUN, Layout, Tiled};
 use super::{Expansion, Operand, Side};
 use crate::kernel::Formula;
-use crate::simd::{Precision, vectorised};
+use crate::numeric::simd::{Precision, vectorised};
 
 /// The values of a block that are checked.
 const BLOCK_PROBES: usize = 16;

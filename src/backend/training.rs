@@ -12,7 +12,7 @@ use crate::data::Samples;
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 use crate::matrix::{Features, KernelMatrix, LARGEST_SINGLE_SCALE, Rounding};
-use crate::simd::{Precision, Values};
+use crate::numeric::simd::{Precision, Values};
 
 /// Above this price in multiply-adds, a value is cheaper to keep in fresh memory than to compute again.
 const WORTH_CACHING: f64 = 150.0;

@@ -132,7 +132,7 @@ macro_rules! class_labels {
 class_labels! {
     Label => |label| label.clone(), |label| Some(label.clone());
     bool => |flag| Label::Bool(*flag), |label| [false, true].into_iter().find(|flag| flag.to_label() == *label);
-    f32, f64 => |number| Label::Number(crate::simd::Real::wide(*number)), |label| label.as_number().map(|number| number as Self);
+    f32, f64 => |number| Label::Number(crate::numeric::simd::Real::wide(*number)), |label| label.as_number().map(|number| number as Self);
     String, char => |text| Label::Text(text.to_string()), |label| label.to_string().parse().ok();
     &str => |text| Label::Text((*text).to_owned()), |_label| None;
     i8, i16, i32, i64, isize, u8, u16, u32, u64, usize =>

@@ -1,6 +1,6 @@
 //! One sample, in whichever form it is stored.
 
-use crate::simd::{Real, sum_over};
+use crate::numeric::simd::{Real, sum_over};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Row<'a> {

@@ -8,7 +8,7 @@ use sprs::{CsMat, CsMatBase, SpIndex};
 
 use super::{Csr, Row, Vocabulary};
 use crate::error::{Error, Result};
-use crate::simd::{Precision, Real, vectorised};
+use crate::numeric::simd::{Precision, Real, vectorised};
 
 /// The most features that samples may have. Sparse samples pay nothing for the absent ones.
 pub const MAX_FEATURES: usize = 1 << 31;

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use super::warm::{Memory, Remains, growth};
-use super::{Trainer, diagnosis};
 use crate::data::{IntoSamples, Label, Samples, Scaling, Schema, Targets, checked_weights};
 use crate::error::{Error, Result, require};
 use crate::formulation::Task;
@@ -11,6 +9,8 @@ use crate::kernel::Kernel;
 use crate::model::Model;
 use crate::params::{ClassWeight, MultiClass, Params};
 use crate::solver::Watch;
+use crate::train::{Memory, Remains, growth};
+use crate::train::{Trainer, diagnosis};
 
 /// Learns from batches, each time continuing from the last solution.
 ///

@@ -1,32 +1,20 @@
-//! Fitting: the builders that users call, and the work between them and the solver.
+//! The builders that users call, and the typed models that they get.
 
-mod approximation;
-mod assemble;
 mod builder;
-mod calibration;
-mod diagnosis;
 mod fitted;
-mod joint;
 mod learner;
-mod lesson;
-mod trainer;
-mod warm;
 
-pub(crate) use assemble::assemble;
 pub use builder::{Estimator, NuSvc, NuSvr, OneClass, Svc, Svr, tasks};
 pub use fitted::{Classifier, Detector, Regressor};
 pub use learner::Learner;
 pub(crate) use learner::Past;
-pub(crate) use lesson::Lesson;
-pub use lesson::MAX_CLASSES;
-pub(crate) use trainer::{Trained, Trainer, solve};
-pub(crate) use warm::{Memory, Remains, growth};
 
 use crate::data::{IntoSamples, Targets};
 use crate::error::Result;
 use crate::model::Model;
 use crate::params::Params;
 use crate::solver::Watch;
+use crate::train::{Trainer, diagnosis, warm_start};
 
 impl Params {
     /// Fits a model. `weights` has a factor on `c` for each row; a row of weight zero is as good as absent.
@@ -56,7 +44,7 @@ impl Params {
         trainer.lesson.check_classes()?;
         watch.expect(trainer.lesson.n_problems(params));
         let (mut model, _) = trainer.fit_from(params, &watch, false, |machine, cases| {
-            warm::from_model(earlier?, machine, params, cases)
+            warm_start::from_model(earlier?, machine, params, cases)
         })?;
         diagnosis::check_for_one_class(&mut model, &trainer.lesson, &samples)?;
         if let Some(warning) = trainer.lesson.doubt_about_labels() {

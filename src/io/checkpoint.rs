@@ -9,8 +9,9 @@ use super::tensors::{Contents, Tensors};
 use super::write_atomically;
 use crate::data::{Labels, Targets};
 use crate::error::{Error, Result};
-use crate::estimator::{Learner, Memory, Past};
+use crate::estimator::{Learner, Past};
 use crate::solver::Point;
+use crate::train::Memory;
 
 impl Learner {
     /// Writes all that it takes to go on learning. Unlike a model file, this holds every row that was kept.

@@ -1,6 +1,6 @@
 //! From scores to probabilities.
 
-use crate::solver::Cholesky;
+use crate::numeric::linalg::Cholesky;
 
 /// Platt's map: the positive class has probability `1 / (1 + exp(-(slope × score + offset)))`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

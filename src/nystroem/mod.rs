@@ -11,7 +11,7 @@ use crate::data::{Element, IntoSamples, Samples};
 use crate::error::{Result, require};
 use crate::gram::Gram;
 use crate::kernel::Kernel;
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 use crate::threads;
 
 /// The most landmarks. Factorising their kernel matrix takes cubic time.

@@ -9,12 +9,12 @@ pub use metric::Metric;
 
 use crate::data::{IntoSamples, Split, Targets, checked_weights};
 use crate::error::{Error, Result, require};
-use crate::estimator::Lesson;
 use crate::io::Dataset;
 use crate::model::Model;
 use crate::params::Params;
 use crate::solver::{Status, Watch};
 use crate::threads;
+use crate::train::Lesson;
 
 /// Scores candidates on the same splits. Scaling, `scale` gamma and `balanced` weights are learnt within each fold.
 ///

@@ -9,12 +9,12 @@ use std::time::Instant;
 use super::{Search, Trial};
 use crate::data::{Samples, Scaling, Split, Targets};
 use crate::error::{Error, Result};
-use crate::estimator::{Lesson, Remains, Trained, Trainer, assemble, growth, solve};
 use crate::formulation::Case;
 use crate::kernel::{Gamma, Kernel};
 use crate::model::Model;
 use crate::params::{MultiClass, Params};
 use crate::solver::{Point, Status, Watch};
+use crate::train::{Lesson, Remains, Trained, Trainer, assemble, growth, solve};
 
 /// The candidates of each path, in the order to fit them.
 pub fn group(candidates: &[Params]) -> Vec<Vec<usize>> {

@@ -10,8 +10,8 @@
 
 use std::ops::Range;
 
-use super::Cholesky;
-use crate::simd::{Precision, sum_over, vectorised};
+use crate::numeric::linalg::Cholesky;
+use crate::numeric::simd::{Precision, sum_over, vectorised};
 
 /// A variable that is strictly within its bounds.
 #[derive(Clone, Copy)]

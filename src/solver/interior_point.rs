@@ -3,12 +3,12 @@
 use clarabel::algebra::CscMatrix;
 use clarabel::solver::{DefaultInfo, DefaultSettings, DefaultSolver, IPSolver, SolverStatus, SupportedConeT};
 
-use super::Cholesky;
 use super::decomposition::inseparable;
 use super::{Limits, Point, Problem};
 use crate::error::{Error, Result};
 use crate::matrix::KernelMatrix;
-use crate::simd::Values;
+use crate::numeric::linalg::Cholesky;
+use crate::numeric::simd::Values;
 
 /// Time is cubic, and at this size an iteration takes about a second.
 const MAX_VARIABLES: usize = 4000;

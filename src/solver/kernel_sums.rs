@@ -4,10 +4,10 @@
 //! proportional to the mass of its coefficients.
 
 use super::Watch;
-use crate::double_double::{self, CompensatedSum};
 use crate::error::Result;
 use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE, Rounding};
-use crate::simd::Precision;
+use crate::numeric::double_double::{self, CompensatedSum};
+use crate::numeric::simd::Precision;
 
 /// The multiply-adds between two looks at the clock: a fifth of a second on one slow core.
 const WORK_BETWEEN_CHECKS: f64 = 8e9;

@@ -2,29 +2,26 @@
 
 mod active_set;
 mod certificate;
-mod cholesky;
-mod coordinate;
+pub(crate) mod crammer_singer;
 mod decomposition;
 mod duplicates;
 mod interior_point;
-pub(crate) mod joint;
 mod kernel_sums;
+mod linear;
+mod monitor;
 mod nu_svr;
 mod optimality;
-mod primal;
 mod problem;
 mod refinement;
 #[cfg(test)]
 mod tests;
-mod watch;
 
-pub(crate) use cholesky::Cholesky;
 use decomposition::Start;
 use duplicates::Merged;
+pub(crate) use monitor::Watch;
+pub use monitor::{Observer, Progress, Status};
 pub(crate) use optimality::{Extremes, Optimality};
 pub(crate) use problem::{Effort, Point, Problem, Solution, Unit, Variable};
-pub(crate) use watch::Watch;
-pub use watch::{Observer, Progress, Status};
 
 use crate::choice::choice;
 use crate::error::Result;
@@ -82,9 +79,9 @@ impl Solver {
             match (self, matrix.features().filter(|_| size >= WORTH_A_HEAD_START && !is_hard)) {
                 (Self::Clarabel, _) => interior_point::approach(&merged.problem, matrix, limits)?,
                 (_, Some(features)) if features.n_features() > WIDE => {
-                    coordinate::approach(&merged.problem, features, start, limits)?
+                    linear::coordinate_descent::approach(&merged.problem, features, start, limits)?
                 }
-                (_, Some(features)) => primal::approach(&merged.problem, features, start, limits)?,
+                (_, Some(features)) => linear::ssnal::approach(&merged.problem, features, start, limits)?,
                 (_, None) => (start, 0),
             };
         let start = Start { point, iterations, is_close: self == Self::Clarabel };

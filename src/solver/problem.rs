@@ -1,6 +1,6 @@
 //! The dual QP as plain data, and its solution.
 
-use crate::double_double::CompensatedSum;
+use crate::numeric::double_double::CompensatedSum;
 
 /// Minimise `½ Σᵢⱼ βᵢ βⱼ K(sampleᵢ, sampleⱼ) + Σᵢ linearᵢ βᵢ`, with each `β` within its bounds and the
 /// sum of each group fixed.

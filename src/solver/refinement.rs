@@ -5,7 +5,7 @@
 
 use super::Status;
 use super::certificate::Verdict;
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 
 /// Float32 goes on to this share of the tolerance, which leaves room for the correction in float64.
 const SINGLE_HEADROOM: f64 = 0.9;

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::*;
 use crate::matrix::Rounding;
-use crate::simd::{Precision, Real, Values};
+use crate::numeric::simd::{Precision, Real, Values};
 
 /// An RBF kernel over points in the plane, rounded as a backend would round it.
 struct Plane {

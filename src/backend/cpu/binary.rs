@@ -3,10 +3,10 @@
 
 use pulp::Simd;
 
-use super::table::{FEW_FEATURES, Table};
+use super::scatter::{FEW_FEATURES, Table};
 use super::{ROWS, Strip};
 use crate::backend::Side;
-use crate::simd::{Pack, Real};
+use crate::numeric::simd::{Pack, Real};
 
 /// The bytes of a table's line: the columns of the widest panel.
 pub const WIDTH: usize = 64;

@@ -4,8 +4,8 @@ use pulp::Simd;
 
 use super::{LINE_BYTES, Panel, ROWS, Strip};
 use crate::backend::Side;
-use crate::backend::space::{DOT_RUN, Tiled};
-use crate::simd::{Aligned, Pack, Real};
+use crate::backend::layout::{DOT_RUN, Tiled};
+use crate::numeric::simd::{Aligned, Pack, Real};
 
 /// A task's rows, centred and rounded. The last one is repeated to fill its strip.
 pub struct Dense<'a, T>(Vec<&'a [T]>);

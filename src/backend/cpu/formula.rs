@@ -6,7 +6,7 @@ use pulp::Simd;
 
 use super::{ROWS, Strip};
 use crate::kernel::Formula;
-use crate::simd::{Pack, Precision, Real};
+use crate::numeric::simd::{Pack, Precision, Real};
 
 /// `2^x` on [-1/2, 1/2], lowest power first: minimax fits whose relative errors are
 /// 9e-8 and 2e-16, and which give exactly 1 at 0.

@@ -7,19 +7,19 @@
 mod binary;
 mod dense;
 mod formula;
+mod macro_kernel;
 mod panel;
+mod scatter;
 mod sparse;
-mod sweep;
-mod table;
 
 use std::sync::OnceLock;
 
+use macro_kernel::{Sink, Sweep};
 pub(super) use panel::Panel;
-use sweep::{Sink, Sweep};
 
-use super::space::{Layout, Tiled};
+use super::layout::{Layout, Tiled};
 use super::{Expansion, Operand, Side};
-use crate::simd::Real;
+use crate::numeric::simd::Real;
 use crate::threads;
 
 /// The rows of a strip. With four registers across, 24 of AVX-512's and NEON's 32 hold sums; with two, 12 of AVX2's 16.

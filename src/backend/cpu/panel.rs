@@ -7,9 +7,9 @@ use pulp::{Simd, WithSimd};
 
 use super::dense::{tile_lines, widest_tile};
 use super::{LINE_BYTES, PANEL_BYTES};
-use crate::backend::space::{Layout, Tiled};
+use crate::backend::layout::{Layout, Tiled};
 use crate::backend::{Expansion, Operand, Side};
-use crate::simd::{Aligned, Real};
+use crate::numeric::simd::{Aligned, Real};
 use crate::threads;
 
 /// Up to [`PANEL_BYTES`] of columns side by side, padded with zeros to whole cache lines.

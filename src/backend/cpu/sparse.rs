@@ -2,10 +2,10 @@
 
 use pulp::Simd;
 
-use super::table::Table;
+use super::scatter::Table;
 use super::{PANEL_BYTES, Panel, ROWS, Strip};
 use crate::backend::Side;
-use crate::simd::{Aligned, Pack, Real};
+use crate::numeric::simd::{Aligned, Pack, Real};
 
 /// The rows that are summed side by side, which hides the latency of each one's chain of additions.
 const ABREAST: usize = 3;

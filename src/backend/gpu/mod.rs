@@ -1,11 +1,11 @@
 //! Blocks and products on a GPU, through wgpu. Failures are plain text, for the engine to act on.
 
 mod context;
+mod dispatch;
 mod instance;
-mod job;
-mod placement;
 mod plan;
 mod proof;
+mod residency;
 mod shader;
 #[cfg(test)]
 mod tests;
@@ -15,12 +15,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use context::Context;
 pub(super) use context::adapters;
-use job::Batcher;
-pub(crate) use placement::Kept;
+use dispatch::Batcher;
 use plan::Plan;
+pub(crate) use residency::Kept;
 pub(super) use shader::TILE;
 
-use super::space::Tiled;
+use super::layout::Tiled;
 use super::{Compute, Expansion, Operand, Side, Usage};
 use crate::error::Result;
 

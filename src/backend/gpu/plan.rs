@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::Gpu;
-use super::job::{Flight, Job, Words};
-use super::placement::{Placed, Placement};
+use super::dispatch::{Flight, Job, Words};
+use super::residency::{Placed, Placement};
 use super::shader::{Settings, Shader, Stage, TILE, Task};
-use crate::backend::space::Tiled;
+use crate::backend::layout::Tiled;
 use crate::backend::{Part, Side};
 use crate::cancel;
 

@@ -1,7 +1,7 @@
 //! Checks the proof that each task of a dispatch leaves: see `store_proof` in `tile.wgsl`.
 
 use super::shader::{TILE, Task};
-use crate::simd::vectorised;
+use crate::numeric::simd::vectorised;
 
 pub struct Proof {
     pub nonce: u32,

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::backend::space::{Layout, Tiled};
+use crate::backend::layout::{Layout, Tiled};
 use crate::kernel::Formula;
 
 /// The rows of a task, and the columns of one of its tiles.

@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable as select;
 
 use super::Entry;
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 use crate::solver::kernel_sums::KernelSums;
 use crate::solver::{Extremes, Unit};
 

@@ -20,7 +20,7 @@ use recomputation::Recomputation;
 use super::kernel_sums::KernelSums;
 use super::problem::{GroupSum, Unit};
 use crate::error::Result;
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 
 /// The relative error that the reported objective may have.
 const OBJECTIVE_ERROR: f64 = 1e-5;

@@ -1,9 +1,9 @@
 //! Computes kernel sums again from a candidate's own coefficients, and compares them with the old ones.
 
 use super::Entry;
-use crate::double_double::{CompensatedSum, DoubleDouble};
 use crate::error::Result;
-use crate::simd::Precision;
+use crate::numeric::double_double::{CompensatedSum, DoubleDouble};
+use crate::numeric::simd::Precision;
 use crate::solver::kernel_sums::{KernelSums, Term};
 
 /// A bound below this share of the tolerance is not worth improving.

@@ -21,7 +21,7 @@ use super::refinement::Refinement;
 use super::{Effort, Extremes, Limits, Optimality, Point, Solution, Status, Unit};
 use crate::error::{Error, Result};
 use crate::matrix::KernelMatrix;
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 
 /// The steps for each variable after which nu-SVC may give up its search for a margin. LIBSVM takes 2 to 15 in all.
 const LONG_SEARCH: u64 = 15;

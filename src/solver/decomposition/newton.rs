@@ -1,7 +1,7 @@
 //! Takes an active-set Newton step in a block.
 
 use super::smo::Block;
-use crate::simd::Real;
+use crate::numeric::simd::Real;
 use crate::solver::active_set::{self, Free};
 
 /// Takes the step among these variables if it lowers the objective, and returns the cycles spent.

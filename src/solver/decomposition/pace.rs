@@ -1,6 +1,6 @@
 //! How large the next block is, how far to solve it, and when rounds no longer help.
 
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 
 /// After this many rounds without progress, the present precision has no more to give.
 const PATIENCE: u32 = 30;

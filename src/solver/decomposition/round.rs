@@ -8,7 +8,7 @@ use super::shrinking::Active;
 use super::smo::{Block, Outcome};
 use super::state::State;
 use crate::error::Result;
-use crate::simd::{Aligned, Precision, Real};
+use crate::numeric::simd::{Aligned, Precision, Real};
 use crate::solver::{Effort, Extremes, Variable};
 
 pub struct Rounds {

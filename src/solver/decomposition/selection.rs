@@ -2,7 +2,7 @@
 
 use super::shrinking::Active;
 use super::state::State;
-use crate::simd::vectorised;
+use crate::numeric::simd::vectorised;
 use crate::solver::Extremes;
 
 /// Scrambles positions, so that ties (at the start, all) fall evenly over sorted data. The second undoes it.

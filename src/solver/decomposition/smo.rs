@@ -4,7 +4,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::newton;
-use crate::simd::{Aligned, Pack, Precision, Real, vectorised};
+use crate::numeric::simd::{Aligned, Pack, Precision, Real, vectorised};
 use crate::solver::{Variable, active_set};
 
 /// The QP of a working set.

@@ -4,7 +4,7 @@ use std::hint::select_unpredictable as select;
 
 use crate::error::Result;
 use crate::matrix::KernelMatrix;
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 use crate::solver::kernel_sums::{KernelSums, Term};
 use crate::solver::refinement::typical_error;
 use crate::solver::{Point, Variable, Watch};

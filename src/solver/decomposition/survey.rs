@@ -1,7 +1,7 @@
 //! The active variables' gradients, gathered once a round so that every scan of them is a SIMD loop.
 
 use super::state::State;
-use crate::simd::vectorised;
+use crate::numeric::simd::vectorised;
 use crate::solver::Extremes;
 
 /// One group's active variables, ascending.

@@ -8,20 +8,20 @@
 //! The wide bands are solved on a sample of the rows, and the narrow ones on the rows near the margin, so
 //! only a few passes are over all of them. Crammer and Singer's problem takes every pass over all its rows.
 
+mod crammer_singer;
 mod dual;
-mod joint;
 mod newton;
 mod proximal;
 
+use crammer_singer::Joint;
 use dual::Dual;
-use joint::Joint;
 use newton::Newton;
 use proximal::Proximal;
 
-use super::joint::JointProblem;
-use super::{Limits, Point, Problem, Variable};
 use crate::error::Result;
 use crate::matrix::Features;
+use crate::solver::crammer_singer::JointProblem;
+use crate::solver::{Limits, Point, Problem, Variable};
 
 /// Most problems take some 40 Newton steps. Decomposition finishes any that take more than this.
 const MAX_STEPS: u64 = 300;

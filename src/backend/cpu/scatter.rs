@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use crate::data::Csr;
-use crate::simd::Aligned;
+use crate::numeric::simd::Aligned;
 
 /// Up to this many features, lines of bytes fit in the first-level cache even if each feature has one.
 pub const FEW_FEATURES: usize = 512;

@@ -102,7 +102,7 @@ impl Lesson {
     pub fn n_problems(&self, params: &Params) -> usize {
         match params.multi_class {
             MultiClass::CrammerSinger => 1,
-            _ => self.n_machines() * if params.probability { 1 + super::calibration::FOLDS } else { 1 },
+            _ => self.n_machines() * if params.probability { 1 + super::platt::FOLDS } else { 1 },
         }
     }
 

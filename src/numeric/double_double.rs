@@ -1,6 +1,6 @@
 //! Arithmetic on unevaluated sums of two float64s, which carry about 32 digits (Dekker, 1971).
 //!
-//! Everything is inlined, so that inside [`vectorised`](crate::simd::vectorised) a fused multiply-add is one
+//! Everything is inlined, so that inside [`vectorised`](crate::numeric::simd::vectorised) a fused multiply-add is one
 //! instruction and not a call.
 
 use std::ops::{Add, Div, Mul, Neg, Sub};

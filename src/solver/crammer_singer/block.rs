@@ -2,7 +2,7 @@
 
 use super::Run;
 use crate::error::Result;
-use crate::simd::{Precision, Values, vectorised};
+use crate::numeric::simd::{Precision, Values, vectorised};
 use crate::solver::active_set::{self, Free};
 
 /// The members' problem.

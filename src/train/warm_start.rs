@@ -44,7 +44,7 @@ pub(crate) fn growth(from: &Params, to: &Params) -> f64 {
 }
 
 /// A start from a machine of a model that was fitted to much the same rows.
-pub(super) fn from_model(model: &Model, machine: usize, params: &Params, cases: &[Case]) -> Option<Point> {
+pub(crate) fn from_model(model: &Model, machine: usize, params: &Params, cases: &[Case]) -> Option<Point> {
     let (machine, per_row) = (
         model.machines().get(machine).filter(|_| !model.is_approximate())?,
         params.task.variables_per_case(),

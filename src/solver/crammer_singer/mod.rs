@@ -9,10 +9,10 @@ mod block;
 use super::certificate::{Candidate, Certificate, Entry, Verdict};
 use super::kernel_sums::{KernelSums, Term};
 use super::refinement::{Refinement, typical_error};
-use super::{Effort, Limits, Status, Unit, WIDE, primal};
+use super::{Effort, Limits, Status, Unit, WIDE};
 use crate::error::{Error, Result};
 use crate::matrix::KernelMatrix;
-use crate::simd::Precision;
+use crate::numeric::simd::Precision;
 
 /// The samples of a block. Half may be kept from the last one.
 const BLOCK: usize = 384;
@@ -48,7 +48,7 @@ pub fn solve(
     let pays =
         |width: usize| width <= WIDE && width * problem.n_classes <= (problem.samples.len() / 25).max(500);
     let (start, iterations) = match matrix.features().filter(|features| pays(features.n_features())) {
-        Some(features) => primal::approach_joint(problem, features, limits)?,
+        Some(features) => super::linear::ssnal::approach_joint(problem, features, limits)?,
         None => (None, 0),
     };
     let mut run = Run {

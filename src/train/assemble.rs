@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::Lesson;
-use super::approximation::Approximation;
+use super::landmarks::Approximation;
 use super::trainer::{Trained, Trainer};
 use crate::formulation::Task;
 use crate::kernel::Kernel;

@@ -1,7 +1,7 @@
 //! What Newton's method needs to know of a proximal problem.
 
 use crate::matrix::Features;
-use crate::simd::{sum_over, vectorised};
+use crate::numeric::simd::{sum_over, vectorised};
 
 /// A direction in which a sample's variables are free to move. Each adds a row times itself to the Hessian.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

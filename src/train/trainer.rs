@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use super::approximation::Approximation;
-use super::lesson::Lesson;
-use super::warm::Remains;
-use super::{assemble, calibration, diagnosis, joint};
+use super::landmarks::Approximation;
+use super::subproblems::Lesson;
+use super::warm_start::Remains;
+use super::{assemble, crammer_singer, diagnosis, platt};
 use crate::backend::{Compute, Device, TrainingSet};
 use crate::data::{Samples, Scaler, Targets, checked_weights};
 use crate::error::{Error, Result};
@@ -113,7 +113,7 @@ impl<'a> Trainer<'a> {
     ) -> Result<(Model, Vec<Remains>)> {
         if params.multi_class == MultiClass::CrammerSinger {
             return Ok((
-                assemble(self, &self.lesson, params, joint::train(self, params, watch)?),
+                assemble(self, &self.lesson, params, crammer_singer::train(self, params, watch)?),
                 Vec::new(),
             ));
         }
@@ -121,7 +121,7 @@ impl<'a> Trainer<'a> {
             let solved = solve(params, &self.lesson, cases, matrix, start(machine, cases), watch)?;
             let mut trained = Trained::new(cases, solved.as_ref());
             if params.probability {
-                calibration::calibrate(
+                platt::calibrate(
                     params,
                     &self.lesson,
                     cases,

@@ -15,7 +15,7 @@ const NEGLIGIBLE_KERNEL_VALUE: f64 = 1e-3;
 const MOST_WEIGHTS: usize = 1 << 24;
 
 /// The warning for an RBF kernel under which nearly every row is like no other.
-pub(super) fn nearly_identity(kernel: &Kernel, samples: &Samples<'_>) -> Option<String> {
+pub(crate) fn nearly_identity(kernel: &Kernel, samples: &Samples<'_>) -> Option<String> {
     let Kernel::Rbf { gamma: Gamma::Value(gamma) } = *kernel else { return None };
     let n_rows = samples.n_rows();
     if n_rows < PROBES {
@@ -36,7 +36,7 @@ pub(super) fn nearly_identity(kernel: &Kernel, samples: &Samples<'_>) -> Option<
 }
 
 /// Warns if a classifier gives every training row one class. `samples` are those rows, as the model takes them.
-pub(super) fn check_for_one_class(model: &mut Model, lesson: &Lesson, samples: &Samples<'_>) -> Result<()> {
+pub(crate) fn check_for_one_class(model: &mut Model, lesson: &Lesson, samples: &Samples<'_>) -> Result<()> {
     if !could_give_one_class(model, lesson) {
         return Ok(());
     }

@@ -5,7 +5,8 @@ use faer::{Accum, MatMut, MatRef, Par};
 
 use super::proximal::{Freedom, Proximal, add, dot};
 use crate::error::Result;
-use crate::solver::{Cholesky, Watch};
+use crate::numeric::linalg::Cholesky;
+use crate::solver::Watch;
 use crate::threads;
 
 const MAX_CONJUGATE_STEPS: usize = 200;

@@ -7,13 +7,13 @@ use pulp::{Simd, WithSimd};
 use super::binary::{self, Binary};
 use super::dense::Dense;
 use super::formula::Constants;
+use super::scatter::Table;
 use super::sparse::Sparse;
-use super::table::Table;
 use super::{PANEL_BYTES, Panel, ROWS, Strip};
-use crate::backend::space::{Layout, Tiled};
+use crate::backend::layout::{Layout, Tiled};
 use crate::backend::{Expansion, Operand, Side};
 use crate::cancel;
-use crate::simd::{Aligned, Pack, Real};
+use crate::numeric::simd::{Aligned, Pack, Real};
 
 pub struct Sweep<'a, T> {
     pub space: &'a Tiled,

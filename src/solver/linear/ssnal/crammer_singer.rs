@@ -2,7 +2,7 @@
 
 use super::proximal::{Freedom, Proximal, add, dot, largest, step_length};
 use crate::matrix::Features;
-use crate::solver::joint::JointProblem;
+use crate::solver::crammer_singer::JointProblem;
 
 /// Tables go sample by sample, with an entry for each class.
 pub struct Joint<'a> {

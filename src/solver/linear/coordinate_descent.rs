@@ -7,10 +7,10 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use super::{Limits, Point, Problem};
 use crate::error::Result;
 use crate::matrix::Features;
-use crate::simd::vectorised;
+use crate::numeric::simd::vectorised;
+use crate::solver::{Limits, Point, Problem};
 
 /// Descent crawls near the end. It hands over at this share of the tolerance, or after this many visits to each variable.
 const HANDOVER_GAP: f64 = 0.5;

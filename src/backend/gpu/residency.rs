@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Gpu;
 use super::context::Context;
-use crate::backend::space::{Layout, Tiled};
+use crate::backend::layout::{Layout, Tiled};
 use crate::backend::{Operand, Side};
 
 /// Something on one device, kept for as long as its owner lives.

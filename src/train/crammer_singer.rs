@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::model::Machine;
 use crate::params::Params;
 use crate::solver::Watch;
-use crate::solver::joint::{self, JointProblem};
+use crate::solver::crammer_singer::{self, JointProblem};
 
 pub(super) fn train(trainer: &Trainer<'_>, params: &Params, watch: &Watch) -> Result<Vec<Trained>> {
     let lesson = &trainer.lesson;
@@ -20,8 +20,13 @@ pub(super) fn train(trainer: &Trainer<'_>, params: &Params, watch: &Watch) -> Re
     let (samples, classes): (Vec<u32>, Vec<usize>) = rows.into_iter().unzip();
     let bounds = samples.iter().map(|&row| params.c * lesson.weights[row as usize]).collect();
     let problem = JointProblem { samples, classes, bounds, n_classes: live.len() };
-    let solve =
-        || joint::solve(&problem, &mut *trainer.set.matrix(params.cache_bytes, false), params.limits(watch));
+    let solve = || {
+        crammer_singer::solve(
+            &problem,
+            &mut *trainer.set.matrix(params.cache_bytes, false),
+            params.limits(watch),
+        )
+    };
     let solution = trainer.set.engine.run(trainer.set.work(), solve)?;
 
     let mut trained: Vec<Trained> = lesson.members.iter().map(|_| Trained::default()).collect();

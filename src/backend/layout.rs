@@ -9,7 +9,7 @@ use crate::data::{Csr, Row, Samples, Storage, Vocabulary, for_each_with};
 use crate::error::{Error, Result};
 use crate::kernel::{Formula, Kernel};
 use crate::matrix::Rounding;
-use crate::simd::{Precision, sum_over, vectorised};
+use crate::numeric::simd::{Precision, sum_over, vectorised};
 use crate::threads;
 
 /// Chosen by the kernel and the samples on its column side; the rows follow suit.
