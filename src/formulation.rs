@@ -43,14 +43,14 @@ impl Task {
         !matches!(self, Self::Svc | Self::Svr)
     }
 
-    pub(crate) fn variables_per_case(self) -> usize {
+    pub(crate) fn variables_per_example(self) -> usize {
         1 + usize::from(self.is_regression())
     }
 }
 
 /// A training row's part in one problem.
 #[derive(Clone, Copy)]
-pub(crate) struct Case {
+pub(crate) struct Example {
     pub row: u32,
     /// The first row with the same features.
     pub sample: u32,
@@ -71,7 +71,7 @@ pub(crate) struct Formulation {
 
 /// A score is `scale` times an output, plus `intercept`.
 #[derive(Clone, Copy)]
-pub(crate) struct Reading {
+pub(crate) struct DecisionOffsets {
     pub scale: f64,
     pub intercept: f64,
     /// Half the width of a regression's tube.
@@ -79,41 +79,43 @@ pub(crate) struct Reading {
 }
 
 /// The total weight of the negative and of the positive cases.
-pub(crate) fn side_weights(cases: &[Case]) -> [f64; 2] {
+pub(crate) fn side_weights(examples: &[Example]) -> [f64; 2] {
     let mut sides = [0.0; 2];
-    cases.iter().for_each(|case| sides[usize::from(case.target > 0.0)] += case.weight);
+    examples.iter().for_each(|example| sides[usize::from(example.target > 0.0)] += example.weight);
     sides
 }
 
 impl Formulation {
     /// Each case gives one variable, or in regression two in a row.
-    pub fn problem(self, cases: &[Case]) -> Problem {
+    pub fn problem(self, examples: &[Example]) -> Problem {
         let Self { task, c, nu, epsilon, has_scaled_target } = self;
-        let [negative, positive] = side_weights(cases);
+        let [negative, positive] = side_weights(examples);
         let total = negative + positive;
-        let variable = |case: &Case, group: u8, linear: f64, reach: f64| {
-            let reach = if case.weight > 0.0 { reach * case.weight } else { 0.0 };
-            Variable { sample: case.sample, group, linear, lower: reach.min(0.0), upper: reach.max(0.0) }
+        let variable = |example: &Example, group: u8, linear: f64, reach: f64| {
+            let reach = if example.weight > 0.0 { reach * example.weight } else { 0.0 };
+            Variable { sample: example.sample, group, linear, lower: reach.min(0.0), upper: reach.max(0.0) }
         };
-        let each = |make: &dyn Fn(&Case) -> Variable| cases.iter().map(make).collect();
+        let each = |make: &dyn Fn(&Example) -> Variable| examples.iter().map(make).collect();
         let tube = |width: f64, second_group: u8| {
-            let pair = |case| {
+            let pair = |example| {
                 [
-                    variable(case, 0, width - case.target, c),
-                    variable(case, second_group, -width - case.target, -c),
+                    variable(example, 0, width - example.target, c),
+                    variable(example, second_group, -width - example.target, -c),
                 ]
             };
-            cases.iter().flat_map(pair).collect()
+            examples.iter().flat_map(pair).collect()
         };
         let (variables, sum, unit) = match task {
-            Task::Svc => {
-                (each(&|case| variable(case, 0, -case.target, case.target * c)), 0.0, Unit::Fixed(1.0))
-            }
+            Task::Svc => (
+                each(&|example| variable(example, 0, -example.target, example.target * c)),
+                0.0,
+                Unit::Fixed(1.0),
+            ),
             // The whole data are checked to be feasible, but a fold of them may need the cap.
             Task::NuSvc => {
                 let sum = (nu * total / 2.0).min(negative).min(positive);
                 (
-                    each(&|case| variable(case, u8::from(case.target < 0.0), 0.0, case.target)),
+                    each(&|example| variable(example, u8::from(example.target < 0.0), 0.0, example.target)),
                     sum,
                     Unit::Margin,
                 )
@@ -121,7 +123,7 @@ impl Formulation {
             Task::Svr => (tube(epsilon, 0), 0.0, Unit::Fixed(1.0)),
             Task::NuSvr => (tube(0.0, 1), c * nu * total / 2.0, Unit::Fixed(1.0)),
             Task::OneClass => {
-                (each(&|case| variable(case, 0, 0.0, 1.0)), nu * total, Unit::Fixed(nu * total))
+                (each(&|example| variable(example, 0, 0.0, 1.0)), nu * total, Unit::Fixed(nu * total))
             }
         };
         Problem {
@@ -133,25 +135,27 @@ impl Formulation {
         }
     }
 
-    pub fn read(self, solution: &Solution) -> Result<Reading> {
+    pub fn recover(self, solution: &Solution) -> Result<DecisionOffsets> {
         let ([first, second], extremes) = (solution.optimality.thresholds, solution.optimality.extremes);
         let tube = self
             .task
             .is_regression()
             .then(|| if self.task == Task::Svr { self.epsilon } else { ((second - first) / 2.0).max(0.0) });
-        let plain = |threshold: f64| Ok(Reading { scale: 1.0, intercept: 0.0 - threshold, tube });
+        let plain = |threshold: f64| Ok(DecisionOffsets { scale: 1.0, intercept: 0.0 - threshold, tube });
         match self.task {
             Task::Svc | Task::Svr => plain(first),
             Task::NuSvr => plain((first + second) / 2.0),
             // Just under the lowest row that is not at its bound, so that `nu` does cap the training outliers.
             Task::OneClass => {
-                let lowest = first.min(extremes.rise[0]);
+                let lowest = first.min(extremes.min_up[0]);
                 plain(lowest - 1e-10 * lowest.abs())
             }
             Task::NuSvc => match ((first - second) / 2.0).max(extremes.gap()) {
-                margin if margin > 1e-14 * first.abs() && margin.recip().is_finite() => {
-                    Ok(Reading { scale: 1.0 / margin, intercept: -(first + second) / 2.0 / margin, tube })
-                }
+                margin if margin > 1e-14 * first.abs() && margin.recip().is_finite() => Ok(DecisionOffsets {
+                    scale: 1.0 / margin,
+                    intercept: -(first + second) / 2.0 / margin,
+                    tube,
+                }),
                 _ if solution.status >= Status::IterationLimit => plain((first + second) / 2.0),
                 _ => Err(Error::Unsolvable(format!(
                     "the classes overlap too much to leave any margin at nu {}; raise nu",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ndarray::{Array, Array2, ArrayBase, ArrayView2, ArrayViewMut2, Data, Dimension, s};
 
-use crate::backend::{Compute, Device, Engine, Expansion, Operand, Part, Space, Usage};
+use crate::backend::{Compute, Device, Engine, Expansion, KernelLayout, Part, PreparedSamples, Usage};
 use crate::data::{Element, IntoSamples, Samples};
 use crate::error::{Error, Result, require};
 use crate::kernel::{Gamma, Kernel};
@@ -181,7 +181,7 @@ impl Gram {
         let sums = job.run(|| {
             job.engine.product(
                 &job.space,
-                job.rows().side(&job.rows().all()),
+                job.rows().subset(&job.rows().all()),
                 &job.columns,
                 &expansion,
                 job.precision,
@@ -200,10 +200,10 @@ impl Gram {
 }
 
 struct Job<'a> {
-    space: Space,
+    space: KernelLayout,
     /// `None` if the rows are the columns.
-    rows: Option<Operand<'a>>,
-    columns: Operand<'a>,
+    rows: Option<PreparedSamples<'a>>,
+    columns: PreparedSamples<'a>,
     engine: Engine,
     precision: Precision,
 }
@@ -221,12 +221,16 @@ impl<'a> Job<'a> {
         let (space, rows, columns) =
             threads::run(gram.compute.threads, 30.0 * (x.non_zeros() + y.non_zeros()) as f64, || {
                 let is_symmetric = x == y;
-                let (space, columns) = Space::new(&gram.kernel.fitted_to(&[&x, &y])?, Arc::new(y), false)?;
-                let rows = if is_symmetric { None } else { Some(space.adopt(Arc::new(x))?) };
+                let (space, columns) =
+                    KernelLayout::new(&gram.kernel.fitted_to(&[&x, &y])?, Arc::new(y), false)?;
+                let rows = if is_symmetric { None } else { Some(space.prepare(Arc::new(x))?) };
                 Ok((space, rows, columns))
             })?;
         let is_single = (asked == Precision::Single || gram.compute.device == Device::Gpu)
-            && rows.iter().chain([&columns]).all(|operand| operand.coarsest() == Precision::Single);
+            && rows
+                .iter()
+                .chain([&columns])
+                .all(|operand| operand.lowest_safe_precision() == Precision::Single);
         let work = rows.as_ref().unwrap_or(&columns).rounding.len() as f64
             * columns.rounding.len() as f64
             * space.cost();
@@ -240,7 +244,7 @@ impl<'a> Job<'a> {
         })
     }
 
-    fn rows(&self) -> &Operand<'a> {
+    fn rows(&self) -> &PreparedSamples<'a> {
         self.rows.as_ref().unwrap_or(&self.columns)
     }
 
@@ -285,8 +289,8 @@ impl<'a> Job<'a> {
         let [rows, columns] = [rows, columns].map(|span| span.map(|at| at as u32).collect::<Vec<_>>());
         self.engine.block(
             &self.space,
-            self.rows().side(&rows),
-            self.columns.side(&columns),
+            self.rows().subset(&rows),
+            self.columns.subset(&columns),
             T::values(out),
             stride,
         )

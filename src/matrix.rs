@@ -44,15 +44,15 @@ pub trait KernelMatrix {
     }
 
     /// Announces that many products will be over these rows, which ascend.
-    fn focus(&mut self, _rows: &[u32]) {}
+    fn set_active_rows(&mut self, _rows: &[u32]) {}
 
     /// Whether the columns of the rows in focus are kept, so that changing the focus has a price.
-    fn keeps_columns(&self) -> bool {
+    fn caches_columns(&self) -> bool {
         false
     }
 
     /// The coarsest precision that gives usable values.
-    fn coarsest(&self) -> Precision;
+    fn lowest_safe_precision(&self) -> Precision;
 
     fn rounding(&self, sample: u32) -> Rounding;
 
@@ -60,13 +60,13 @@ pub trait KernelMatrix {
     fn cost(&self) -> f64;
 
     /// The samples, if a kernel value is their plain dot product.
-    fn features(&self) -> Option<&dyn Features> {
+    fn features(&self) -> Option<&dyn LinearFeatures> {
         None
     }
 }
 
 /// The samples of a linear kernel.
-pub trait Features {
+pub trait LinearFeatures {
     fn n_features(&self) -> usize;
 
     fn row(&self, sample: u32) -> Row<'_>;

@@ -10,7 +10,7 @@ use crate::data::{Label, Labels, Scaling};
 use crate::error::{Error, Result, require};
 use crate::formulation::Task;
 use crate::kernel::Kernel;
-use crate::solver::{Limits, Observer, Solver, Watch};
+use crate::solver::{Limits, Monitor, Observer, Solver};
 
 choice! {
     /// How more than two classes are told apart.
@@ -177,8 +177,8 @@ impl Params {
         Self { sample_weight: None, ..self.clone() }
     }
 
-    pub(crate) fn limits<'a>(&self, watch: &'a Watch) -> Limits<'a> {
-        Limits { tol: self.tol, max_iterations: self.max_iterations.unwrap_or(u64::MAX), watch }
+    pub(crate) fn limits<'a>(&self, monitor: &'a Monitor) -> Limits<'a> {
+        Limits { tol: self.tol, max_iterations: self.max_iterations.unwrap_or(u64::MAX), monitor }
     }
 }
 

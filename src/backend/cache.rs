@@ -50,7 +50,7 @@ impl<'a> Cached<'a> {
             is_reused,
             is_dear,
             is_pinned: false,
-            precision: set.coarsest(),
+            precision: set.lowest_safe_precision(),
             single,
             double,
         }
@@ -73,7 +73,7 @@ impl<'a> Cached<'a> {
 
     /// The positions of these rows in a pinned focus, if reading all its rows is cheaper than computing these.
     fn positions(&self, rows: &[u32], precision: Precision) -> Option<Vec<usize>> {
-        let is_worth = precision == self.set.coarsest()
+        let is_worth = precision == self.set.lowest_safe_precision()
             && rows.len() as f64 * self.set.cost() > 25.0 * self.focus.len() as f64;
         let mut focus = self.focus.iter().zip(0..);
         is_worth.then(|| {
@@ -121,7 +121,7 @@ impl KernelMatrix for Cached<'_> {
         self.set.distrust_device()
     }
 
-    fn focus(&mut self, rows: &[u32]) {
+    fn set_active_rows(&mut self, rows: &[u32]) {
         if !self.is_pinned && rows != self.focus {
             self.is_pinned = self.is_reused && self.focus.is_empty() && rows.len() <= MOST_PINNED;
             self.focus = rows.to_vec();
@@ -130,12 +130,12 @@ impl KernelMatrix for Cached<'_> {
         }
     }
 
-    fn keeps_columns(&self) -> bool {
+    fn caches_columns(&self) -> bool {
         self.is_dear && !self.is_pinned
     }
 
-    fn coarsest(&self) -> Precision {
-        self.set.coarsest()
+    fn lowest_safe_precision(&self) -> Precision {
+        self.set.lowest_safe_precision()
     }
 
     fn rounding(&self, sample: u32) -> Rounding {

@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::gpu::Gpu;
-use super::layout::Tiled;
+use super::layout::DotProductKernel;
 use super::pairwise::Pairwise;
 use super::rounding::Method;
 use super::spot_check::SpotCheck;
-use super::{Compute, Device, Expansion, Operand, Side, Space, Usage, cpu, outliers};
+use super::{Compute, Device, Expansion, KernelLayout, PreparedSamples, RowSubset, Usage, cpu, outliers};
 use crate::error::{Error, Result};
 use crate::kernel::Formula;
 use crate::numeric::simd::{Precision, Values};
@@ -74,9 +74,9 @@ impl Engine {
     /// precision of `out` are computed with more, and then rounded.
     pub fn block(
         &self,
-        space: &Space,
-        rows: Side<'_>,
-        columns: Side<'_>,
+        space: &KernelLayout,
+        rows: RowSubset<'_>,
+        columns: RowSubset<'_>,
         mut out: Values<'_>,
         stride: usize,
     ) -> Result<()> {
@@ -85,7 +85,7 @@ impl Engine {
         if rows.operand.dearest_method.max(columns.operand.dearest_method) <= base {
             return Ok(());
         }
-        let compute = |method: Method, rows: Side<'_>, columns: Side<'_>, out: &mut [f64]| {
+        let compute = |method: Method, rows: RowSubset<'_>, columns: RowSubset<'_>, out: &mut [f64]| {
             self.block_by(method, space, rows, columns, &mut Values::Double(out), columns.indices.len())
         };
         match out {
@@ -97,14 +97,14 @@ impl Engine {
     /// The expansion's outputs, row by row. A row or column that needs more than `precision` gets it.
     pub fn product(
         &self,
-        space: &Space,
-        rows: Side<'_>,
-        columns: &Operand<'_>,
+        space: &KernelLayout,
+        rows: RowSubset<'_>,
+        columns: &PreparedSamples<'_>,
         expansion: &Expansion,
         precision: Precision,
     ) -> Result<Vec<f64>> {
         let base = if expansion.fits_float32 { Method::from(precision) } else { Method::Double };
-        let compute = |method: Method, rows: Side<'_>, terms: &Expansion| {
+        let compute = |method: Method, rows: RowSubset<'_>, terms: &Expansion| {
             self.product_by(method, space, rows, columns, terms)
         };
         // In RBF, a column much longer than the row is far from it, so its value and its error vanish together.
@@ -122,9 +122,9 @@ impl Engine {
     fn block_by(
         &self,
         method: Method,
-        space: &Space,
-        rows: Side<'_>,
-        columns: Side<'_>,
+        space: &KernelLayout,
+        rows: RowSubset<'_>,
+        columns: RowSubset<'_>,
         out: &mut Values<'_>,
         stride: usize,
     ) -> Result<()> {
@@ -132,7 +132,7 @@ impl Engine {
         let differences = by_differences(method, space);
         match (differences.as_ref().unwrap_or(space), out) {
             _ if work == 0.0 => {}
-            (Space::Tiled(space), Values::Single(out)) => {
+            (KernelLayout::DotProductKernel(space), Values::Single(out)) => {
                 let attempt = |gpu: &Gpu| {
                     gpu.block(space, rows, columns, out, stride)?;
                     self.spot_check(gpu, space, rows, columns.operand, |check| {
@@ -143,9 +143,15 @@ impl Engine {
                     cpu::block(space, rows, columns, out, stride, work);
                 }
             }
-            (Space::Tiled(space), Values::Double(out)) => cpu::block(space, rows, columns, out, stride, work),
-            (Space::Pairwise(kernel), Values::Single(out)) => kernel.block(rows, columns, out, stride, work),
-            (Space::Pairwise(kernel), Values::Double(out)) => kernel.block(rows, columns, out, stride, work),
+            (KernelLayout::DotProductKernel(space), Values::Double(out)) => {
+                cpu::block(space, rows, columns, out, stride, work)
+            }
+            (KernelLayout::Pairwise(kernel), Values::Single(out)) => {
+                kernel.block(rows, columns, out, stride, work)
+            }
+            (KernelLayout::Pairwise(kernel), Values::Double(out)) => {
+                kernel.block(rows, columns, out, stride, work)
+            }
         }
         // Either device leaves out rows once the call is cancelled.
         cancel::check()
@@ -154,9 +160,9 @@ impl Engine {
     fn product_by(
         &self,
         method: Method,
-        space: &Space,
-        rows: Side<'_>,
-        columns: &Operand<'_>,
+        space: &KernelLayout,
+        rows: RowSubset<'_>,
+        columns: &PreparedSamples<'_>,
         expansion: &Expansion,
     ) -> Result<Vec<f64>> {
         let work = self.count(rows.indices.len(), expansion.n_columns(), method.precision()) * space.cost();
@@ -166,7 +172,7 @@ impl Engine {
         let differences = by_differences(method, space);
         match (differences.as_ref().unwrap_or(space), method.precision()) {
             _ if work == 0.0 => {}
-            (Space::Tiled(space), Precision::Single) => {
+            (KernelLayout::DotProductKernel(space), Precision::Single) => {
                 let attempt = |gpu: &Gpu| {
                     gpu.product(space, rows, terms, &mut out)?;
                     self.spot_check(gpu, space, rows, columns, |check| check.product(expansion, &out))
@@ -176,10 +182,12 @@ impl Engine {
                     cpu::product(space, rows, terms, &expansion.single, &mut out, work);
                 }
             }
-            (Space::Tiled(space), Precision::Double) => {
+            (KernelLayout::DotProductKernel(space), Precision::Double) => {
                 cpu::product(space, rows, terms, &expansion.double, &mut out, work)
             }
-            (Space::Pairwise(kernel), _) => kernel.product(rows, &columns.samples, expansion, &mut out, work),
+            (KernelLayout::Pairwise(kernel), _) => {
+                kernel.product(rows, &columns.samples, expansion, &mut out, work)
+            }
         }
         // Either device leaves out rows once the call is cancelled.
         cancel::check().map(|()| out)
@@ -188,9 +196,9 @@ impl Engine {
     fn spot_check<'a>(
         &self,
         gpu: &Gpu,
-        space: &'a Tiled,
-        rows: Side<'a>,
-        columns: &'a Operand<'a>,
+        space: &'a DotProductKernel,
+        rows: RowSubset<'a>,
+        columns: &'a PreparedSamples<'a>,
         check: impl FnOnce(SpotCheck<'a>) -> Result<(), String>,
     ) -> Result<(), String> {
         if cancel::is_cancelled() {
@@ -231,10 +239,12 @@ impl Engine {
 }
 
 /// The space that computes the same kernel from differences, if that is the method.
-fn by_differences(method: Method, space: &Space) -> Option<Space> {
+fn by_differences(method: Method, space: &KernelLayout) -> Option<KernelLayout> {
     match *space {
-        Space::Tiled(Tiled { formula: Formula::Rbf { gamma }, .. }) if method == Method::Differences => {
-            Some(Space::Pairwise(Pairwise::Rbf { gamma }))
+        KernelLayout::DotProductKernel(DotProductKernel { formula: Formula::Rbf { gamma }, .. })
+            if method == Method::Differences =>
+        {
+            Some(KernelLayout::Pairwise(Pairwise::Rbf { gamma }))
         }
         _ => None,
     }

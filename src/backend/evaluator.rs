@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Engine, Expansion, Operand, Part, Space};
+use super::{Engine, Expansion, KernelLayout, Part, PreparedSamples};
 use crate::data::Samples;
 use crate::error::Result;
 use crate::kernel::Kernel;
@@ -15,8 +15,8 @@ const DEVIATIONS: f64 = 4.0;
 
 /// Support vectors and coefficients, ready to score samples.
 pub(crate) struct Evaluator {
-    space: Space,
-    vectors: Operand<'static>,
+    space: KernelLayout,
+    vectors: PreparedSamples<'static>,
     /// For RBF, each part has one more output, after the real ones: its sum of squared coefficient
     /// times kernel value. Far support vectors add no error, and this notices.
     expansion: Expansion,
@@ -36,10 +36,10 @@ impl Evaluator {
         intercepts: Vec<f64>,
         tolerance: f64,
     ) -> Result<Self> {
-        let (space, vectors) = Space::new(kernel, vectors, false)?;
+        let (space, vectors) = KernelLayout::new(kernel, vectors, false)?;
         let mut squares = vec![0.0; intercepts.len()];
         for part in &mut parts {
-            if matches!(space, Space::Tiled(_)) {
+            if matches!(space, KernelLayout::DotProductKernel(_)) {
                 *part = part.merge_copies(&vectors.samples);
             }
 
@@ -82,7 +82,7 @@ impl Evaluator {
         engine: &Engine,
         is_fragile: impl Fn(&[f64], f64) -> bool + Sync,
     ) -> Result<Vec<f64>> {
-        let (operand, width) = (self.space.adopt(Arc::new(samples))?, self.expansion.n_outputs);
+        let (operand, width) = (self.space.prepare(Arc::new(samples))?, self.expansion.n_outputs);
         let precision = self.first_pass()?;
         let mut scores = self.pass(&operand, &operand.all(), engine, precision)?;
         if precision == Precision::Single {
@@ -116,13 +116,13 @@ impl Evaluator {
 
     fn pass(
         &self,
-        operand: &Operand<'_>,
+        operand: &PreparedSamples<'_>,
         rows: &[u32],
         engine: &Engine,
         precision: Precision,
     ) -> Result<Vec<f64>> {
         let mut scores =
-            engine.product(&self.space, operand.side(rows), &self.vectors, &self.expansion, precision)?;
+            engine.product(&self.space, operand.subset(rows), &self.vectors, &self.expansion, precision)?;
         for scores in scores.chunks_exact_mut(self.expansion.n_outputs) {
             scores.iter_mut().zip(&self.intercepts).for_each(|(score, intercept)| *score += intercept);
         }
@@ -151,7 +151,7 @@ impl Evaluator {
         if let Some(&precision) = self.first_pass.get() {
             return Ok(precision);
         }
-        let mut precision = self.vectors.coarsest();
+        let mut precision = self.vectors.lowest_safe_precision();
         let worst = |row: &Rounding| {
             DEVIATIONS
                 * Precision::Single.roundoff()

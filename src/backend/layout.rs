@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::gpu::Kept;
 use super::pairwise::Pairwise;
 use super::rounding::{self, Method};
-use crate::data::{Csr, Row, Samples, Storage, Vocabulary, for_each_with};
+use crate::data::{Csr, FeatureIndex, Row, Samples, Storage, for_each_with};
 use crate::error::{Error, Result};
 use crate::kernel::{Formula, Kernel};
 use crate::matrix::Rounding;
@@ -13,13 +13,13 @@ use crate::numeric::simd::{Precision, sum_over, vectorised};
 use crate::threads;
 
 /// Chosen by the kernel and the samples on its column side; the rows follow suit.
-pub(crate) enum Space {
-    Tiled(Tiled),
+pub(crate) enum KernelLayout {
+    DotProductKernel(DotProductKernel),
     Pairwise(Pairwise),
 }
 
 /// Kernel values are a formula of dot products, which the micro-kernels and shaders compute in tiles.
-pub(crate) struct Tiled {
+pub(crate) struct DotProductKernel {
     pub formula: Formula,
     pub layout: Layout,
     /// What is subtracted from each feature. RBF values do not change by it, but their rounding does.
@@ -33,13 +33,13 @@ pub(crate) enum Layout {
     Dense,
     /// Features are renumbered by the vocabulary. Only those that are mostly non-zero are centred.
     Sparse {
-        vocabulary: Vocabulary,
+        feature_index: FeatureIndex,
         centred: Vec<u32>,
     },
 }
 
 /// Samples, prepared for one space.
-pub(crate) struct Operand<'a> {
+pub(crate) struct PreparedSamples<'a> {
     pub samples: Arc<Samples<'a>>,
     /// In a sparse layout, the renumbered and centred rows, unless the samples are those already.
     rearranged: Csr,
@@ -56,44 +56,46 @@ pub(crate) struct Operand<'a> {
 
 /// Some rows of an operand.
 #[derive(Clone, Copy)]
-pub(crate) struct Side<'a> {
-    pub operand: &'a Operand<'a>,
+pub(crate) struct RowSubset<'a> {
+    pub operand: &'a PreparedSamples<'a>,
     pub indices: &'a [u32],
 }
 
 /// Dense dot products add up runs of this many features, which rounds less than one long sum. `dense.wgsl` does too.
 pub const DOT_RUN: usize = 128;
 
-impl Space {
+impl KernelLayout {
     /// `kernel` must be resolved.
     pub fn new<'a>(
         kernel: &Kernel,
         columns: Arc<Samples<'a>>,
         is_training: bool,
-    ) -> Result<(Self, Operand<'a>)> {
+    ) -> Result<(Self, PreparedSamples<'a>)> {
         let space = match (kernel, kernel.formula()) {
-            (_, Some(formula)) => Self::Tiled(Tiled::new(formula, &columns, is_training)),
+            (_, Some(formula)) => {
+                Self::DotProductKernel(DotProductKernel::new(formula, &columns, is_training))
+            }
             (Kernel::Custom(function), _) => Self::Pairwise(Pairwise::custom(function.clone(), &columns)?),
             _ => Self::Pairwise(Pairwise::Precomputed),
         };
-        let operand = space.adopt(columns)?;
+        let operand = space.prepare(columns)?;
         if let Some(Formula::Rbf { gamma }) = kernel.formula()
             && operand.usual_method() == Method::Differences
         {
             let space = Self::Pairwise(Pairwise::Rbf { gamma });
-            return space.adopt(operand.samples).map(|operand| (space, operand));
+            return space.prepare(operand.samples).map(|operand| (space, operand));
         }
         Ok((space, operand))
     }
 
-    pub fn adopt<'a>(&self, samples: Arc<Samples<'a>>) -> Result<Operand<'a>> {
+    pub fn prepare<'a>(&self, samples: Arc<Samples<'a>>) -> Result<PreparedSamples<'a>> {
         let (rearranged, half_norms) = match self {
-            Self::Tiled(tiled) => tiled.arrange(&samples),
+            Self::DotProductKernel(tiled) => tiled.arrange(&samples),
             Self::Pairwise(_) => (Csr::with_capacity(0, 0), Vec::new()),
         };
-        let sparse = Operand::pick(&rearranged, &samples);
+        let sparse = PreparedSamples::pick(&rearranged, &samples);
         let (rounding, methods): (Vec<Rounding>, Vec<Method>) = match self {
-            Self::Tiled(tiled) => {
+            Self::DotProductKernel(tiled) => {
                 let longest_dot = tiled.longest_dot(sparse);
                 half_norms
                     .iter()
@@ -114,7 +116,7 @@ impl Space {
         if let Some(row) = rounding.iter().enumerate().position(overflows) {
             return Err(Error::Overflow { row });
         }
-        Ok(Operand {
+        Ok(PreparedSamples {
             is_binary: sparse.is_binary(),
             dearest_method: methods.iter().copied().max().unwrap_or(Method::Single),
             samples,
@@ -129,19 +131,19 @@ impl Space {
     /// The price of a kernel value, in the dense micro-kernel's multiply-adds.
     pub fn cost(&self) -> f64 {
         match self {
-            Self::Tiled(Tiled { layout: Layout::Dense, depth, .. }) => 10.0 + depth,
-            Self::Tiled(Tiled { depth, .. }) => 10.0 + 2.5 * depth,
+            Self::DotProductKernel(DotProductKernel { layout: Layout::Dense, depth, .. }) => 10.0 + depth,
+            Self::DotProductKernel(DotProductKernel { depth, .. }) => 10.0 + 2.5 * depth,
             Self::Pairwise(Pairwise::Precomputed) => 60.0,
             Self::Pairwise(_) => 2000.0,
         }
     }
 
     pub fn is_rbf(&self) -> bool {
-        matches!(self, Self::Tiled(Tiled { formula: Formula::Rbf { .. }, .. }))
+        matches!(self, Self::DotProductKernel(DotProductKernel { formula: Formula::Rbf { .. }, .. }))
     }
 }
 
-impl Operand<'_> {
+impl PreparedSamples<'_> {
     /// The rows of a sparse layout.
     #[inline(always)]
     pub fn sparse(&self) -> &Csr {
@@ -156,8 +158,8 @@ impl Operand<'_> {
         }
     }
 
-    pub fn side<'a>(&'a self, indices: &'a [u32]) -> Side<'a> {
-        Side { operand: self, indices }
+    pub fn subset<'a>(&'a self, indices: &'a [u32]) -> RowSubset<'a> {
+        RowSubset { operand: self, indices }
     }
 
     pub fn all(&self) -> Vec<u32> {
@@ -165,7 +167,7 @@ impl Operand<'_> {
     }
 
     /// The precision to ask for: float32 if it serves half the rows. The others get what they need either way.
-    pub fn coarsest(&self) -> Precision {
+    pub fn lowest_safe_precision(&self) -> Precision {
         if self.usual_method() == Method::Single { Precision::Single } else { Precision::Double }
     }
 
@@ -178,7 +180,7 @@ impl Operand<'_> {
     }
 }
 
-impl Tiled {
+impl DotProductKernel {
     fn new(formula: Formula, columns: &Samples<'_>, is_training: bool) -> Self {
         let (n_rows, is_rbf) = (columns.n_rows(), matches!(formula, Formula::Rbf { .. }));
         let probes =
@@ -193,11 +195,11 @@ impl Tiled {
             centre.iter_mut().for_each(|mean| *mean = if is_centred { *mean } else { 0.0 });
             return Self { formula, is_centred, layout: Layout::Dense, depth: centre.len() as f64, centre };
         }
-        let vocabulary = columns.vocabulary();
-        let (mut centre, mut filled) = (vec![0.0; vocabulary.len()], vec![0.0; vocabulary.len()]);
+        let feature_index = columns.feature_index();
+        let (mut centre, mut filled) = (vec![0.0; feature_index.len()], vec![0.0; feature_index.len()]);
         for row in probes {
             row.for_each(|feature, value| {
-                if let Some(at) = vocabulary.position(feature) {
+                if let Some(at) = feature_index.position(feature) {
                     centre[at] += share * value;
                     filled[at] += if value == 1.0 { 0.0 } else { share };
                 }
@@ -211,17 +213,17 @@ impl Tiled {
             .for_each(|(mean, filled)| *mean = if filled > 0.9 { *mean } else { 0.0 });
         let centred = (0..centre.len())
             .filter(|&at| centre[at] != 0.0)
-            .map(|at| vocabulary.feature(at) as u32)
+            .map(|at| feature_index.feature(at) as u32)
             .collect();
         let depth = columns.non_zeros() as f64 / n_rows.max(1) as f64;
-        Self { formula, is_centred: is_rbf, layout: Layout::Sparse { vocabulary, centred }, centre, depth }
+        Self { formula, is_centred: is_rbf, layout: Layout::Sparse { feature_index, centred }, centre, depth }
     }
 
     /// Features that the columns lack add nothing to a dot product, so they count in the norms alone.
     fn arrange(&self, samples: &Samples<'_>) -> (Csr, Vec<f64>) {
         const ROWS: usize = 1024;
         let (n_rows, width) = (samples.n_rows(), self.centre.len());
-        if let (Layout::Sparse { vocabulary: Vocabulary::All(_), centred }, Storage::Sparse(own)) =
+        if let (Layout::Sparse { feature_index: FeatureIndex::All(_), centred }, Storage::Sparse(own)) =
             (&self.layout, samples.storage())
             && centred.is_empty()
             && samples.n_features() <= width
@@ -245,9 +247,9 @@ impl Tiled {
                             half_norms.push((sum_over(&centred, &centred, |a, b| a * b) + unseen) / 2.0);
                         }
                     }
-                    Layout::Sparse { vocabulary, centred } => {
+                    Layout::Sparse { feature_index, centred } => {
                         for row in rows {
-                            half_norms.push(self.compress(row, vocabulary, centred, &mut csr) / 2.0);
+                            half_norms.push(self.compress(row, feature_index, centred, &mut csr) / 2.0);
                         }
                     }
                 },
@@ -267,14 +269,14 @@ impl Tiled {
 
     /// Appends the row to `csr`, and returns its squared length.
     #[inline(always)]
-    fn compress(&self, row: Row<'_>, vocabulary: &Vocabulary, centred: &[u32], csr: &mut Csr) -> f64 {
+    fn compress(&self, row: Row<'_>, feature_index: &FeatureIndex, centred: &[u32], csr: &mut Csr) -> f64 {
         let mut norm = 0.0;
         for_each_with(
             row,
             centred,
             #[inline(always)]
             |feature, mut value| {
-                if let Some(at) = vocabulary.position(feature) {
+                if let Some(at) = feature_index.position(feature) {
                     value -= self.centre[at];
                     csr.push(at, value);
                 }

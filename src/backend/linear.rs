@@ -1,10 +1,10 @@
 //! The linear kernel, whose products go through the weight vector and need no kernel values.
 
-use super::layout::{Layout, Space, Tiled};
+use super::layout::{DotProductKernel, KernelLayout, Layout};
 use super::{TrainingSet, precise};
-use crate::data::{Csr, Row, Samples, Vocabulary};
+use crate::data::{Csr, FeatureIndex, Row, Samples};
 use crate::error::Result;
-use crate::matrix::{Features, KernelMatrix, Rounding};
+use crate::matrix::{KernelMatrix, LinearFeatures, Rounding};
 use crate::numeric::simd::{Precision, Values, vectorised};
 use crate::threads;
 
@@ -34,7 +34,7 @@ impl KernelMatrix for Linear<'_> {
         Ok(())
     }
 
-    fn coarsest(&self) -> Precision {
+    fn lowest_safe_precision(&self) -> Precision {
         Precision::Double
     }
 
@@ -46,19 +46,21 @@ impl KernelMatrix for Linear<'_> {
         self.0.cost()
     }
 
-    fn features(&self) -> Option<&dyn Features> {
+    fn features(&self) -> Option<&dyn LinearFeatures> {
         Some(self.0)
     }
 }
 
-impl Features for TrainingSet<'_> {
+impl LinearFeatures for TrainingSet<'_> {
     fn n_features(&self) -> usize {
-        if let Space::Tiled(space) = &self.space { space.centre.len() } else { 0 }
+        if let KernelLayout::DotProductKernel(space) = &self.space { space.centre.len() } else { 0 }
     }
 
     #[inline(always)]
     fn row(&self, sample: u32) -> Row<'_> {
-        if let Space::Tiled(Tiled { layout: Layout::Sparse { .. }, .. }) = &self.space {
+        if let KernelLayout::DotProductKernel(DotProductKernel { layout: Layout::Sparse { .. }, .. }) =
+            &self.space
+        {
             let (features, values) = self.operand.sparse().entries(sample as usize);
             return Row::Sparse(features, values);
         }
@@ -112,7 +114,7 @@ impl Features for TrainingSet<'_> {
 
 /// The weight vectors of a linear model, feature by feature.
 pub(crate) struct Weights {
-    vocabulary: Vocabulary,
+    feature_index: FeatureIndex,
     /// A row for each feature of the vocabulary, and a column for each output.
     by_feature: Csr,
     /// Output by output, if that takes little more room.
@@ -126,12 +128,13 @@ impl Weights {
         samples: &Samples<'_>,
         outputs: impl ExactSizeIterator<Item = (&'a [u32], &'a [f64])>,
     ) -> Self {
-        let (vocabulary, n_outputs) = (samples.vocabulary(), outputs.len());
-        let (mut by_feature, mut sum) = (vec![Vec::new(); vocabulary.len()], vec![0.0; vocabulary.len()]);
+        let (feature_index, n_outputs) = (samples.feature_index(), outputs.len());
+        let (mut by_feature, mut sum) =
+            (vec![Vec::new(); feature_index.len()], vec![0.0; feature_index.len()]);
         for (output, (rows, coefficients)) in outputs.enumerate() {
             for (&row, &coefficient) in rows.iter().zip(coefficients) {
                 samples.row(row as usize).for_each(|feature, value| {
-                    vocabulary.position(feature).into_iter().for_each(|at| sum[at] += coefficient * value);
+                    feature_index.position(feature).into_iter().for_each(|at| sum[at] += coefficient * value);
                 });
             }
             for (entries, weight) in by_feature.iter_mut().zip(&mut sum).filter(|(_, weight)| **weight != 0.0)
@@ -144,7 +147,7 @@ impl Weights {
             entries.into_iter().for_each(|(output, weight)| csr.push(output, weight));
             csr.end_row();
         }
-        let mut weights = Self { vocabulary, by_feature: csr, dense: None, n_outputs };
+        let mut weights = Self { feature_index, by_feature: csr, dense: None, n_outputs };
         weights.dense =
             (!samples.is_sparse() && samples.n_rows() > 0).then(|| weights.to_dense(samples.n_features()));
         weights
@@ -158,15 +161,16 @@ impl Weights {
 
     /// Visits each non-zero as output, feature and weight.
     pub fn for_each(&self, mut visit: impl FnMut(usize, usize, f64)) {
-        for at in 0..self.vocabulary.len() {
-            self.of_feature(at).for_each(|output, weight| visit(output, self.vocabulary.feature(at), weight));
+        for at in 0..self.feature_index.len() {
+            self.of_feature(at)
+                .for_each(|output, weight| visit(output, self.feature_index.feature(at), weight));
         }
     }
 
     /// The outputs, row by row.
     pub fn apply(&self, samples: &Samples<'_>) -> Vec<f64> {
         const ROWS: usize = 256;
-        let (width, mut out) = (self.vocabulary.len(), vec![0.0; samples.n_rows() * self.n_outputs]);
+        let (width, mut out) = (self.feature_index.len(), vec![0.0; samples.n_rows() * self.n_outputs]);
         let dense = self.dense.as_ref().filter(|_| samples.n_features() == width);
         threads::for_each(
             out.chunks_mut(ROWS * self.n_outputs).enumerate(),
@@ -183,7 +187,7 @@ impl Weights {
                                     .zip(dense.chunks_exact(width))
                                     .for_each(|(out, weights)| *out = row.dot(weights)),
                                 None => row.for_each(|feature, value| {
-                                    self.vocabulary
+                                    self.feature_index
                                         .position(feature)
                                         .into_iter()
                                         .for_each(|at| self.of_feature(at).add_to(value, out));

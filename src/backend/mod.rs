@@ -1,6 +1,6 @@
 //! Computes kernel values, on the CPU or a GPU.
 //!
-//! A [`Space`] says how samples are laid out for a kernel, and turns them into [`Operand`]s. An [`Engine`]
+//! A [`KernelLayout`] says how samples are laid out for a kernel, and turns them into [`PreparedSamples`]s. An [`Engine`]
 //! computes blocks and products of two operands on the chosen device. Training reaches it through
 //! [`TrainingSet`], and prediction through [`Evaluator`].
 
@@ -25,6 +25,6 @@ pub use device::{Adapter, Compute, Cpu, Device, Usage, adapters, cpu};
 pub(crate) use engine::Engine;
 pub(crate) use evaluator::Evaluator;
 pub(crate) use expansion::{Expansion, Part};
-pub(crate) use layout::{Operand, Side, Space};
+pub(crate) use layout::{KernelLayout, PreparedSamples, RowSubset};
 pub(crate) use linear::Weights;
 pub(crate) use training::TrainingSet;

@@ -1,7 +1,7 @@
 //! Stands in for the GPU backend when the `gpu` feature is off.
 
-use super::layout::Tiled;
-use super::{Adapter, Compute, Expansion, Operand, Side, Usage};
+use super::layout::DotProductKernel;
+use super::{Adapter, Compute, Expansion, PreparedSamples, RowSubset, Usage};
 use crate::error::{Error, Result};
 
 pub(crate) type Kept = std::marker::PhantomData<Gpu>;
@@ -33,15 +33,22 @@ impl Gpu {
         match *self {}
     }
 
-    pub fn block(&self, _: &Tiled, _: Side<'_>, _: Side<'_>, _: &mut [f32], _: usize) -> Result<(), String> {
+    pub fn block(
+        &self,
+        _: &DotProductKernel,
+        _: RowSubset<'_>,
+        _: RowSubset<'_>,
+        _: &mut [f32],
+        _: usize,
+    ) -> Result<(), String> {
         match *self {}
     }
 
     pub fn product(
         &self,
-        _: &Tiled,
-        _: Side<'_>,
-        _: (&Operand<'_>, &Expansion),
+        _: &DotProductKernel,
+        _: RowSubset<'_>,
+        _: (&PreparedSamples<'_>, &Expansion),
         _: &mut [f64],
     ) -> Result<(), String> {
         match *self {}

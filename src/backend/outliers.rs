@@ -1,7 +1,7 @@
 //! Blocks and products in which a few rows or columns need a dearer [`Method`] than the rest.
 
 use super::rounding::Method;
-use super::{Expansion, Operand, Side};
+use super::{Expansion, PreparedSamples, RowSubset};
 use crate::error::{Error, Result};
 use crate::numeric::simd::Real;
 
@@ -15,7 +15,7 @@ struct Subset {
 }
 
 impl Subset {
-    fn of(side: Side<'_>, belongs: impl Fn(Method) -> bool) -> Self {
+    fn of(side: RowSubset<'_>, belongs: impl Fn(Method) -> bool) -> Self {
         let entries = side.indices.iter().copied().enumerate();
         let (positions, indices) =
             entries.filter(|&(_, row)| belongs(side.operand.methods[row as usize])).unzip();
@@ -26,11 +26,11 @@ impl Subset {
 /// Replaces the values of a block, computed by `base`, whose row or column needs more. `compute` writes a rectangle.
 pub fn mend_block<T: Real>(
     base: Method,
-    rows: Side<'_>,
-    columns: Side<'_>,
+    rows: RowSubset<'_>,
+    columns: RowSubset<'_>,
     out: &mut [T],
     stride: usize,
-    compute: impl Fn(Method, Side<'_>, Side<'_>, &mut [f64]) -> Result<()>,
+    compute: impl Fn(Method, RowSubset<'_>, RowSubset<'_>, &mut [f64]) -> Result<()>,
 ) -> Result<()> {
     let mut values = Vec::new();
     for method in Method::ALL.into_iter().filter(|&method| method > base) {
@@ -48,8 +48,8 @@ pub fn mend_block<T: Real>(
                 values.resize(indices.len() * width, 0.0);
                 compute(
                     method,
-                    rows.operand.side(indices),
-                    columns.operand.side(&some_columns.indices),
+                    rows.operand.subset(indices),
+                    columns.operand.subset(&some_columns.indices),
                     &mut values,
                 )?;
                 for (&row, values) in positions.iter().zip(values.chunks_exact(width)) {
@@ -71,13 +71,13 @@ pub fn mend_block<T: Real>(
 pub fn product(
     base: Method,
     harmless: Method,
-    rows: Side<'_>,
-    columns: &Operand<'_>,
+    rows: RowSubset<'_>,
+    columns: &PreparedSamples<'_>,
     expansion: &Expansion,
-    compute: impl Fn(Method, Side<'_>, &Expansion) -> Result<Vec<f64>>,
+    compute: impl Fn(Method, RowSubset<'_>, &Expansion) -> Result<Vec<f64>>,
 ) -> Result<Vec<f64>> {
     let width = expansion.n_outputs;
-    let compute_rows = |row_method: Method, rows: Side<'_>| {
+    let compute_rows = |row_method: Method, rows: RowSubset<'_>| {
         if columns.dearest_method <= row_method.max(harmless) {
             return compute(row_method, rows, expansion);
         }
@@ -94,7 +94,7 @@ pub fn product(
         Method::ALL.into_iter().filter(|&method| base < method && method <= rows.operand.dearest_method)
     {
         let subset = Subset::of(rows, |own| own == method);
-        let sums = compute_rows(method, rows.operand.side(&subset.indices))?;
+        let sums = compute_rows(method, rows.operand.subset(&subset.indices))?;
         for (&row, sums) in subset.positions.iter().zip(sums.chunks_exact(width.max(1))) {
             out[row * width..][..width].copy_from_slice(sums);
         }

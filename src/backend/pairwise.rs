@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Expansion, Side};
+use super::{Expansion, RowSubset};
 use crate::data::Samples;
 use crate::error::{Error, Result};
 use crate::kernel::KernelFunction;
@@ -51,7 +51,14 @@ impl Pairwise {
         largest.sqrt()
     }
 
-    pub fn block<T: Real>(&self, rows: Side<'_>, columns: Side<'_>, out: &mut [T], stride: usize, work: f64) {
+    pub fn block<T: Real>(
+        &self,
+        rows: RowSubset<'_>,
+        columns: RowSubset<'_>,
+        out: &mut [T],
+        stride: usize,
+        work: f64,
+    ) {
         threads::for_each_until_cancelled(out.chunks_mut(stride).zip(rows.indices), work, |(out, &row)| {
             let store = |at: usize, value| out[at] = T::of(value);
             self.for_each(
@@ -66,7 +73,7 @@ impl Pairwise {
 
     pub fn product(
         &self,
-        rows: Side<'_>,
+        rows: RowSubset<'_>,
         columns: &Samples<'_>,
         expansion: &Expansion,
         out: &mut [f64],

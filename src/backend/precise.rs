@@ -2,18 +2,18 @@
 //!
 //! They read the samples as given, with no centre, so nothing has been rounded before.
 
-use super::Space;
+use super::KernelLayout;
 use super::pairwise::Pairwise;
 use crate::data::{Row, Samples};
 use crate::kernel::Formula;
-use crate::matrix::Features;
+use crate::matrix::LinearFeatures;
 use crate::numeric::double_double::{CompensatedSum, DoubleDouble};
 use crate::numeric::simd::vectorised;
 use crate::threads;
 
 /// For each of `rows`, the sum over `columns` of coefficient times kernel value.
 pub fn product(
-    space: &Space,
+    space: &KernelLayout,
     samples: &Samples<'_>,
     rows: &[u32],
     columns: &[u32],
@@ -34,10 +34,12 @@ pub fn product(
     };
     threads::map(rows.iter().map(|&row| row as usize), work, |row| {
         let sum = match space {
-            Space::Tiled(tiled) => of_formula(tiled.formula, row),
-            Space::Pairwise(Pairwise::Rbf { gamma }) => of_formula(Formula::Rbf { gamma: *gamma }, row),
+            KernelLayout::DotProductKernel(tiled) => of_formula(tiled.formula, row),
+            KernelLayout::Pairwise(Pairwise::Rbf { gamma }) => {
+                of_formula(Formula::Rbf { gamma: *gamma }, row)
+            }
             // Precomputed and custom values are exact as they come.
-            Space::Pairwise(given) => {
+            KernelLayout::Pairwise(given) => {
                 let mut sum = CompensatedSum::default();
                 given.for_each(samples, row, samples, columns, |at, value| {
                     sum.add(DoubleDouble::product(value, coefficients[at]));
@@ -51,7 +53,7 @@ pub fn product(
 
 /// The same for the linear kernel, through the weight vector.
 pub fn linear_product(
-    features: &dyn Features,
+    features: &dyn LinearFeatures,
     rows: &[u32],
     columns: &[u32],
     coefficients: &[f64],

@@ -1,6 +1,6 @@
 //! How far rounding can move a row's kernel values, and so which arithmetic the row needs.
 
-use super::layout::{DOT_RUN, Layout, Tiled};
+use super::layout::{DOT_RUN, DotProductKernel, Layout};
 use crate::kernel::Formula;
 use crate::matrix::{LARGEST_SINGLE_SCALE, Rounding};
 use crate::numeric::simd::Precision;
@@ -38,7 +38,7 @@ impl From<Precision> for Method {
 }
 
 /// The rounding and the method of a row of this squared length. No dot product has more than `longest_dot` terms.
-pub fn of_dot_products(space: &Tiled, norm: f64, longest_dot: usize) -> (Rounding, Method) {
+pub fn of_dot_products(space: &DotProductKernel, norm: f64, longest_dot: usize) -> (Rounding, Method) {
     // The roundings in a dot product add up like a random walk, to the size of the two lengths multiplied.
     let runs =
         if matches!(space.layout, Layout::Dense) { (space.depth / DOT_RUN as f64).max(1.0) } else { 1.0 };

@@ -3,9 +3,9 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::layout::{DOT_RUN, Layout, Tiled};
+use super::layout::{DOT_RUN, DotProductKernel, Layout};
 use super::rounding::Method;
-use super::{Expansion, Operand, Side};
+use super::{Expansion, PreparedSamples, RowSubset};
 use crate::kernel::Formula;
 use crate::numeric::simd::{Precision, vectorised};
 
@@ -18,9 +18,9 @@ const LEAST_ALLOWANCE: f64 = 1e-22;
 
 /// The checks of one block or product. The results of outliers are not the GPU's to get right.
 pub struct SpotCheck<'a> {
-    pub space: &'a Tiled,
-    pub rows: Side<'a>,
-    pub columns: &'a Operand<'a>,
+    pub space: &'a DotProductKernel,
+    pub rows: RowSubset<'a>,
+    pub columns: &'a PreparedSamples<'a>,
     pub seed: u64,
 }
 

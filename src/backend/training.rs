@@ -7,11 +7,11 @@ use rand::{RngExt, SeedableRng};
 
 use super::cache::Cached;
 use super::linear::Linear;
-use super::{Compute, Device, Engine, Expansion, Operand, Space, precise};
+use super::{Compute, Device, Engine, Expansion, KernelLayout, PreparedSamples, precise};
 use crate::data::Samples;
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
-use crate::matrix::{Features, KernelMatrix, LARGEST_SINGLE_SCALE, Rounding};
+use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE, LinearFeatures, Rounding};
 use crate::numeric::simd::{Precision, Values};
 
 /// Above this price in multiply-adds, a value is cheaper to keep in fresh memory than to compute again.
@@ -22,9 +22,9 @@ const WORTH_REUSING: f64 = 60.0;
 /// What all the problems of a fit share.
 pub(crate) struct TrainingSet<'a> {
     pub engine: Engine,
-    pub(super) space: Space,
-    pub(super) operand: Operand<'a>,
-    coarsest: Precision,
+    pub(super) space: KernelLayout,
+    pub(super) operand: PreparedSamples<'a>,
+    lowest_safe_precision: Precision,
     by_weight_vector: bool,
 }
 
@@ -34,12 +34,14 @@ impl<'a> TrainingSet<'a> {
         if matches!(kernel, Kernel::Precomputed) {
             check_precomputed(&samples)?;
         }
-        let (space, operand) = Space::new(kernel, Arc::new(samples), true)?;
+        let (space, operand) = KernelLayout::new(kernel, Arc::new(samples), true)?;
         let by_weight_vector = matches!(kernel, Kernel::Linear) && compute.device != Device::Gpu;
-        let coarsest = if by_weight_vector { Precision::Double } else { operand.coarsest() };
+        let lowest_safe_precision =
+            if by_weight_vector { Precision::Double } else { operand.lowest_safe_precision() };
         let work = (operand.samples.n_rows() as f64).powi(2) / 2.0 * space.cost();
-        let engine = Engine::new(compute, if coarsest == Precision::Single { work } else { 0.0 })?;
-        Ok(Self { engine, space, operand, coarsest, by_weight_vector })
+        let engine =
+            Engine::new(compute, if lowest_safe_precision == Precision::Single { work } else { 0.0 })?;
+        Ok(Self { engine, space, operand, lowest_safe_precision, by_weight_vector })
     }
 
     pub fn samples(&self) -> &Samples<'a> {
@@ -60,7 +62,7 @@ impl<'a> TrainingSet<'a> {
         if self.by_weight_vector {
             Box::new(Linear(self))
         } else if self.space.cost() > if is_reused { WORTH_REUSING } else { WORTH_CACHING }
-            && (self.coarsest == Precision::Double || self.can_cache_in_float32())
+            && (self.lowest_safe_precision == Precision::Double || self.can_cache_in_float32())
         {
             Box::new(Cached::new(self, cache_bytes, is_reused, self.space.cost() > WORTH_CACHING))
         } else {
@@ -75,7 +77,7 @@ impl<'a> TrainingSet<'a> {
     /// For each sample, the first one that equals it. Equal samples can share their kernel values.
     pub fn first_copies(&self) -> Vec<u32> {
         let (mut first, mut random) = (self.operand.all(), Xoshiro256PlusPlus::seed_from_u64(0));
-        if matches!(self.space, Space::Pairwise(_)) {
+        if matches!(self.space, KernelLayout::Pairwise(_)) {
             return first;
         }
         // Equal samples have equal projections, and on a random direction others hardly ever do.
@@ -97,7 +99,7 @@ impl<'a> TrainingSet<'a> {
         out: Values<'_>,
         stride: usize,
     ) -> Result<()> {
-        self.engine.block(&self.space, self.operand.side(rows), self.operand.side(columns), out, stride)
+        self.engine.block(&self.space, self.operand.subset(rows), self.operand.subset(columns), out, stride)
     }
 }
 
@@ -114,7 +116,7 @@ impl KernelMatrix for &TrainingSet<'_> {
         precision: Precision,
     ) -> Result<Vec<f64>> {
         let expansion = Expansion::vector(columns, coefficients);
-        self.engine.product(&self.space, self.operand.side(rows), &self.operand, &expansion, precision)
+        self.engine.product(&self.space, self.operand.subset(rows), &self.operand, &expansion, precision)
     }
 
     fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Vec<f64> {
@@ -130,8 +132,8 @@ impl KernelMatrix for &TrainingSet<'_> {
         self.engine.has_gpu().then_some(super::gpu::TILE)
     }
 
-    fn coarsest(&self) -> Precision {
-        self.coarsest
+    fn lowest_safe_precision(&self) -> Precision {
+        self.lowest_safe_precision
     }
 
     fn rounding(&self, sample: u32) -> Rounding {

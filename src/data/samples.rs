@@ -6,7 +6,7 @@ use std::ops::{Deref, Range};
 use ndarray::{Array2, ArrayBase, ArrayView2, Data, Ix2};
 use sprs::{CsMat, CsMatBase, SpIndex};
 
-use super::{Csr, Row, Vocabulary};
+use super::{Csr, FeatureIndex, Row};
 use crate::error::{Error, Result};
 use crate::numeric::simd::{Precision, Real, vectorised};
 
@@ -121,7 +121,7 @@ impl<'a> Samples<'a> {
                 "the samples are {n_rows} by {n_features}, and the limit is {MAX_ROWS} by {MAX_FEATURES}"
             )));
         }
-        let (non_zeros, finite) = storage.census();
+        let (non_zeros, finite) = storage.count_nonzeros();
         let samples = Self { n_rows, n_features, non_zeros, open_ended: false, storage };
         let mut fault = None;
         for row in (0..n_rows).take_while(|_| !finite) {
@@ -164,7 +164,7 @@ impl<'a> Samples<'a> {
             Storage::Double(values) => Storage::Double(gather(values, self.n_features, rows)),
             Storage::Sparse(_) => Storage::Sparse(Cow::Owned(self.compress(rows.iter().copied()))),
         };
-        Samples { n_rows: rows.len(), non_zeros: storage.census().0, storage, ..*self }
+        Samples { n_rows: rows.len(), non_zeros: storage.count_nonzeros().0, storage, ..*self }
     }
 
     /// Samples that borrow nothing.
@@ -246,7 +246,7 @@ impl<'a> Samples<'a> {
             Storage::Sparse(csr) if whole => Storage::Sparse(Cow::Borrowed(csr)),
             Storage::Sparse(_) => Storage::Sparse(Cow::Owned(self.compress(rows.clone()))),
         };
-        let non_zeros = if whole { self.non_zeros } else { storage.census().0 };
+        let non_zeros = if whole { self.non_zeros } else { storage.count_nonzeros().0 };
         Samples { n_rows: rows.len(), non_zeros, storage, ..*self }
     }
 
@@ -305,16 +305,16 @@ impl<'a> Samples<'a> {
         self.n_features >= 16 && (self.non_zeros as f64) < 0.25 * self.n_rows as f64 * self.n_features as f64
     }
 
-    pub(crate) fn vocabulary(&self) -> Vocabulary {
+    pub(crate) fn feature_index(&self) -> FeatureIndex {
         match &self.storage {
             Storage::Sparse(csr) if self.n_features > self.non_zeros.max(1 << 12) => {
                 let mut features = csr.features.clone();
                 features.sort_unstable();
                 features.dedup();
-                Vocabulary::Only(features)
+                FeatureIndex::Only(features)
             }
-            _ if self.n_rows == 0 => Vocabulary::Only(Vec::new()),
-            _ => Vocabulary::All(self.n_features),
+            _ if self.n_rows == 0 => FeatureIndex::Only(Vec::new()),
+            _ => FeatureIndex::All(self.n_features),
         }
     }
 
@@ -328,7 +328,7 @@ impl<'a> Samples<'a> {
 
 impl Storage<'_> {
     /// The number of non-zeros, and whether all are finite.
-    fn census(&self) -> (usize, bool) {
+    fn count_nonzeros(&self) -> (usize, bool) {
         fn count<T: Real>(values: &[T]) -> (usize, bool) {
             vectorised(
                 #[inline(always)]

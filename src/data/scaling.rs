@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Csr, Samples, Storage, Vocabulary, for_each_with};
+use super::{Csr, FeatureIndex, Samples, Storage, for_each_with};
 use crate::choice::choice;
 use crate::error::{Error, Result};
 
@@ -26,7 +26,7 @@ const MAX_FILL: usize = 1 << 28;
 /// Maps each feature to `(value - shift) * factor`.
 #[derive(Clone, Debug)]
 pub(crate) struct Scaler {
-    pub vocabulary: Vocabulary,
+    pub feature_index: FeatureIndex,
     pub shifts: Vec<f64>,
     pub factors: Vec<f64>,
 }
@@ -58,13 +58,13 @@ impl Scaler {
         if scaling == Scaling::None {
             return Ok(None);
         }
-        let vocabulary = samples.vocabulary();
-        let mut moments = vec![Moments::default(); vocabulary.len()];
+        let feature_index = samples.feature_index();
+        let mut moments = vec![Moments::default(); feature_index.len()];
         let (mut rows, mut total) = (0, 0.0);
         for (row, &weight) in weights.iter().enumerate().filter(|&(_, &weight)| weight > 0.0) {
             (rows, total) = (rows + 1, total + weight);
             samples.row(row).for_each(|feature, value| {
-                vocabulary.position(feature).into_iter().for_each(|at| moments[at].add(value, weight));
+                feature_index.position(feature).into_iter().for_each(|at| moments[at].add(value, weight));
             });
         }
         let rule = |feature: &mut Moments| {
@@ -81,19 +81,21 @@ impl Scaler {
         };
         let (shifts, factors): (Vec<f64>, Vec<f64>) = moments.iter_mut().map(rule).unzip();
         if let Some(at) = factors.iter().position(|factor| !factor.is_normal()) {
-            let feature = vocabulary.feature(at);
+            let feature = feature_index.feature(at);
             return Err(Error::Data(format!(
                 "the spread of column {feature} (counted from 0) is beyond float64"
             )));
         }
-        Ok(Some(Self { vocabulary, shifts, factors }))
+        Ok(Some(Self { feature_index, shifts, factors }))
     }
 
     pub fn apply(&self, samples: &Samples<'_>) -> Result<Samples<'static>> {
         let at_zero = (0..self.shifts.len()).filter(|&at| self.shifts[at] != 0.0);
-        let shifted: Vec<u32> = at_zero.map(|at| self.vocabulary.feature(at) as u32).collect();
+        let shifted: Vec<u32> = at_zero.map(|at| self.feature_index.feature(at) as u32).collect();
         let scale = |feature: usize, value: f64| {
-            self.vocabulary.position(feature).map_or(value, |at| (value - self.shifts[at]) * self.factors[at])
+            self.feature_index
+                .position(feature)
+                .map_or(value, |at| (value - self.shifts[at]) * self.factors[at])
         };
         let (n_rows, filled) = (samples.n_rows(), samples.n_rows() * shifted.len());
         let width = samples.n_features().max(shifted.last().map_or(0, |&last| last as usize + 1));

@@ -60,14 +60,14 @@ impl Csr {
 
 /// Numbers the features that matter from zero, so that a table over them is no larger than the data.
 #[derive(Clone, Debug)]
-pub(crate) enum Vocabulary {
+pub(crate) enum FeatureIndex {
     /// The first so many features, as they are.
     All(usize),
     /// These features, ascending.
     Only(Vec<u32>),
 }
 
-impl Vocabulary {
+impl FeatureIndex {
     #[inline(always)]
     pub fn len(&self) -> usize {
         match self {

@@ -8,8 +8,8 @@ use crate::formulation::Task;
 use crate::kernel::Kernel;
 use crate::model::Model;
 use crate::params::{ClassWeight, MultiClass, Params};
-use crate::solver::Watch;
-use crate::train::{Memory, Remains, growth};
+use crate::solver::Monitor;
+use crate::train::{FinalState, WarmStart, c_ratio};
 use crate::train::{Trainer, diagnosis};
 
 /// Learns from batches, each time continuing from the last solution.
@@ -36,12 +36,12 @@ pub struct Learner {
     /// stays bounded, and the model is that of the rows that were kept and the last batch. In one-class,
     /// `nu` stays a share of the whole stream.
     pub max_rows: Option<usize>,
-    pub(crate) past: Option<Past>,
+    pub(crate) past: Option<LearnerState>,
 }
 
 /// All that it takes to go on.
 #[derive(Clone, Debug)]
-pub(crate) struct Past {
+pub(crate) struct LearnerState {
     pub model: Model,
     /// After scaling.
     pub samples: Arc<Samples<'static>>,
@@ -51,7 +51,7 @@ pub(crate) struct Past {
     pub places: Vec<u64>,
     pub n_seen: u64,
     /// For each of the model's machines, over places.
-    pub memories: Vec<Memory>,
+    pub memories: Vec<WarmStart>,
 }
 
 impl Learner {
@@ -120,36 +120,38 @@ impl Learner {
             });
         }
 
-        let watch = Watch::new(params.time_limit, params.progress.clone());
+        let monitor = Monitor::new(params.time_limit, params.progress.clone());
         let target_scale = self.model().and_then(|model| model.target_scale);
         let scaled = target_scale
             .map(|scale| targets.to_values().map(|values| Targets::Values(scale.apply(&values))))
             .transpose()?;
         let mut trainer =
-            Trainer::new(&params, samples, scaled.as_ref().unwrap_or(&targets), Some(&weights), &watch)?;
-        trainer.lesson.target_scale = trainer.lesson.target_scale.or(target_scale);
-        watch.expect(trainer.lesson.n_problems(&params));
-        let sides = machine_sides(trainer.lesson.classes.as_ref());
+            Trainer::new(&params, samples, scaled.as_ref().unwrap_or(&targets), Some(&weights), &monitor)?;
+        trainer.subproblems.target_scale = trainer.subproblems.target_scale.or(target_scale);
+        monitor.expect(trainer.subproblems.n_problems(&params));
+        let sides = machine_sides(trainer.subproblems.classes.as_ref());
         let earlier = self.past.as_ref().map(|past| (past, machine_sides(past.model.classes.as_ref())));
-        let (mut model, remains) = trainer.fit_from(&params, &watch, true, |machine, cases| {
+        let (mut model, remains) = trainer.fit_from(&params, &monitor, true, |machine, examples| {
             let (past, known) = earlier.as_ref()?;
             let memory = &past.memories[known.binary_search(&sides[machine]).ok()?];
-            let point = memory
-                .recall(cases.iter().map(|case| places[case.row as usize]), params.task.variables_per_case());
-            Some(point.scaled(growth(past.model.params(), &params)))
+            let point = memory.recall(
+                examples.iter().map(|example| places[example.row as usize]),
+                params.task.variables_per_example(),
+            );
+            Some(point.scaled(c_ratio(past.model.params(), &params)))
         })?;
 
         let mut distances = vec![f64::INFINITY; places.len()];
-        let mut remember = |Remains { rows, point, distances: each }| {
+        let mut remember = |FinalState { rows, point, distances: each }| {
             rows.iter()
                 .zip(each)
                 .for_each(|(&row, distance)| distances[row as usize] = distances[row as usize].min(distance));
-            Memory { rows: rows.into_iter().map(|row| places[row as usize]).collect(), point }
+            WarmStart { rows: rows.into_iter().map(|row| places[row as usize]).collect(), point }
         };
         let memories = remains.into_iter().map(&mut remember).collect();
         // The trainer's samples are scaled already.
         let scaler = model.scaler.take();
-        diagnosis::check_for_one_class(&mut model, &trainer.lesson, trainer.set.samples())?;
+        diagnosis::check_for_one_class(&mut model, &trainer.subproblems, trainer.set.samples())?;
         model.scaler = scaler;
         let kept = nearest(&model, &distances, self.max_rows);
         model.support.iter_mut().for_each(|row| *row = places[*row] as usize);
@@ -159,7 +161,8 @@ impl Learner {
             (model.scaler, model.schema) = (past.model.scaler.clone(), past.model.schema.clone());
         }
         let samples = trainer.set.into_samples().into_owned();
-        let mut past = Past { model, samples: Arc::new(samples), targets, weights, places, n_seen, memories };
+        let mut past =
+            LearnerState { model, samples: Arc::new(samples), targets, weights, places, n_seen, memories };
         kept.into_iter().for_each(|rows| past.keep(&rows));
         Ok(&self.past.insert(past).model)
     }
@@ -204,14 +207,14 @@ impl Learner {
     }
 }
 
-impl Past {
+impl LearnerState {
     /// The `nu` of a one-class fit of the kept rows and a batch of this weight. The rows that were dropped are
     /// mostly inliers, so the kept ones hold more than their share of the outliers, and must go on holding it.
     fn share_of_outliers(&self, nu: f64, batch: f64) -> f64 {
         if self.places.len() as u64 == self.n_seen {
             return nu;
         }
-        let held: f64 = self.memories[0].recall(self.places.iter().copied(), 1).values.iter().sum();
+        let held: f64 = self.memories[0].recall(self.places.iter().copied(), 1).beta.iter().sum();
         let total = held * nu / self.model.params().nu + nu * batch;
         (total / (self.weights.iter().sum::<f64>() + batch)).max(nu).min(1.0)
     }

@@ -7,13 +7,13 @@ mod learner;
 pub use builder::{Estimator, NuSvc, NuSvr, OneClass, Svc, Svr, tasks};
 pub use fitted::{Classifier, Detector, Regressor};
 pub use learner::Learner;
-pub(crate) use learner::Past;
+pub(crate) use learner::LearnerState;
 
 use crate::data::{IntoSamples, Targets};
 use crate::error::Result;
 use crate::model::Model;
 use crate::params::Params;
-use crate::solver::Watch;
+use crate::solver::Monitor;
 use crate::train::{Trainer, diagnosis, warm_start};
 
 impl Params {
@@ -38,16 +38,16 @@ impl Params {
     ) -> Result<Model> {
         let weights = self.weights_or(weights)?;
         let params = &self.without_weights();
-        let watch = Watch::new(params.time_limit, params.progress.clone());
+        let monitor = Monitor::new(params.time_limit, params.progress.clone());
         let samples = x.into_samples()?;
-        let trainer = Trainer::new(params, samples.view(), targets, weights, &watch)?;
-        trainer.lesson.check_classes()?;
-        watch.expect(trainer.lesson.n_problems(params));
-        let (mut model, _) = trainer.fit_from(params, &watch, false, |machine, cases| {
+        let trainer = Trainer::new(params, samples.view(), targets, weights, &monitor)?;
+        trainer.subproblems.check_classes()?;
+        monitor.expect(trainer.subproblems.n_problems(params));
+        let (mut model, _) = trainer.fit_from(params, &monitor, false, |machine, cases| {
             warm_start::from_model(earlier?, machine, params, cases)
         })?;
-        diagnosis::check_for_one_class(&mut model, &trainer.lesson, &samples)?;
-        if let Some(warning) = trainer.lesson.doubt_about_labels() {
+        diagnosis::check_for_one_class(&mut model, &trainer.subproblems, &samples)?;
+        if let Some(warning) = trainer.subproblems.doubt_about_labels() {
             log::warn!("{warning}");
             model.report.warnings.push(warning);
         }

@@ -9,9 +9,9 @@ use super::tensors::{Contents, Tensors};
 use super::write_atomically;
 use crate::data::{Labels, Targets};
 use crate::error::{Error, Result};
-use crate::estimator::{Learner, Past};
+use crate::estimator::{Learner, LearnerState};
 use crate::solver::Point;
-use crate::train::Memory;
+use crate::train::WarmStart;
 
 impl Learner {
     /// Writes all that it takes to go on learning. Unlike a model file, this holds every row that was kept.
@@ -44,13 +44,13 @@ impl Learner {
         contents.put("learner.rows", memories().flat_map(|memory| &memory.rows).copied().collect::<Vec<_>>());
         contents.put(
             "learner.values",
-            memories().flat_map(|memory| &memory.point.values).copied().collect::<Vec<_>>(),
+            memories().flat_map(|memory| &memory.point.beta).copied().collect::<Vec<_>>(),
         );
         // As bits, because NaN marks an output that is not known.
         contents.put(
             "learner.outputs",
             memories()
-                .flat_map(|memory| &memory.point.outputs)
+                .flat_map(|memory| &memory.point.kernel_sums)
                 .map(|output| output.to_bits())
                 .collect::<Vec<_>>(),
         );
@@ -95,12 +95,12 @@ fn read(bytes: &[u8]) -> Result<Learner, String> {
             && targets.check_len(places.len()).is_ok(),
         "rows",
     )?;
-    let memories = memories(&tensors, model.machines().len(), model.task().variables_per_case())?;
-    let past = Past { samples: Arc::new(samples), targets, weights, places, n_seen, memories, model };
+    let memories = memories(&tensors, model.machines().len(), model.task().variables_per_example())?;
+    let past = LearnerState { samples: Arc::new(samples), targets, weights, places, n_seen, memories, model };
     Ok(Learner { params: past.model.params().clone(), max_rows, past: Some(past) })
 }
 
-fn memories(tensors: &Tensors<'_>, n_machines: usize, per_row: usize) -> Result<Vec<Memory>, String> {
+fn memories(tensors: &Tensors<'_>, n_machines: usize, per_row: usize) -> Result<Vec<WarmStart>, String> {
     let sizes = tensors.get::<u64>("learner.sizes")?;
     let rows = tensors.get::<u64>("learner.rows")?;
     let values = tensors.get::<f64>("learner.values")?;
@@ -125,11 +125,11 @@ fn memories(tensors: &Tensors<'_>, n_machines: usize, per_row: usize) -> Result<
     let memory = |size: u64| {
         let n_variables = size as usize * per_row;
         let point = Point {
-            values: values.by_ref().take(n_variables).collect(),
-            outputs: outputs.by_ref().take(n_variables).collect(),
+            beta: values.by_ref().take(n_variables).collect(),
+            kernel_sums: outputs.by_ref().take(n_variables).collect(),
             error_bounds: bounds.by_ref().take(n_variables).collect(),
         };
-        Memory { rows: rows.by_ref().take(size as usize).collect(), point }
+        WarmStart { rows: rows.by_ref().take(size as usize).collect(), point }
     };
     Ok(sizes.into_iter().map(memory).collect())
 }

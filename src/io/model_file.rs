@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tensors::{Contents, Tensors};
 use super::{libsvm_model, write_atomically};
-use crate::data::{Scaler, Schema, TargetScale, Vocabulary};
+use crate::data::{FeatureIndex, Scaler, Schema, TargetScale};
 use crate::error::{Error, Result};
 use crate::kernel::{Gamma, Kernel};
 use crate::model::{Classes, Machine, Model, Report, Sigmoid};
@@ -110,10 +110,10 @@ impl Model {
         // The header's JSON has no way to write these where they are not finite.
         let Report { kkt_gap, primal_objective, dual_objective, .. } = self.report;
         contents.put("report.numbers", vec![kkt_gap, primal_objective, dual_objective]);
-        if let Some(Scaler { vocabulary, shifts, factors }) = &self.scaler {
+        if let Some(Scaler { feature_index, shifts, factors }) = &self.scaler {
             contents.put(
                 "scaler.features",
-                (0..vocabulary.len()).map(|at| vocabulary.feature(at) as u32).collect::<Vec<_>>(),
+                (0..feature_index.len()).map(|at| feature_index.feature(at) as u32).collect::<Vec<_>>(),
             );
             contents.put("scaler.shifts", &shifts[..]);
             contents.put("scaler.factors", &factors[..]);
@@ -236,10 +236,10 @@ fn scaler(tensors: &Tensors<'_>, n_features: usize) -> Result<Scaler, String> {
         "scaler's arrays",
     )?;
     Ok(Scaler {
-        vocabulary: if features.len() == n_features {
-            Vocabulary::All(n_features)
+        feature_index: if features.len() == n_features {
+            FeatureIndex::All(n_features)
         } else {
-            Vocabulary::Only(features)
+            FeatureIndex::Only(features)
         },
         shifts,
         factors,

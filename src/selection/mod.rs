@@ -12,9 +12,9 @@ use crate::error::{Error, Result, require};
 use crate::io::Dataset;
 use crate::model::Model;
 use crate::params::Params;
-use crate::solver::{Status, Watch};
+use crate::solver::{Monitor, Status};
 use crate::threads;
-use crate::train::Lesson;
+use crate::train::Subproblems;
 
 /// Scores candidates on the same splits. Scaling, `scale` gamma and `balanced` weights are learnt within each fold.
 ///
@@ -108,7 +108,7 @@ impl Search {
     /// The same on the contents of a file. A table's medians and categories are learnt within each fold.
     pub fn run_on(&self, data: &Dataset, weights: Option<&[f64]>) -> Result<Outcome> {
         let n_rows = data.samples.n_rows();
-        let (watch, weights) = self.begin(n_rows, &data.targets, weights)?;
+        let (monitor, weights) = self.begin(n_rows, &data.targets, weights)?;
         let encode = |split: &Split| {
             let rows: Vec<usize> = split.train.iter().copied().filter(|&row| weights[row] > 0.0).collect();
             data.clone().learnt_from(&rows).map(|data| data.samples)
@@ -120,7 +120,7 @@ impl Search {
                 samples: &samples,
                 targets: &data.targets,
                 weights: &weights,
-                watch: &watch,
+                monitor: &monitor,
             })
         };
         if data.source.is_none()
@@ -163,28 +163,33 @@ impl Search {
         weights: Option<&[f64]>,
     ) -> Result<Vec<Vec<Trial>>> {
         let samples = x.into_samples()?;
-        let (watch, weights) = self.begin(samples.n_rows(), targets, weights)?;
+        let (monitor, weights) = self.begin(samples.n_rows(), targets, weights)?;
         self.walk(&path::Job {
             search: self,
             splits: &self.splits,
             samples: &samples,
             targets,
             weights: &weights,
-            watch: &watch,
+            monitor: &monitor,
         })
     }
 
     /// Checks the input, and starts the clock.
-    fn begin(&self, n_rows: usize, targets: &Targets, weights: Option<&[f64]>) -> Result<(Watch, Vec<f64>)> {
+    fn begin(
+        &self,
+        n_rows: usize,
+        targets: &Targets,
+        weights: Option<&[f64]>,
+    ) -> Result<(Monitor, Vec<f64>)> {
         let first = self.check(n_rows)?;
         let weights = checked_weights(first.weights_or(weights)?, n_rows)?;
-        let watch = Watch::new(first.time_limit, first.progress.clone());
+        let monitor = Monitor::new(first.time_limit, first.progress.clone());
         let count = |params| {
-            let lesson = Lesson::new(params, targets, weights.clone())?;
-            lesson.check_classes().map(|()| lesson.n_problems(params))
+            let subproblems = Subproblems::new(params, targets, weights.clone())?;
+            subproblems.check_classes().map(|()| subproblems.n_problems(params))
         };
-        watch.expect(self.candidates.iter().map(count).sum::<Result<usize>>()? * self.splits.len());
-        Ok((watch, weights))
+        monitor.expect(self.candidates.iter().map(count).sum::<Result<usize>>()? * self.splits.len());
+        Ok((monitor, weights))
     }
 
     fn walk(&self, job: &path::Job<'_>) -> Result<Vec<Vec<Trial>>> {

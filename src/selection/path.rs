@@ -9,12 +9,12 @@ use std::time::Instant;
 use super::{Search, Trial};
 use crate::data::{Samples, Scaling, Split, Targets};
 use crate::error::{Error, Result};
-use crate::formulation::Case;
+use crate::formulation::Example;
 use crate::kernel::{Gamma, Kernel};
 use crate::model::Model;
 use crate::params::{MultiClass, Params};
-use crate::solver::{Point, Status, Watch};
-use crate::train::{Lesson, Remains, Trained, Trainer, assemble, growth, solve};
+use crate::solver::{Monitor, Point, Status};
+use crate::train::{FinalState, Subproblems, Trained, Trainer, assemble, c_ratio, solve};
 
 /// The candidates of each path, in the order to fit them.
 pub fn group(candidates: &[Params]) -> Vec<Vec<usize>> {
@@ -42,7 +42,7 @@ pub struct Job<'a> {
     pub samples: &'a Samples<'a>,
     pub targets: &'a Targets,
     pub weights: &'a [f64],
-    pub watch: &'a Watch,
+    pub monitor: &'a Monitor,
 }
 
 /// A machine's result for one candidate on one fold, and the seconds that it took.
@@ -80,25 +80,25 @@ impl Job<'_> {
             return Ok(trials);
         }
         let is_shared = first.scale == Scaling::None && first.kernel.gamma() != Some(Gamma::Scale);
-        let carried = Mutex::new(vec![None; self.whole_lesson(first)?.n_machines()]);
+        let carried = Mutex::new(vec![None; self.whole_subproblems(first)?.n_machines()]);
         for folds in splits.chunks(if is_shared { splits.len() } else { 1 }) {
             let weights =
                 if is_shared { self.weights.to_vec() } else { folds[0].training_weights(self.weights) };
-            let trainer = Trainer::for_lesson(
+            let trainer = Trainer::for_subproblems(
                 first,
                 self.samples.view(),
-                self.whole_lesson(first)?,
+                self.whole_subproblems(first)?,
                 &weights,
-                self.watch,
+                self.monitor,
             )?;
             let mut attempts = self.solve_all(&trainer, &path, folds, &carried)?;
             for (params, trials) in path.iter().zip(&mut trials) {
                 for split in folds {
                     let machines: Vec<Attempt> = attempts.iter_mut().filter_map(Iterator::next).collect();
-                    let fitted = self.lesson(params, split).and_then(|lesson| {
+                    let fitted = self.subproblems(params, split).and_then(|subproblems| {
                         let (trained, seconds): (Vec<Trained>, Vec<f64>) =
                             machines.into_iter().collect::<Result<_>>()?;
-                        Ok((seconds.iter().sum(), assemble(&trainer, &lesson, params, trained)))
+                        Ok((seconds.iter().sum(), assemble(&trainer, &subproblems, params, trained)))
                     });
                     trials.push(self.test(fitted, split)?);
                 }
@@ -110,23 +110,25 @@ impl Job<'_> {
     /// A trial for each candidate. They share the fold's scaler and landmark features.
     fn walk_fold(&self, path: &[Params], split: &Split) -> Result<Vec<Trial>> {
         let weights = split.training_weights(self.weights);
-        let trainer = Lesson::new(&path[0], self.targets, weights.clone()).and_then(|lesson| {
-            Trainer::for_lesson(&path[0], self.samples.view(), lesson, &weights, self.watch)
+        let trainer = Subproblems::new(&path[0], self.targets, weights.clone()).and_then(|subproblems| {
+            Trainer::for_subproblems(&path[0], self.samples.view(), subproblems, &weights, self.monitor)
         });
         let trainer = match trainer {
             Ok(trainer) => trainer,
             Err(error) => return Ok(vec![self.test(Err(error), split)?; path.len()]),
         };
-        let (mut trials, mut remains, mut before) = (Vec::new(), Vec::<Remains>::new(), &path[0]);
+        let (mut trials, mut remains, mut before) = (Vec::new(), Vec::<FinalState>::new(), &path[0]);
         for params in path {
             let started = Instant::now();
-            let start = |machine: usize, _: &[Case]| {
+            let start = |machine: usize, _: &[Example]| {
                 let point =
                     &remains.get(machine).filter(|own| !own.rows.is_empty() && starts_warm(params))?.point;
-                Some(point.scaled(growth(before, params)))
+                Some(point.scaled(c_ratio(before, params)))
             };
-            let fitted =
-                trainer.lesson.check(params).and_then(|()| trainer.fit_from(params, self.watch, true, start));
+            let fitted = trainer
+                .subproblems
+                .check(params)
+                .and_then(|()| trainer.fit_from(params, self.monitor, true, start));
             let fitted = fitted.map(|(model, left)| {
                 (remains, before) = (left, params);
                 (started.elapsed().as_secs_f64(), model)
@@ -145,19 +147,22 @@ impl Job<'_> {
         folds: &[Split],
         carried: &Mutex<Vec<Option<Point>>>,
     ) -> Result<Vec<std::vec::IntoIter<Attempt>>> {
-        let lessons: Vec<Option<Lesson>> = folds
+        let fold_subproblems: Vec<Option<Subproblems>> = folds
             .iter()
-            .map(|split| Lesson::new(&path[0], self.targets, split.training_weights(self.weights)).ok())
+            .map(|split| Subproblems::new(&path[0], self.targets, split.training_weights(self.weights)).ok())
             .collect();
         let carried = || carried.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        trainer.each_machine(&path[0], true, |machine, cases, matrix| {
+        trainer.each_machine(&path[0], true, |machine, examples, matrix| {
             let (mut attempts, mut last): (_, Option<(Point, &Params)>) =
                 (Vec::new(), carried()[machine].take().map(|point| (point, &path[0])));
-            for (params, lesson) in
-                path.iter().flat_map(|params| lessons.iter().map(move |lesson| (params, lesson)))
+            for (params, subproblems) in path
+                .iter()
+                .flat_map(|params| fold_subproblems.iter().map(move |subproblems| (params, subproblems)))
             {
-                let Some(lesson) = lesson.as_ref().filter(|lesson| lesson.check(params).is_ok()) else {
-                    self.watch.finish_one();
+                let Some(subproblems) =
+                    subproblems.as_ref().filter(|subproblems| subproblems.check(params).is_ok())
+                else {
+                    self.monitor.finish_one();
                     attempts.push(Ok(Default::default()));
                     continue;
                 };
@@ -165,19 +170,20 @@ impl Job<'_> {
                     Instant::now(),
                     last.take()
                         .filter(|_| starts_warm(params))
-                        .map(|(point, before)| point.scaled(growth(before, params))),
+                        .map(|(point, before)| point.scaled(c_ratio(before, params))),
                 );
-                let cases: Vec<Case> = cases.iter().map(|&case| lesson.adapt(case)).collect();
-                attempts.push(match solve(params, lesson, &cases, matrix, start, self.watch) {
+                let examples: Vec<Example> =
+                    examples.iter().map(|&example| subproblems.adapt(example)).collect();
+                attempts.push(match solve(params, subproblems, &examples, matrix, start, self.monitor) {
                     Err(error) if is_fatal(&error) => return Err(error),
                     solved => solved.map(|solved| {
-                        let trained = Trained::new(&cases, solved.as_ref());
+                        let trained = Trained::new(&examples, solved.as_ref());
                         last = solved.map(|solved| (solved.solution.point, params));
                         (trained, started.elapsed().as_secs_f64())
                     }),
                 });
                 if attempts.len() == 1 {
-                    carried()[machine] = last.as_ref().map(|(point, _)| point.clone().without_outputs());
+                    carried()[machine] = last.as_ref().map(|(point, _)| point.clone().without_kernel_sums());
                 }
             }
             Ok(attempts.into_iter())
@@ -214,12 +220,12 @@ impl Job<'_> {
         })
     }
 
-    fn whole_lesson(&self, params: &Params) -> Result<Lesson> {
-        Lesson::new(params, self.targets, self.weights.to_vec())
+    fn whole_subproblems(&self, params: &Params) -> Result<Subproblems> {
+        Subproblems::new(params, self.targets, self.weights.to_vec())
     }
 
-    fn lesson(&self, params: &Params, split: &Split) -> Result<Lesson> {
-        let lesson = Lesson::new(params, self.targets, split.training_weights(self.weights))?;
-        lesson.check(params).map(|()| lesson)
+    fn subproblems(&self, params: &Params, split: &Split) -> Result<Subproblems> {
+        let subproblems = Subproblems::new(params, self.targets, split.training_weights(self.weights))?;
+        subproblems.check(params).map(|()| subproblems)
     }
 }

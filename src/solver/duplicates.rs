@@ -49,8 +49,8 @@ impl<'a> Merged<'a> {
         }
         let mut merged = Point::origin(self.problem.variables.len());
         for (at, &target) in self.target.iter().enumerate() {
-            merged.values[target as usize] += point.values[at];
-            merged.outputs[target as usize] = point.outputs[at];
+            merged.beta[target as usize] += point.beta[at];
+            merged.kernel_sums[target as usize] = point.kernel_sums[at];
             merged.error_bounds[target as usize] = point.error_bounds[at];
         }
         merged
@@ -82,8 +82,8 @@ impl<'a> Merged<'a> {
         }
         let copy = |merged: &[f64]| self.target.iter().map(|&target| merged[target as usize]).collect();
         Point {
-            values: self.split_values(&point.values),
-            outputs: copy(&point.outputs),
+            beta: self.split_values(&point.beta),
+            kernel_sums: copy(&point.kernel_sums),
             error_bounds: copy(&point.error_bounds),
         }
     }

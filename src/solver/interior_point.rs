@@ -66,9 +66,9 @@ pub fn approach(
         settings,
     )
     .map_err(|cause| Error::Unsolvable(format!("the clarabel solver refused the problem: {cause}")))?;
-    let watch = limits.watch.clone();
+    let monitor = limits.monitor.clone();
     solver.set_termination_callback(move |info: &DefaultInfo<f64>| {
-        watch.report(1, info.gap_abs).is_err() || watch.is_out_of_time(true)
+        monitor.report(1, info.gap_abs).is_err() || monitor.is_out_of_time(true)
     });
     solver.solve();
 

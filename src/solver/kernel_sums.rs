@@ -3,7 +3,7 @@
 //! The *mass* of some coefficients is `Σⱼ |βⱼ| scaleⱼ`. The error that a product adds to a row's sum is
 //! proportional to the mass of its coefficients.
 
-use super::Watch;
+use super::Monitor;
 use crate::error::Result;
 use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE, Rounding};
 use crate::numeric::double_double::{self, CompensatedSum};
@@ -33,7 +33,7 @@ pub struct Rows {
 /// Tables go row by row, with an entry for each output: one, or in Crammer and Singer's problem one for each class.
 pub struct KernelSums<'a> {
     pub matrix: &'a mut dyn KernelMatrix,
-    pub watch: &'a Watch,
+    pub monitor: &'a Monitor,
     /// That of the updates.
     pub precision: Precision,
     /// Each row's sample and its rounding.
@@ -68,16 +68,16 @@ impl<'a> KernelSums<'a> {
     /// At zero, with every row active.
     pub fn new(
         matrix: &'a mut dyn KernelMatrix,
-        watch: &'a Watch,
+        monitor: &'a Monitor,
         samples: Vec<u32>,
         n_outputs: usize,
     ) -> Self {
         let n_rows = samples.len();
         Self {
-            precision: matrix.coarsest(),
+            precision: matrix.lowest_safe_precision(),
             rounding: samples.iter().map(|&sample| matrix.rounding(sample)).collect(),
             matrix,
-            watch,
+            monitor,
             active: Rows { rows: (0..n_rows as u32).collect(), samples: samples.clone() },
             samples,
             n_outputs,
@@ -126,8 +126,8 @@ impl<'a> KernelSums<'a> {
     }
 
     /// Tells the matrix that many products will be over the active rows.
-    pub fn focus(&mut self) {
-        self.matrix.focus(&self.active.samples);
+    pub fn announce_active_rows(&mut self) {
+        self.matrix.set_active_rows(&self.active.samples);
     }
 
     /// The precision for the kernel matrix of these rows.
@@ -246,8 +246,8 @@ impl<'a> KernelSums<'a> {
     }
 
     fn is_out_of_time(&self) -> Result<bool> {
-        self.watch.report(0, self.gap)?;
-        Ok(self.watch.is_out_of_time(self.has_started))
+        self.monitor.report(0, self.gap)?;
+        Ok(self.monitor.is_out_of_time(self.has_started))
     }
 
     /// The most roundings of a term in a float64 product. The 4 covers its coefficient and its multiplication.

@@ -18,10 +18,10 @@ mod tests;
 
 use decomposition::Start;
 use duplicates::Merged;
-pub(crate) use monitor::Watch;
+pub(crate) use monitor::Monitor;
 pub use monitor::{Observer, Progress, Status};
 pub(crate) use optimality::{Extremes, Optimality};
-pub(crate) use problem::{Effort, Point, Problem, Solution, Unit, Variable};
+pub(crate) use problem::{Point, Problem, Solution, SolverStats, Unit, Variable};
 
 use crate::choice::choice;
 use crate::error::Result;
@@ -49,7 +49,7 @@ const OVERFLOW: &str = "the solution overflows float64; scale the features and t
 pub(crate) struct Limits<'a> {
     pub tol: f64,
     pub max_iterations: u64,
-    pub watch: &'a Watch,
+    pub monitor: &'a Monitor,
 }
 
 impl Solver {
@@ -90,7 +90,7 @@ impl Solver {
         } else {
             decomposition::solve(&merged, matrix, start, false, limits)?
         };
-        limits.watch.finish_one();
+        limits.monitor.finish_one();
         Ok(solution)
     }
 }

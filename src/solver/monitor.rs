@@ -67,7 +67,7 @@ impl fmt::Debug for Observer {
 const GRACE: Duration = Duration::from_millis(300);
 
 #[derive(Clone)]
-pub struct Watch {
+pub struct Monitor {
     deadline: Option<Instant>,
     observer: Option<Observer>,
     counters: Arc<Counters>,
@@ -81,7 +81,7 @@ struct Counters {
     cancelled: AtomicBool,
 }
 
-impl Watch {
+impl Monitor {
     pub fn new(time_limit: Option<Duration>, observer: Option<Observer>) -> Self {
         Self {
             deadline: time_limit.and_then(|limit| Instant::now().checked_add(limit)),
@@ -123,9 +123,9 @@ impl Watch {
 
     /// Runs a step other than a solve, which the observer can cancel. `None` if the time limit cut it short.
     pub fn within_time_limit<R>(&self, step: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
-        let watch = self.clone();
+        let monitor = self.clone();
         let should_stop =
-            move || watch.tell_observer(0, f64::INFINITY).is_err() || watch.is_out_of_time(true);
+            move || monitor.tell_observer(0, f64::INFINITY).is_err() || monitor.is_out_of_time(true);
         match cancellable(should_stop, step) {
             Err(Error::Cancelled) => self.report(0, f64::INFINITY).map(|()| None),
             outcome => outcome.map(Some),

@@ -18,7 +18,7 @@ pub fn solve(
 ) -> Result<Solution> {
     let problem = merged.original;
     let first = decomposition::solve(merged, matrix, start, true, limits)?;
-    let mut values = first.point.values.clone();
+    let mut values = first.point.beta.clone();
     if first.status != Status::Stalled || !problem.cancel_pairs(&mut values) {
         return Ok(first);
     }
@@ -27,10 +27,10 @@ pub fn solve(
     let without_tube = Problem { variables, sums: [0.0; 2], ..*problem };
     let without_tube = Merged::new(&without_tube);
     let point = without_tube.gather(Point::at(values));
-    let start = Start { point, iterations: first.effort.iterations, is_close: true };
+    let start = Start { point, iterations: first.stats.iterations, is_close: true };
     let mut second = decomposition::solve(&without_tube, matrix, start, false, limits)?;
-    second.effort.include(&first.effort);
-    let rising_sum: f64 = second.point.values.iter().map(|value| value.max(0.0)).sum();
+    second.stats.include(&first.stats);
+    let rising_sum: f64 = second.point.beta.iter().map(|value| value.max(0.0)).sum();
     if rising_sum <= problem.sums[0] {
         second.optimality.thresholds[1] = second.optimality.thresholds[0];
         return Ok(second);
@@ -38,8 +38,8 @@ pub fn solve(
 
     // The limit binds, so the tube has a width after all.
     let start =
-        Start { point: merged.gather(first.point), iterations: second.effort.iterations, is_close: true };
+        Start { point: merged.gather(first.point), iterations: second.stats.iterations, is_close: true };
     let mut third = decomposition::solve(merged, matrix, start, false, limits)?;
-    third.effort.include(&second.effort);
+    third.stats.include(&second.stats);
     Ok(third)
 }

@@ -13,13 +13,13 @@ pub const THINNEST_MARGIN: f64 = 1e-5;
 /// Per group, the lowest gradient of a variable that can rise, and the highest of one that can fall.
 #[derive(Clone, Copy, Debug)]
 pub struct Extremes {
-    pub rise: [f64; 2],
-    pub fall: [f64; 2],
+    pub min_up: [f64; 2],
+    pub max_low: [f64; 2],
 }
 
 impl Default for Extremes {
     fn default() -> Self {
-        Self { rise: [f64::INFINITY; 2], fall: [f64::NEG_INFINITY; 2] }
+        Self { min_up: [f64::INFINITY; 2], max_low: [f64::NEG_INFINITY; 2] }
     }
 }
 
@@ -33,24 +33,27 @@ impl Extremes {
             // New extremes are rare, so these two branches are predictable where the bounds are not.
             let rising = select(value < variable.upper, rising, f64::INFINITY);
             let falling = select(value > variable.lower, falling, f64::NEG_INFINITY);
-            if rising < extremes.rise[group] {
-                extremes.rise[group] = rising;
+            if rising < extremes.min_up[group] {
+                extremes.min_up[group] = rising;
             }
-            if falling > extremes.fall[group] {
-                extremes.fall[group] = falling;
+            if falling > extremes.max_low[group] {
+                extremes.max_low[group] = falling;
             }
         }
         extremes
     }
 
     pub fn gap(&self) -> f64 {
-        (self.fall[0] - self.rise[0]).max(self.fall[1] - self.rise[1]).max(0.0)
+        (self.max_low[0] - self.min_up[0]).max(self.max_low[1] - self.min_up[1]).max(0.0)
     }
 
     /// The middle of the group's extremes, or the only one that it has.
     pub fn middle(&self, group: usize) -> f64 {
-        let (rise, fall) = (self.rise[group], self.fall[group]);
-        [rise / 2.0 + fall / 2.0, rise, fall].into_iter().find(|level| level.is_finite()).unwrap_or(0.0)
+        let (min_up, max_low) = (self.min_up[group], self.max_low[group]);
+        [min_up / 2.0 + max_low / 2.0, min_up, max_low]
+            .into_iter()
+            .find(|level| level.is_finite())
+            .unwrap_or(0.0)
     }
 
     /// Nu-SVC's margin: half the distance between the two groups' middles.

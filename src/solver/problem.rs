@@ -39,9 +39,9 @@ pub enum Unit {
 /// Values of the variables, which need not be feasible.
 #[derive(Clone, Debug, Default)]
 pub struct Point {
-    pub values: Vec<f64>,
+    pub beta: Vec<f64>,
     /// For each variable, its sample's row of the kernel times the values. NaN where it is not known.
-    pub outputs: Vec<f64>,
+    pub kernel_sums: Vec<f64>,
     /// A bound on the error of each output.
     pub error_bounds: Vec<f64>,
 }
@@ -49,30 +49,30 @@ pub struct Point {
 impl Point {
     /// The same values, within the bounds and with the sums of this problem.
     pub fn feasible_values(&self, problem: &Problem) -> Vec<f64> {
-        problem.nearest_feasible(&self.values, |at| self.outputs[at] + problem.variables[at].linear)
+        problem.nearest_feasible(&self.beta, |at| self.kernel_sums[at] + problem.variables[at].linear)
     }
 
     pub fn origin(n_variables: usize) -> Self {
         let zeros = || vec![0.0; n_variables];
-        Self { values: zeros(), outputs: zeros(), error_bounds: zeros() }
+        Self { beta: zeros(), kernel_sums: zeros(), error_bounds: zeros() }
     }
 
     /// Values whose outputs are not known.
-    pub fn at(values: Vec<f64>) -> Self {
-        Self { outputs: vec![f64::NAN; values.len()], error_bounds: vec![0.0; values.len()], values }
+    pub fn at(beta: Vec<f64>) -> Self {
+        Self { kernel_sums: vec![f64::NAN; beta.len()], error_bounds: vec![0.0; beta.len()], beta }
     }
 
     /// The same values, for another kernel.
-    pub fn without_outputs(self) -> Self {
-        Self::at(self.values)
+    pub fn without_kernel_sums(self) -> Self {
+        Self::at(self.beta)
     }
 
     /// The bounds leave out the rounding of this step, which a solver adds to those of any start.
     pub fn scaled(&self, factor: f64) -> Self {
         let scale = |numbers: &[f64]| numbers.iter().map(|number| number * factor).collect();
         Self {
-            values: scale(&self.values),
-            outputs: scale(&self.outputs),
+            beta: scale(&self.beta),
+            kernel_sums: scale(&self.kernel_sums),
             error_bounds: scale(&self.error_bounds),
         }
     }
@@ -85,11 +85,11 @@ pub struct Solution {
     pub status: super::Status,
     /// That of the values as the model will hold them.
     pub kkt_gap: f64,
-    pub effort: Effort,
+    pub stats: SolverStats,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Effort {
+pub struct SolverStats {
     pub iterations: u64,
     pub rounds: u64,
     /// Seconds in which the problem kept only one thread busy.
@@ -98,7 +98,7 @@ pub struct Effort {
     pub found_bound_broken: bool,
 }
 
-impl Effort {
+impl SolverStats {
     /// Adds the effort of an earlier solve, whose iterations this one started from.
     pub fn include(&mut self, earlier: &Self) {
         self.rounds += earlier.rounds;
@@ -139,10 +139,10 @@ impl GroupSum {
 
 impl Problem {
     /// Whether the values are within their bounds, and give each group its sum.
-    pub fn is_feasible(&self, values: &[f64]) -> bool {
+    pub fn is_feasible(&self, beta: &[f64]) -> bool {
         let mut totals = self.sums.map(GroupSum::new);
         let mut is_within_bounds = true;
-        for (variable, &value) in self.variables.iter().zip(values).filter(|&(_, &value)| value != 0.0) {
+        for (variable, &value) in self.variables.iter().zip(beta).filter(|&(_, &value)| value != 0.0) {
             is_within_bounds &= (variable.lower <= value) & (value <= variable.upper);
             totals[usize::from(variable.group)].add(value);
         }
@@ -153,12 +153,12 @@ impl Problem {
     /// best: free ones first, then by gradient, or from the origin in order.
     pub fn nearest_feasible(&self, start: &[f64], gradient: impl Fn(usize) -> f64) -> Vec<f64> {
         let clip = |(variable, value): (&Variable, &f64)| value.clamp(variable.lower, variable.upper);
-        let mut values: Vec<f64> = self.variables.iter().zip(start).map(clip).collect();
+        let mut beta: Vec<f64> = self.variables.iter().zip(start).map(clip).collect();
         let is_warm = start.iter().any(|&value| value != 0.0);
         for (group, sum) in (0..).zip(self.sums) {
-            let members = (0..values.len()).filter(|&at| self.variables[at].group == group);
+            let members = (0..beta.len()).filter(|&at| self.variables[at].group == group);
             let mut total = GroupSum::new(sum);
-            members.clone().for_each(|at| total.add(values[at]));
+            members.clone().for_each(|at| total.add(beta[at]));
             let mut missing = total.missing();
             let negligible = total.negligible() / 2.0;
             if missing.abs() <= negligible {
@@ -166,20 +166,20 @@ impl Problem {
             }
             let rank = |at: usize| {
                 let variable = &self.variables[at];
-                (!variable.is_free(values[at]), if is_warm { gradient(at) * missing.signum() } else { 0.0 })
+                (!variable.is_free(beta[at]), if is_warm { gradient(at) * missing.signum() } else { 0.0 })
             };
             let mut members: Vec<((bool, f64), usize)> = members.map(|at| (rank(at), at)).collect();
             members.sort_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
             for (_, at) in members {
-                let before = values[at];
-                values[at] = self.variables[at].snap(before + missing, negligible);
-                missing -= values[at] - before;
+                let before = beta[at];
+                beta[at] = self.variables[at].snap(before + missing, negligible);
+                missing -= beta[at] - before;
                 if missing.abs() <= negligible {
                     break;
                 }
             }
         }
-        values
+        beta
     }
 
     /// Whether the groups' sums only limit the sizes of the pairs' coefficients, as in nu-SVR.
@@ -190,12 +190,12 @@ impl Problem {
     /// Cancels the two values of each pair against each other, as the model's one coefficient does. Returns whether
     /// that leaves the groups short of their sums. Nu-SVR's tube then has no width, and its two groups are one,
     /// with a sum of zero.
-    pub fn cancel_pairs(&self, values: &mut [f64]) -> bool {
+    pub fn cancel_pairs(&self, beta: &mut [f64]) -> bool {
         if !self.is_paired {
             return false;
         }
         let mut cancelled = 0.0;
-        for [rising, falling] in values.as_chunks_mut().0 {
+        for [rising, falling] in beta.as_chunks_mut().0 {
             let coefficient = *rising + *falling;
             cancelled += rising.min(-*falling);
             *rising = coefficient.max(0.0);

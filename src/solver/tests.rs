@@ -85,7 +85,7 @@ impl KernelMatrix for Plane {
         Ok(())
     }
 
-    fn coarsest(&self) -> Precision {
+    fn lowest_safe_precision(&self) -> Precision {
         Precision::Single
     }
 
@@ -121,14 +121,14 @@ fn random_problem(size: usize, groups: u8, c: f64, seed: u64) -> (Problem, Plane
 
 #[test]
 fn the_certificate_notices_one_product_of_zeros() {
-    let limits = Limits { tol: 1e-3, max_iterations: u64::MAX, watch: &Watch::new(None, None) };
+    let limits = Limits { tol: 1e-3, max_iterations: u64::MAX, monitor: &Monitor::new(None, None) };
     for honest_products in 0..5 {
         let (problem, mut plane) = random_problem(900, 1, 10.0, honest_products.into());
         plane.honest_products = honest_products;
         let solution = Solver::Decomposition.solve(&problem, &mut plane, None, limits).unwrap();
-        assert!(solution.effort.found_bound_broken && plane.is_distrusted);
+        assert!(solution.stats.found_bound_broken && plane.is_distrusted);
         assert_eq!(solution.status, Status::Converged);
-        assert!(plane.judge(&problem, &solution.point.values).extremes.gap() <= 1e-3);
+        assert!(plane.judge(&problem, &solution.point.beta).extremes.gap() <= 1e-3);
     }
 }
 
@@ -138,22 +138,22 @@ proptest! {
     #[test]
     fn decomposition_reaches_clarabels_optimum(size in 2..600usize, groups in 1..=2u8, c in -2..4i32, is_warm: bool, seed: u64) {
         let (problem, mut plane) = random_problem(size, groups, 10f64.powi(c), seed);
-        let limits = Limits { tol: 1e-6, max_iterations: u64::MAX, watch: &Watch::new(None, None) };
+        let limits = Limits { tol: 1e-6, max_iterations: u64::MAX, monitor: &Monitor::new(None, None) };
         let other = random_problem(size, groups, 3.0, seed).0;
         let start = is_warm.then(|| Solver::Decomposition.solve(&other, &mut plane, None, limits).unwrap().point);
-        let Solution { point, optimality, status, effort, .. } = Solver::Decomposition.solve(&problem, &mut plane, start, limits).unwrap();
+        let Solution { point, optimality, status, stats, .. } = Solver::Decomposition.solve(&problem, &mut plane, start, limits).unwrap();
 
-        prop_assert!(!effort.found_bound_broken && !plane.is_distrusted);
+        prop_assert!(!stats.found_bound_broken && !plane.is_distrusted);
         let mut missing = problem.sums;
-        for (variable, &value) in problem.variables.iter().zip(&point.values) {
+        for (variable, &value) in problem.variables.iter().zip(&point.beta) {
             prop_assert!((variable.lower..=variable.upper).contains(&value));
             missing[usize::from(variable.group)] -= value;
         }
         prop_assert!(missing.iter().all(|missing| missing.abs() < 1e-9 * 10f64.powi(c)));
-        let judged = plane.judge(&problem, &point.values);
+        let judged = plane.judge(&problem, &point.beta);
         prop_assert!(status == Status::Converged && judged.extremes.gap() <= 1.001e-6);
         prop_assert!((judged.extremes.gap() - optimality.extremes.gap()).abs() < 1e-8);
         let exact = interior_point::approach(&problem, &mut plane, limits).unwrap().0;
-        approx::assert_relative_eq!(judged.objective, plane.judge(&problem, &exact.values).objective, max_relative = 1e-6, epsilon = 1e-7);
+        approx::assert_relative_eq!(judged.objective, plane.judge(&problem, &exact.beta).objective, max_relative = 1e-6, epsilon = 1e-7);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::Lesson;
-use super::landmarks::Approximation;
+use super::Subproblems;
+use super::landmarks::Landmarks;
 use super::trainer::{Trained, Trainer};
 use crate::formulation::Task;
 use crate::kernel::Kernel;
@@ -13,7 +13,7 @@ use crate::solver::Status;
 
 pub(crate) fn assemble(
     trainer: &Trainer<'_>,
-    lesson: &Lesson,
+    subproblems: &Subproblems,
     params: &Params,
     trained: Vec<Trained>,
 ) -> Model {
@@ -29,7 +29,7 @@ pub(crate) fn assemble(
     machines.iter().flat_map(|machine| &machine.vectors).for_each(|&row| is_support[row as usize] = true);
     let of_class =
         |rows: &Vec<u32>| rows.iter().map(|&row| row as usize).filter(|&row| is_support[row]).collect();
-    let by_class: Vec<Vec<usize>> = lesson.members.iter().map(of_class).collect();
+    let by_class: Vec<Vec<usize>> = subproblems.members.iter().map(of_class).collect();
     let (support, mut position) = (by_class.concat(), vec![0; samples.n_rows()]);
     support.iter().zip(0..).for_each(|(&row, at)| position[row] = at);
     machines
@@ -38,7 +38,7 @@ pub(crate) fn assemble(
         .for_each(|row| *row = position[*row as usize]);
 
     let vectors = match &trainer.approximation {
-        Some(Approximation { map, .. }) => map.landmarks().select(
+        Some(Landmarks { map, .. }) => map.landmarks().select(
             &support.iter().map(|row| map.rows().partition_point(|other| other < row)).collect::<Vec<_>>(),
         ),
         None => samples.select(if matches!(trainer.kernel, Kernel::Precomputed) { &[] } else { &support }),
@@ -53,7 +53,7 @@ pub(crate) fn assemble(
         target_scale: None,
         is_open_ended: false,
         zero_is_novel: false,
-        classes: lesson.classes.clone(),
+        classes: subproblems.classes.clone(),
         n_support: by_class.iter().map(Vec::len).collect(),
         support,
         vectors: Arc::new(vectors),
@@ -61,21 +61,21 @@ pub(crate) fn assemble(
         report,
         scorer: OnceLock::new(),
     };
-    model.in_target_units(lesson.target_scale)
+    model.in_target_units(subproblems.target_scale)
 }
 
 fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report {
     let mut report = Report { usage: trainer.set.engine.usage(), ..Report::default() };
     report.status = trainer.approximation.as_ref().map_or(Status::Converged, |landmarks| landmarks.status);
-    for Trained { machine, status, kkt_gap, duality_gap, effort, tube } in trained {
+    for Trained { machine, status, kkt_gap, duality_gap, stats, tube } in trained {
         report.status = report.status.max(*status);
         report.tube = *tube;
         report.kkt_gap = report.kkt_gap.max(*kkt_gap);
         report.dual_objective += machine.dual_objective;
         report.primal_objective += machine.dual_objective + duality_gap;
-        report.iterations += effort.iterations;
-        report.rounds += effort.rounds;
-        report.serial_seconds += effort.serial_seconds;
+        report.iterations += stats.iterations;
+        report.rounds += stats.rounds;
+        report.serial_seconds += stats.serial_seconds;
     }
     let (gap, tol) = (report.kkt_gap, params.tol);
     let stopped = |limit| format!("the fit stopped early, at its {limit} limit, with a KKT gap of {gap:.3e}");
@@ -95,7 +95,7 @@ fn report(trainer: &Trainer<'_>, params: &Params, trained: &[Trained]) -> Report
         Status::IterationLimit => Some(stopped("iteration")),
         Status::TimeLimit => Some(stopped("time")),
     });
-    if trained.iter().any(|trained| trained.effort.found_bound_broken) {
+    if trained.iter().any(|trained| trained.stats.found_bound_broken) {
         report.warnings.push(
             "some kernel sums were further from float64's than their error bound allows, so the certificate \
              computed all of them again, and the fit went on in float64"

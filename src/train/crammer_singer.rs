@@ -4,32 +4,32 @@ use super::trainer::{Trained, Trainer};
 use crate::error::Result;
 use crate::model::Machine;
 use crate::params::Params;
-use crate::solver::Watch;
-use crate::solver::crammer_singer::{self, JointProblem};
+use crate::solver::Monitor;
+use crate::solver::crammer_singer::{self, CrammerSingerProblem};
 
-pub(super) fn train(trainer: &Trainer<'_>, params: &Params, watch: &Watch) -> Result<Vec<Trained>> {
-    let lesson = &trainer.lesson;
+pub(super) fn train(trainer: &Trainer<'_>, params: &Params, monitor: &Monitor) -> Result<Vec<Trained>> {
+    let subproblems = &trainer.subproblems;
     let live: Vec<usize> =
-        (0..lesson.members.len()).filter(|&class| !lesson.members[class].is_empty()).collect();
+        (0..subproblems.members.len()).filter(|&class| !subproblems.members[class].is_empty()).collect();
     let mut rows: Vec<(u32, usize)> = live
         .iter()
         .enumerate()
-        .flat_map(|(at, &class)| lesson.members[class].iter().map(move |&row| (row, at)))
+        .flat_map(|(at, &class)| subproblems.members[class].iter().map(move |&row| (row, at)))
         .collect();
     rows.sort_unstable();
     let (samples, classes): (Vec<u32>, Vec<usize>) = rows.into_iter().unzip();
-    let bounds = samples.iter().map(|&row| params.c * lesson.weights[row as usize]).collect();
-    let problem = JointProblem { samples, classes, bounds, n_classes: live.len() };
+    let bounds = samples.iter().map(|&row| params.c * subproblems.weights[row as usize]).collect();
+    let problem = CrammerSingerProblem { samples, classes, bounds, n_classes: live.len() };
     let solve = || {
         crammer_singer::solve(
             &problem,
             &mut *trainer.set.matrix(params.cache_bytes, false),
-            params.limits(watch),
+            params.limits(monitor),
         )
     };
     let solution = trainer.set.engine.run(trainer.set.work(), solve)?;
 
-    let mut trained: Vec<Trained> = lesson.members.iter().map(|_| Trained::default()).collect();
+    let mut trained: Vec<Trained> = subproblems.members.iter().map(|_| Trained::default()).collect();
     // Two classes have opposite scores, and their one machine gives the difference.
     let factor = if trained.len() == 2 { 2.0 } else { 1.0 };
     for (at, values) in solution.values.chunks(live.len()).enumerate() {
@@ -40,11 +40,11 @@ pub(super) fn train(trainer: &Trainer<'_>, params: &Params, watch: &Watch) -> Re
             at_bound.push(values[problem.classes[at]] == problem.bounds[at]);
         }
     }
-    trained.drain(..trained.len() - lesson.n_machines());
+    trained.drain(..trained.len() - subproblems.n_machines());
     let first = &mut trained[0];
-    (first.status, first.kkt_gap, first.duality_gap, first.effort) =
-        (solution.status, solution.kkt_gap, solution.duality_gap, solution.effort);
+    (first.status, first.kkt_gap, first.duality_gap, first.stats) =
+        (solution.status, solution.kkt_gap, solution.duality_gap, solution.stats);
     (first.machine.iterations, first.machine.dual_objective) =
-        (solution.effort.iterations, -solution.objective);
+        (solution.stats.iterations, -solution.objective);
     Ok(trained)
 }

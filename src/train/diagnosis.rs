@@ -1,6 +1,6 @@
 //! Warns of a model that is optimal and yet useless.
 
-use super::Lesson;
+use super::Subproblems;
 use crate::data::{Label, Samples};
 use crate::error::{Error, Result};
 use crate::kernel::{Gamma, Kernel};
@@ -36,11 +36,15 @@ pub(crate) fn nearly_identity(kernel: &Kernel, samples: &Samples<'_>) -> Option<
 }
 
 /// Warns if a classifier gives every training row one class. `samples` are those rows, as the model takes them.
-pub(crate) fn check_for_one_class(model: &mut Model, lesson: &Lesson, samples: &Samples<'_>) -> Result<()> {
-    if !could_give_one_class(model, lesson) {
+pub(crate) fn check_for_one_class(
+    model: &mut Model,
+    subproblems: &Subproblems,
+    samples: &Samples<'_>,
+) -> Result<()> {
+    if !could_give_one_class(model, subproblems) {
         return Ok(());
     }
-    let label = match only_prediction(model, lesson, samples) {
+    let label = match only_prediction(model, subproblems, samples) {
         Ok(Some(label)) => label,
         Ok(None) | Err(Error::Overflow { .. }) => return Ok(()),
         Err(error) => return Err(error),
@@ -56,8 +60,8 @@ pub(crate) fn check_for_one_class(model: &mut Model, lesson: &Lesson, samples: &
 }
 
 /// A quick test that spares most fits a prediction. A row that is given a wrong class is a support vector.
-fn could_give_one_class(model: &Model, lesson: &Lesson) -> bool {
-    let n_classes = lesson.members.iter().filter(|rows| !rows.is_empty()).count();
+fn could_give_one_class(model: &Model, subproblems: &Subproblems) -> bool {
+    let n_classes = subproblems.members.iter().filter(|rows| !rows.is_empty()).count();
     let is_dear = matches!(model.kernel(), Kernel::Linear)
         && !model.support_vectors().is_sparse()
         && model.machines().len() * model.n_features() > MOST_WEIGHTS;
@@ -65,15 +69,15 @@ fn could_give_one_class(model: &Model, lesson: &Lesson) -> bool {
         return false;
     }
     let partly_right =
-        lesson.members.iter().zip(model.n_support()).filter(|&(rows, &count)| count < rows.len());
+        subproblems.members.iter().zip(model.n_support()).filter(|&(rows, &count)| count < rows.len());
     model.has_probabilities() || model.is_approximate() || partly_right.count() <= 1
 }
 
 /// The class that every training row is given, if there is one. A few rows of each class usually show that there is not.
-fn only_prediction(model: &Model, lesson: &Lesson, samples: &Samples<'_>) -> Result<Option<Label>> {
+fn only_prediction(model: &Model, subproblems: &Subproblems, samples: &Samples<'_>) -> Result<Option<Label>> {
     const BATCH: usize = 4096;
     let mut rows: Vec<(usize, u32)> =
-        lesson.members.iter().flat_map(|rows| rows.iter().copied().enumerate()).collect();
+        subproblems.members.iter().flat_map(|rows| rows.iter().copied().enumerate()).collect();
     rows.sort_unstable();
     let (first, rest) = rows.split_at(rows.len().min(24));
     let mut only = None;

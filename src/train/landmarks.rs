@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use ndarray::Array1;
 
-use super::Lesson;
+use super::Subproblems;
 use crate::backend::Usage;
 use crate::data::{Samples, Storage};
 use crate::error::Result;
@@ -12,12 +12,12 @@ use crate::kernel::Kernel;
 use crate::model::Machine;
 use crate::nystroem::{self, Nystroem};
 use crate::params::Params;
-use crate::solver::{Status, Watch};
+use crate::solver::{Monitor, Status};
 
 /// The landmarks of a fit that ran out of time making more. Their features cost little more than reading the samples.
 const FEW_LANDMARKS: usize = 32;
 
-pub(crate) struct Approximation {
+pub(crate) struct Landmarks {
     pub map: Nystroem,
     /// What the features took.
     pub usage: Usage,
@@ -25,17 +25,17 @@ pub(crate) struct Approximation {
     pub status: Status,
 }
 
-impl Approximation {
+impl Landmarks {
     /// Returns the features too. Landmarks come from the rows that have weight.
     pub fn new(
         params: &Params,
         count: usize,
         kernel: &Kernel,
         samples: &Samples<'_>,
-        lesson: &Lesson,
-        watch: &Watch,
+        subproblems: &Subproblems,
+        monitor: &Monitor,
     ) -> Result<(Self, Samples<'static>)> {
-        let mut rows: Vec<usize> = lesson.members.iter().flatten().map(|&row| row as usize).collect();
+        let mut rows: Vec<usize> = subproblems.members.iter().flatten().map(|&row| row as usize).collect();
         rows.sort();
         let make = |count: usize| {
             let chosen = nystroem::choose(&rows, count, params.seed)?;
@@ -43,7 +43,7 @@ impl Approximation {
             let (features, usage) = map.features::<f32>(samples, map.rank())?;
             Ok((map, features, usage))
         };
-        let in_time = watch.within_time_limit(|| make(count))?;
+        let in_time = monitor.within_time_limit(|| make(count))?;
         let status = if in_time.is_some() { Status::Converged } else { Status::TimeLimit };
         let (map, features, usage) = in_time.map_or_else(|| make(count.min(FEW_LANDMARKS)), Ok)?;
         let features =

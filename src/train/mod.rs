@@ -10,7 +10,7 @@ mod trainer;
 pub(crate) mod warm_start;
 
 pub(crate) use assemble::assemble;
-pub(crate) use subproblems::Lesson;
 pub use subproblems::MAX_CLASSES;
+pub(crate) use subproblems::Subproblems;
 pub(crate) use trainer::{Trained, Trainer, solve};
-pub(crate) use warm_start::{Memory, Remains, growth};
+pub(crate) use warm_start::{FinalState, WarmStart, c_ratio};

@@ -1,15 +1,15 @@
 //! Platt scaling: fits a sigmoid to a machine's scores on rows that it was not trained on.
 
-use super::Lesson;
+use super::Subproblems;
 use super::trainer::{Solved, Trained, scores, solve};
 use crate::backend::TrainingSet;
 use crate::data::assign_folds;
 use crate::error::{Error, Result};
-use crate::formulation::Case;
+use crate::formulation::Example;
 use crate::matrix::KernelMatrix;
 use crate::model::Sigmoid;
 use crate::params::Params;
-use crate::solver::{Status, Watch};
+use crate::solver::{Monitor, Status};
 use crate::threads;
 
 pub const FOLDS: usize = 5;
@@ -21,31 +21,34 @@ const FOLD_TOL: f64 = 0.02;
 /// Class weights are costs. They shape the scores, but not the sigmoid, so that its probabilities are rates.
 pub(super) fn calibrate(
     params: &Params,
-    lesson: &Lesson,
-    cases: &[Case],
+    subproblems: &Subproblems,
+    examples: &[Example],
     solved: Option<&Solved>,
     (set, matrix): (&TrainingSet<'_>, &mut dyn KernelMatrix),
-    watch: &Watch,
+    monitor: &Monitor,
     trained: &mut Trained,
 ) -> Result<()> {
     let (in_sample, positives) =
-        (scores(cases, solved), cases.iter().filter(|case| case.target > 0.0).count());
+        (scores(examples, solved), examples.iter().filter(|example| example.target > 0.0).count());
     let mut held_out = in_sample.clone();
     // With fewer rows than folds, holding one out tips the balance against it, and scores come out reversed.
-    let whole = solved.filter(|_| positives.min(cases.len() - positives) >= FOLDS);
-    let fold_of = assign_folds(cases.len(), |at| u32::from(cases[at].target > 0.0), FOLDS, params.seed);
+    let whole = solved.filter(|_| positives.min(examples.len() - positives) >= FOLDS);
+    let fold_of = assign_folds(examples.len(), |at| u32::from(examples[at].target > 0.0), FOLDS, params.seed);
     let loose = Params { tol: params.tol.max(FOLD_TOL), ..params.clone() };
     let solve_fold = |fold: usize, matrix: &mut dyn KernelMatrix| {
         let Some(whole) = whole else {
-            watch.finish_one();
+            monitor.finish_one();
             return Ok(None);
         };
-        let rest: Vec<Case> = cases
+        let rest: Vec<Example> = examples
             .iter()
             .zip(&fold_of)
-            .map(|(&case, &own)| Case { weight: if own == fold { 0.0 } else { case.weight }, ..case })
+            .map(|(&example, &own)| Example {
+                weight: if own == fold { 0.0 } else { example.weight },
+                ..example
+            })
             .collect();
-        match solve(&loose, lesson, &rest, matrix, Some(whole.solution.point.clone()), watch) {
+        match solve(&loose, subproblems, &rest, matrix, Some(whole.solution.point.clone()), monitor) {
             // A fold that leaves nu-SVC no margin has no scores, so its rows keep the whole model's.
             Err(Error::Unsolvable(_)) => Ok(None),
             solved => solved
@@ -69,36 +72,38 @@ pub(super) fn calibrate(
             .filter(|&(_, &own)| own == fold && status != Status::TimeLimit);
         own.for_each(|((score, fresh), _)| *score = fresh);
     }
-    let observed: Vec<Case> = cases.iter().map(|&case| lesson.without_class_weight(case)).collect();
+    let observed: Vec<Example> =
+        examples.iter().map(|&example| subproblems.without_class_weight(example)).collect();
     trained.machine.sigmoid = Some(rising_sigmoid(&observed, &held_out, &in_sample));
     Ok(())
 }
 
 /// A falling sigmoid would reverse the classes. It means that the held-out scores say nothing, so then only
 /// the direction is taken from the training scores, the slope is kept gentle, and the mean score gets the base rate.
-fn rising_sigmoid(cases: &[Case], held_out: &[f64], in_sample: &[f64]) -> Sigmoid {
-    let sigmoid = fit_sigmoid(cases, held_out);
+fn rising_sigmoid(examples: &[Example], held_out: &[f64], in_sample: &[f64]) -> Sigmoid {
+    let sigmoid = fit_sigmoid(examples, held_out);
     if sigmoid.slope > 0.0 {
         return sigmoid;
     }
-    let slope = fit_sigmoid(cases, in_sample).slope.clamp(0.01, 0.5);
-    let base_log_odds = fit_sigmoid(cases, &vec![0.0; cases.len()]).offset;
-    let total: f64 = cases.iter().map(|case| case.weight).sum();
-    let mean_score: f64 = cases.iter().zip(held_out).map(|(case, score)| case.weight / total * score).sum();
+    let slope = fit_sigmoid(examples, in_sample).slope.clamp(0.01, 0.5);
+    let base_log_odds = fit_sigmoid(examples, &vec![0.0; examples.len()]).offset;
+    let total: f64 = examples.iter().map(|example| example.weight).sum();
+    let mean_score: f64 =
+        examples.iter().zip(held_out).map(|(example, score)| example.weight / total * score).sum();
     Sigmoid { slope, offset: base_log_odds - slope * mean_score }
 }
 
 /// Minimises the weighted log loss against Platt's softened targets, by Newton's method with backtracking
 /// (Lin, Lin and Weng, 2007).
-fn fit_sigmoid(cases: &[Case], scores: &[f64]) -> Sigmoid {
-    let positives = cases.iter().filter(|case| case.target > 0.0).count() as f64;
-    let softened = [1.0 / (cases.len() as f64 - positives + 2.0), (positives + 1.0) / (positives + 2.0)];
-    let total: f64 = cases.iter().map(|case| case.weight).sum();
+fn fit_sigmoid(examples: &[Example], scores: &[f64]) -> Sigmoid {
+    let positives = examples.iter().filter(|example| example.target > 0.0).count() as f64;
+    let softened = [1.0 / (examples.len() as f64 - positives + 2.0), (positives + 1.0) / (positives + 2.0)];
+    let total: f64 = examples.iter().map(|example| example.weight).sum();
     // The loss, its gradient, and its Hessian's three entries.
     let measure = |Sigmoid { slope, offset }: Sigmoid| {
         let mut sums = [0.0, 0.0, 0.0, 1e-12, 0.0, 1e-12];
-        for (case, &score) in cases.iter().zip(scores) {
-            let (odds, target) = (slope * score + offset, softened[usize::from(case.target > 0.0)]);
+        for (example, &score) in examples.iter().zip(scores) {
+            let (odds, target) = (slope * score + offset, softened[usize::from(example.target > 0.0)]);
             let tail = (-odds.abs()).exp();
             let probability = if odds >= 0.0 { 1.0 } else { tail } / (1.0 + tail);
             let (loss, miss, bend) = (
@@ -107,7 +112,7 @@ fn fit_sigmoid(cases: &[Case], scores: &[f64]) -> Sigmoid {
                 probability * (1.0 - probability),
             );
             let terms = [loss, miss * score, miss, bend * score * score, bend * score, bend];
-            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += case.weight / total * term);
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += example.weight / total * term);
         }
         sums
     };

@@ -2,7 +2,7 @@
 
 use crate::data::{Labels, Scaling, TargetScale, Targets};
 use crate::error::{Error, Result};
-use crate::formulation::{Case, Formulation, Task};
+use crate::formulation::{Example, Formulation, Task};
 use crate::model::Classes;
 use crate::params::{MultiClass, Params};
 
@@ -11,7 +11,7 @@ pub const MAX_CLASSES: usize = 1000;
 
 const REGRESSION_HINT: &str = "for a numeric target, use regression (the task svr)";
 
-pub(crate) struct Lesson {
+pub(crate) struct Subproblems {
     /// Each row's sample weight times its class weight.
     pub weights: Vec<f64>,
     pub classes: Option<Classes>,
@@ -23,11 +23,11 @@ pub(crate) struct Lesson {
     targets: Vec<f64>,
 }
 
-impl Lesson {
+impl Subproblems {
     /// `weights` must be checked.
     pub fn new(params: &Params, targets: &Targets, mut weights: Vec<f64>) -> Result<Self> {
         targets.check_len(weights.len())?;
-        let lesson = if params.task.is_classification() {
+        let subproblems = if params.task.is_classification() {
             let labels = targets.to_labels()?;
             check_count(&labels)?;
             let factors = params.class_weight.factors(&labels, &weights)?;
@@ -49,7 +49,7 @@ impl Lesson {
             let targets = target_scale.map(|scale| scale.apply(&targets)).unwrap_or(targets);
             Self { weights, classes: None, target_scale, members, pairs: Vec::new(), targets }
         };
-        Ok(lesson)
+        Ok(subproblems)
     }
 
     fn of_classes(params: &Params, labels: &Labels, weights: Vec<f64>, factors: Vec<f64>) -> Result<Self> {
@@ -112,30 +112,30 @@ impl Lesson {
     }
 
     /// A machine's cases, by ascending row. `samples` names each row's first copy.
-    pub fn cases(&self, machine: usize, samples: &[u32]) -> Vec<Case> {
+    pub fn examples(&self, machine: usize, samples: &[u32]) -> Vec<Example> {
         let mut rows = self.lists(machine).concat();
         rows.sort();
         let positive = self.pairs.get(machine).map_or(machine, |pair| pair.1) as f64;
-        let case = |row: u32| {
+        let example = |row: u32| {
             let target = self.targets[row as usize];
             let target =
                 if self.classes.is_none() { target } else { f64::from(target == positive) * 2.0 - 1.0 };
-            Case { row, sample: samples[row as usize], target, weight: self.weights[row as usize] }
+            Example { row, sample: samples[row as usize], target, weight: self.weights[row as usize] }
         };
-        rows.into_iter().map(case).collect()
+        rows.into_iter().map(example).collect()
     }
 
     /// The case of another lesson over the same rows, as this lesson weighs and scales it.
-    pub fn adapt(&self, case: Case) -> Case {
-        let target = if self.classes.is_none() { self.targets[case.row as usize] } else { case.target };
-        Case { weight: self.weights[case.row as usize], target, ..case }
+    pub fn adapt(&self, example: Example) -> Example {
+        let target = if self.classes.is_none() { self.targets[example.row as usize] } else { example.target };
+        Example { weight: self.weights[example.row as usize], target, ..example }
     }
 
     /// The case with its sample weight alone. Its class must have weight.
-    pub fn without_class_weight(&self, case: Case) -> Case {
-        let class = self.targets[case.row as usize] as usize;
+    pub fn without_class_weight(&self, example: Example) -> Example {
+        let class = self.targets[example.row as usize] as usize;
         let factor = self.classes.as_ref().map_or(1.0, |classes| classes.factors[class]);
-        Case { weight: case.weight / factor, ..case }
+        Example { weight: example.weight / factor, ..example }
     }
 
     /// Names a machine's two sides, for a message.
@@ -174,7 +174,7 @@ impl Lesson {
     pub fn check(&self, params: &Params) -> Result<()> {
         let machines = 0..self.n_machines();
         let largest = machines.clone().map(|machine| self.size(machine)).max().unwrap_or(0);
-        params.solver.check_size(largest * params.task.variables_per_case())?;
+        params.solver.check_size(largest * params.task.variables_per_example())?;
         let totals: Vec<f64> = self
             .members
             .iter()

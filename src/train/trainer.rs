@@ -2,29 +2,29 @@
 
 use std::time::Instant;
 
-use super::landmarks::Approximation;
-use super::subproblems::Lesson;
-use super::warm_start::Remains;
+use super::landmarks::Landmarks;
+use super::subproblems::Subproblems;
+use super::warm_start::FinalState;
 use super::{assemble, crammer_singer, diagnosis, platt};
 use crate::backend::{Compute, Device, TrainingSet};
 use crate::data::{Samples, Scaler, Targets, checked_weights};
 use crate::error::{Error, Result};
-use crate::formulation::{Case, Reading, side_weights};
+use crate::formulation::{DecisionOffsets, Example, side_weights};
 use crate::kernel::Kernel;
 use crate::matrix::KernelMatrix;
 use crate::model::{Machine, Model};
 use crate::params::{MultiClass, Params};
-use crate::solver::{Effort, Point, Problem, Solution, Status, Watch};
+use crate::solver::{Monitor, Point, Problem, Solution, SolverStats, Status};
 use crate::threads;
 
 /// It serves any parameters that differ from its own only in `c`, `nu`, `epsilon` and the limits.
 pub(crate) struct Trainer<'a> {
     pub set: TrainingSet<'a>,
-    pub lesson: Lesson,
+    pub subproblems: Subproblems,
     pub scaler: Option<Scaler>,
     /// With gamma as a number.
     pub kernel: Kernel,
-    pub approximation: Option<Approximation>,
+    pub approximation: Option<Landmarks>,
     /// What the user should know about the kernel on these samples.
     pub kernel_warning: Option<String>,
     first_copies: Vec<u32>,
@@ -35,7 +35,7 @@ pub(crate) struct Trainer<'a> {
 pub(crate) struct Solved {
     pub problem: Problem,
     pub solution: Solution,
-    pub reading: Reading,
+    pub offsets: DecisionOffsets,
 }
 
 /// A machine whose `vectors` are still training rows, and how its solve went.
@@ -46,7 +46,7 @@ pub(crate) struct Trained {
     pub kkt_gap: f64,
     pub duality_gap: f64,
     pub tube: Option<f64>,
-    pub effort: Effort,
+    pub stats: SolverStats,
 }
 
 impl<'a> Trainer<'a> {
@@ -55,23 +55,23 @@ impl<'a> Trainer<'a> {
         samples: Samples<'a>,
         targets: &Targets,
         weights: Option<&[f64]>,
-        watch: &Watch,
+        monitor: &Monitor,
     ) -> Result<Self> {
         params.check()?;
         check_size(&samples)?;
         let weights = checked_weights(weights, samples.n_rows())?;
-        let lesson = Lesson::new(params, targets, weights.clone())?;
-        lesson.check(params)?;
-        Self::for_lesson(params, samples, lesson, &weights, watch)
+        let subproblems = Subproblems::new(params, targets, weights.clone())?;
+        subproblems.check(params)?;
+        Self::for_subproblems(params, samples, subproblems, &weights, monitor)
     }
 
     /// The scaler and gamma are learnt from the rows that have `weights`.
-    pub fn for_lesson(
+    pub fn for_subproblems(
         params: &Params,
         samples: Samples<'a>,
-        lesson: Lesson,
+        subproblems: Subproblems,
         weights: &[f64],
-        watch: &Watch,
+        monitor: &Monitor,
     ) -> Result<Self> {
         let started = Instant::now();
         check_size(&samples)?;
@@ -85,7 +85,7 @@ impl<'a> Trainer<'a> {
                 None => (TrainingSet::new(&kernel, samples, &params.compute)?, None),
                 Some(count) => {
                     let (approximation, features) =
-                        Approximation::new(params, count, &kernel, &samples, &lesson, watch)?;
+                        Landmarks::new(params, count, &kernel, &samples, &subproblems, monitor)?;
                     let on_cpu = Compute { device: Device::Cpu, ..params.compute.clone() };
                     (TrainingSet::new(&Kernel::Linear, features, &on_cpu)?, Some(approximation))
                 }
@@ -93,7 +93,7 @@ impl<'a> Trainer<'a> {
             Ok(Self {
                 first_copies: set.first_copies(),
                 set,
-                lesson,
+                subproblems,
                 scaler,
                 kernel,
                 approximation,
@@ -107,37 +107,41 @@ impl<'a> Trainer<'a> {
     pub fn fit_from(
         &self,
         params: &Params,
-        watch: &Watch,
+        monitor: &Monitor,
         remembers: bool,
-        start: impl Fn(usize, &[Case]) -> Option<Point> + Sync,
-    ) -> Result<(Model, Vec<Remains>)> {
+        start: impl Fn(usize, &[Example]) -> Option<Point> + Sync,
+    ) -> Result<(Model, Vec<FinalState>)> {
         if params.multi_class == MultiClass::CrammerSinger {
             return Ok((
-                assemble(self, &self.lesson, params, crammer_singer::train(self, params, watch)?),
+                assemble(self, &self.subproblems, params, crammer_singer::train(self, params, monitor)?),
                 Vec::new(),
             ));
         }
-        let results = self.each_machine(params, params.probability, |machine, cases, matrix| {
-            let solved = solve(params, &self.lesson, cases, matrix, start(machine, cases), watch)?;
-            let mut trained = Trained::new(cases, solved.as_ref());
+        let results = self.each_machine(params, params.probability, |machine, examples, matrix| {
+            let solved =
+                solve(params, &self.subproblems, examples, matrix, start(machine, examples), monitor)?;
+            let mut trained = Trained::new(examples, solved.as_ref());
             if params.probability {
                 platt::calibrate(
                     params,
-                    &self.lesson,
-                    cases,
+                    &self.subproblems,
+                    examples,
                     solved.as_ref(),
                     (&self.set, matrix),
-                    watch,
+                    monitor,
                     &mut trained,
                 )?;
             }
             Ok((
                 trained,
-                solved.filter(|_| remembers).map(|solved| Remains::new(cases, solved)).unwrap_or_default(),
+                solved
+                    .filter(|_| remembers)
+                    .map(|solved| FinalState::new(examples, solved))
+                    .unwrap_or_default(),
             ))
         })?;
         let (trained, remains) = results.into_iter().unzip();
-        Ok((assemble(self, &self.lesson, params, trained), remains))
+        Ok((assemble(self, &self.subproblems, params, trained), remains))
     }
 
     /// Runs a job for each machine on the pool, the largest first, with its cases and its share of the cache.
@@ -145,18 +149,18 @@ impl<'a> Trainer<'a> {
         &self,
         params: &Params,
         is_reused: bool,
-        job: impl Fn(usize, &[Case], &mut dyn KernelMatrix) -> Result<R> + Sync,
+        job: impl Fn(usize, &[Example], &mut dyn KernelMatrix) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let mut order: Vec<usize> = (0..self.lesson.n_machines()).collect();
-        order.sort_by_cached_key(|&machine| std::cmp::Reverse(self.lesson.size(machine)));
+        let mut order: Vec<usize> = (0..self.subproblems.n_machines()).collect();
+        order.sort_by_cached_key(|&machine| std::cmp::Reverse(self.subproblems.size(machine)));
         let work = if params.solver == crate::Solver::Clarabel { f64::INFINITY } else { self.set.work() };
         let mut results = self.set.engine.run(work, || {
             let cache_bytes = params.cache_bytes / threads::available().min(order.len());
             threads::queue(order.len(), |turn| {
                 let (machine, mut matrix) = (order[turn], self.set.matrix(cache_bytes, is_reused));
                 match (
-                    job(machine, &self.lesson.cases(machine, &self.first_copies), &mut *matrix),
-                    self.lesson.describe(machine),
+                    job(machine, &self.subproblems.examples(machine, &self.first_copies), &mut *matrix),
+                    self.subproblems.describe(machine),
                 ) {
                     (Err(Error::Unsolvable(cause)), Some(sides)) => {
                         Err(Error::Unsolvable(format!("for {sides}, {cause}")))
@@ -182,58 +186,61 @@ fn check_size(samples: &Samples<'_>) -> Result<()> {
 /// `None` if one of two classes has no weight, so that there is nothing to solve.
 pub(crate) fn solve(
     params: &Params,
-    lesson: &Lesson,
-    cases: &[Case],
+    subproblems: &Subproblems,
+    examples: &[Example],
     matrix: &mut dyn KernelMatrix,
     start: Option<Point>,
-    watch: &Watch,
+    monitor: &Monitor,
 ) -> Result<Option<Solved>> {
-    if params.task.is_classification() && side_weights(cases).contains(&0.0) {
-        watch.finish_one();
+    if params.task.is_classification() && side_weights(examples).contains(&0.0) {
+        monitor.finish_one();
         return Ok(None);
     }
-    let formulation = lesson.formulation(params);
-    let problem = formulation.problem(cases);
-    let solution = params.solver.solve(&problem, matrix, start, params.limits(watch))?;
-    let reading = formulation.read(&solution)?;
-    Ok(Some(Solved { problem, solution, reading }))
+    let formulation = subproblems.formulation(params);
+    let problem = formulation.problem(examples);
+    let solution = params.solver.solve(&problem, matrix, start, params.limits(monitor))?;
+    let offsets = formulation.recover(&solution)?;
+    Ok(Some(Solved { problem, solution, offsets }))
 }
 
 /// The score of a machine that had nothing to solve: it always points to the side that has weight.
-fn walkover(cases: &[Case]) -> f64 {
-    if side_weights(cases)[1] > 0.0 { 1.0 } else { -1.0 }
+fn constant_score(examples: &[Example]) -> f64 {
+    if side_weights(examples)[1] > 0.0 { 1.0 } else { -1.0 }
 }
 
 /// The score of each case, whether it had weight or not.
-pub(crate) fn scores(cases: &[Case], solved: Option<&Solved>) -> Vec<f64> {
-    let Some(Solved { solution, reading, .. }) = solved else { return vec![walkover(cases); cases.len()] };
-    let outputs = solution.point.outputs.iter().step_by(solution.point.outputs.len() / cases.len());
-    outputs.map(|output| reading.scale * output + reading.intercept).collect()
+pub(crate) fn scores(examples: &[Example], solved: Option<&Solved>) -> Vec<f64> {
+    let Some(Solved { solution, offsets, .. }) = solved else {
+        return vec![constant_score(examples); examples.len()];
+    };
+    let outputs =
+        solution.point.kernel_sums.iter().step_by(solution.point.kernel_sums.len() / examples.len());
+    outputs.map(|output| offsets.scale * output + offsets.intercept).collect()
 }
 
 impl Trained {
-    pub fn new(cases: &[Case], solved: Option<&Solved>) -> Self {
-        let Some(Solved { problem, solution, reading }) = solved else {
+    pub fn new(examples: &[Example], solved: Option<&Solved>) -> Self {
+        let Some(Solved { problem, solution, offsets }) = solved else {
             return Self {
-                machine: Machine { intercept: walkover(cases), ..Machine::default() },
+                machine: Machine { intercept: constant_score(examples), ..Machine::default() },
                 ..Self::default()
             };
         };
-        let (Solution { point, optimality, status, kkt_gap, effort }, each) =
-            (solution, problem.variables.len() / cases.len());
+        let (Solution { point, optimality, status, kkt_gap, stats }, each) =
+            (solution, problem.variables.len() / examples.len());
         let mut machine = Machine {
-            intercept: reading.intercept,
-            iterations: effort.iterations,
+            intercept: offsets.intercept,
+            iterations: stats.iterations,
             dual_objective: 0.0 - optimality.objective,
             ..Machine::default()
         };
-        for ((case, values), variables) in
-            cases.iter().zip(point.values.chunks(each)).zip(problem.variables.chunks(each))
+        for ((example, values), variables) in
+            examples.iter().zip(point.beta.chunks(each)).zip(problem.variables.chunks(each))
         {
             let value: f64 = values.iter().sum();
             if value != 0.0 {
-                machine.vectors.push(case.row);
-                machine.coefficients.push(reading.scale * value);
+                machine.vectors.push(example.row);
+                machine.coefficients.push(offsets.scale * value);
                 machine.at_bound.push(
                     variables.iter().any(|variable| value == variable.lower || value == variable.upper),
                 );
@@ -244,8 +251,8 @@ impl Trained {
             status: *status,
             kkt_gap: *kkt_gap,
             duality_gap: optimality.duality_gap,
-            effort: *effort,
-            tube: reading.tube,
+            stats: *stats,
+            tube: offsets.tube,
         }
     }
 }

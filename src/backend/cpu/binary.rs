@@ -5,7 +5,7 @@ use pulp::Simd;
 
 use super::scatter::{FEW_FEATURES, Table};
 use super::{ROWS, Strip};
-use crate::backend::Side;
+use crate::backend::RowSubset;
 use crate::numeric::simd::{Pack, Real};
 
 /// The bytes of a table's line: the columns of the widest panel.
@@ -15,7 +15,7 @@ pub const WIDTH: usize = 64;
 pub struct Binary<'a>(Vec<&'a [u32]>);
 
 impl<'a> Binary<'a> {
-    pub fn new(rows: Side<'a>) -> Self {
+    pub fn new(rows: RowSubset<'a>) -> Self {
         let mut features: Vec<&[u32]> =
             rows.indices.iter().map(|&row| rows.operand.sparse().entries(row as usize).0).collect();
         features.resize(features.len().next_multiple_of(ROWS), &[]);

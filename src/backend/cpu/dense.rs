@@ -3,8 +3,8 @@
 use pulp::Simd;
 
 use super::{LINE_BYTES, Panel, ROWS, Strip};
-use crate::backend::Side;
-use crate::backend::layout::{DOT_RUN, Tiled};
+use crate::backend::RowSubset;
+use crate::backend::layout::{DOT_RUN, DotProductKernel};
 use crate::numeric::simd::{Aligned, Pack, Real};
 
 /// A task's rows, centred and rounded. The last one is repeated to fill its strip.
@@ -13,7 +13,7 @@ pub struct Dense<'a, T>(Vec<&'a [T]>);
 impl<'a, T: Real> Dense<'a, T> {
     /// Rows that need no change are read where they are, so that fetching them overlaps the arithmetic.
     #[inline(always)]
-    pub fn new(side: Side<'a>, space: &Tiled, buffer: &'a mut Aligned<f64>) -> Self {
+    pub fn new(side: RowSubset<'a>, space: &DotProductKernel, buffer: &'a mut Aligned<f64>) -> Self {
         let (samples, depth) = (&side.operand.samples, space.centre.len());
         let mut rows = Vec::with_capacity(side.indices.len() + ROWS);
         if let Some(values) =

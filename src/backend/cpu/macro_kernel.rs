@@ -10,15 +10,15 @@ use super::formula::Constants;
 use super::scatter::Table;
 use super::sparse::Sparse;
 use super::{PANEL_BYTES, Panel, ROWS, Strip};
-use crate::backend::layout::{Layout, Tiled};
-use crate::backend::{Expansion, Operand, Side};
+use crate::backend::layout::{DotProductKernel, Layout};
+use crate::backend::{Expansion, PreparedSamples, RowSubset};
 use crate::cancel;
 use crate::numeric::simd::{Aligned, Pack, Real};
 
 pub struct Sweep<'a, T> {
-    pub space: &'a Tiled,
-    pub rows: Side<'a>,
-    pub columns: &'a Operand<'a>,
+    pub space: &'a DotProductKernel,
+    pub rows: RowSubset<'a>,
+    pub columns: &'a PreparedSamples<'a>,
     pub panels: &'a [Panel<T>],
     pub sink: Sink<'a, T>,
 }

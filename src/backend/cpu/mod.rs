@@ -17,8 +17,8 @@ use std::sync::OnceLock;
 use macro_kernel::{Sink, Sweep};
 pub(super) use panel::Panel;
 
-use super::layout::{Layout, Tiled};
-use super::{Expansion, Operand, Side};
+use super::layout::{DotProductKernel, Layout};
+use super::{Expansion, PreparedSamples, RowSubset};
 use crate::numeric::simd::Real;
 use crate::threads;
 
@@ -32,9 +32,9 @@ const PANEL_BYTES: usize = 4 * LINE_BYTES;
 type Strip<S, T> = [[<T as Real>::Raw<S>; ROWS]];
 
 pub fn block<T: Real>(
-    space: &Tiled,
-    rows: Side<'_>,
-    columns: Side<'_>,
+    space: &DotProductKernel,
+    rows: RowSubset<'_>,
+    columns: RowSubset<'_>,
     out: &mut [T],
     stride: usize,
     work: f64,
@@ -45,7 +45,7 @@ pub fn block<T: Real>(
         out.chunks_mut(height * stride).zip(rows.indices.chunks(height)),
         work,
         |(out, indices)| {
-            let rows = rows.operand.side(indices);
+            let rows = rows.operand.subset(indices);
             Sweep {
                 space,
                 rows,
@@ -60,9 +60,9 @@ pub fn block<T: Real>(
 
 /// Adds the product to `out`, which has the expansion's outputs for each row.
 pub fn product<T: Real>(
-    space: &Tiled,
-    rows: Side<'_>,
-    (columns, expansion): (&Operand<'_>, &Expansion),
+    space: &DotProductKernel,
+    rows: RowSubset<'_>,
+    (columns, expansion): (&PreparedSamples<'_>, &Expansion),
     packed: &OnceLock<Vec<Panel<T>>>,
     out: &mut [f64],
     work: f64,
@@ -78,7 +78,7 @@ pub fn product<T: Real>(
         |(out, indices)| {
             Sweep {
                 space,
-                rows: rows.operand.side(indices),
+                rows: rows.operand.subset(indices),
                 columns,
                 panels,
                 sink: Sink::Product { out, expansion },
@@ -89,7 +89,7 @@ pub fn product<T: Real>(
 }
 
 /// The rows of one task: enough to repay fetching each panel, few enough to stay in cache and to share out.
-fn task_height(space: &Tiled, n_rows: usize, n_outputs: usize) -> usize {
+fn task_height(space: &DotProductKernel, n_rows: usize, n_outputs: usize) -> usize {
     let most = match space.layout {
         Layout::Dense => ((1 << 17) / space.centre.len().max(1)).min(384 / n_outputs.max(1)).max(24),
         // Each task scatters each panel afresh, which costs as much as some 40 rows.

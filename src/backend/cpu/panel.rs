@@ -7,8 +7,8 @@ use pulp::{Simd, WithSimd};
 
 use super::dense::{tile_lines, widest_tile};
 use super::{LINE_BYTES, PANEL_BYTES};
-use crate::backend::layout::{Layout, Tiled};
-use crate::backend::{Expansion, Operand, Side};
+use crate::backend::layout::{DotProductKernel, Layout};
+use crate::backend::{Expansion, PreparedSamples, RowSubset};
 use crate::numeric::simd::{Aligned, Real};
 use crate::threads;
 
@@ -34,17 +34,21 @@ impl<T: Real> Panel<T> {
         self.half_norms.len()
     }
 
-    pub fn of_columns(space: &Tiled, columns: Side<'_>) -> Vec<Self> {
+    pub fn of_columns(space: &DotProductKernel, columns: RowSubset<'_>) -> Vec<Self> {
         let work = Self::work(space, columns.indices.len());
         threads::map(Self::spans(columns.indices.len()), work, |span| Self::new(space, columns, span))
     }
 
-    pub fn of_expansion(space: &Tiled, columns: &Operand<'_>, expansion: &Expansion) -> Vec<Self> {
+    pub fn of_expansion(
+        space: &DotProductKernel,
+        columns: &PreparedSamples<'_>,
+        expansion: &Expansion,
+    ) -> Vec<Self> {
         let parts = expansion.parts.iter().enumerate();
         let spans = parts
             .flat_map(|(index, part)| Self::spans(part.columns.len()).map(move |span| (index, part, span)));
         threads::map(spans, Self::work(space, expansion.n_columns()), |(index, part, span)| {
-            let panel = Self::new(space, columns.side(&part.columns), span.clone());
+            let panel = Self::new(space, columns.subset(&part.columns), span.clone());
             let mut coefficients = Aligned::zeros(part.outputs.len() * panel.width());
             for (packed, (_, given)) in coefficients.chunks_exact_mut(panel.width()).zip(part.rows()) {
                 packed.iter_mut().zip(&given[span.clone()]).for_each(|(to, &from)| *to = T::of(from));
@@ -57,7 +61,7 @@ impl<T: Real> Panel<T> {
         (0..len).step_by(Self::FULL).map(move |first| first..len.min(first + Self::FULL))
     }
 
-    fn work(space: &Tiled, n_columns: usize) -> f64 {
+    fn work(space: &DotProductKernel, n_columns: usize) -> f64 {
         if matches!(space.layout, Layout::Dense) {
             30.0 * (n_columns * space.centre.len()) as f64
         } else {
@@ -65,7 +69,7 @@ impl<T: Real> Panel<T> {
         }
     }
 
-    fn new(space: &Tiled, side: Side<'_>, span: Range<usize>) -> Self {
+    fn new(space: &DotProductKernel, side: RowSubset<'_>, span: Range<usize>) -> Self {
         let (operand, columns) = (side.operand, &side.indices[span.clone()]);
         let half_norms = Aligned::collect(
             columns.iter().map(|&column| T::of(operand.half_norms[column as usize])),
@@ -73,7 +77,7 @@ impl<T: Real> Panel<T> {
         );
         let (features, depth) = match space.layout {
             Layout::Dense => {
-                pulp::Arch::new().dispatch(Packing::<T>(space, operand.side(columns), PhantomData))
+                pulp::Arch::new().dispatch(Packing::<T>(space, operand.subset(columns), PhantomData))
             }
             Layout::Sparse { .. } => (Aligned::zeros(0), 0),
         };
@@ -90,14 +94,14 @@ impl<T: Real> Panel<T> {
 }
 
 /// Gives a panel's `features` and `depth`.
-struct Packing<'a, T>(&'a Tiled, Side<'a>, PhantomData<T>);
+struct Packing<'a, T>(&'a DotProductKernel, RowSubset<'a>, PhantomData<T>);
 
 impl<T: Real> WithSimd for Packing<'_, T> {
     type Output = (Aligned<T>, usize);
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) -> Self::Output {
-        let Self(Tiled { centre, .. }, Side { operand, indices: mut columns }, _) = self;
+        let Self(DotProductKernel { centre, .. }, RowSubset { operand, indices: mut columns }, _) = self;
         let (depth, line) = (centre.len(), LINE_BYTES / size_of::<T>());
         let mut features = Aligned::zeros(depth * columns.len().next_multiple_of(line));
         // Eight columns at a time, so that each store fills much of a cache line.

@@ -4,7 +4,7 @@ use pulp::Simd;
 
 use super::scatter::Table;
 use super::{PANEL_BYTES, Panel, ROWS, Strip};
-use crate::backend::Side;
+use crate::backend::RowSubset;
 use crate::numeric::simd::{Aligned, Pack, Real};
 
 /// The rows that are summed side by side, which hides the latency of each one's chain of additions.
@@ -19,7 +19,7 @@ pub struct Sparse<'a, T> {
 
 impl<'a, T: Real> Sparse<'a, T> {
     #[inline(always)]
-    pub fn new(rows: Side<'_>, buffer: &'a mut Aligned<f64>) -> Self {
+    pub fn new(rows: RowSubset<'_>, buffer: &'a mut Aligned<f64>) -> Self {
         let (entries, mut starts, mut steps) =
             (|&row: &u32| rows.operand.sparse().entries(row as usize), vec![0], 0);
         for set in rows.indices.chunks(ABREAST) {

@@ -20,8 +20,8 @@ use plan::Plan;
 pub(crate) use residency::Kept;
 pub(super) use shader::TILE;
 
-use super::layout::Tiled;
-use super::{Compute, Expansion, Operand, Side, Usage};
+use super::layout::DotProductKernel;
+use super::{Compute, Expansion, PreparedSamples, RowSubset, Usage};
 use crate::error::Result;
 
 /// A dispatch of so many multiply-adds stays under a desktop's two-second watchdog even on an integrated GPU.
@@ -99,9 +99,9 @@ impl Gpu {
 
     pub fn block(
         &self,
-        space: &Tiled,
-        rows: Side<'_>,
-        columns: Side<'_>,
+        space: &DotProductKernel,
+        rows: RowSubset<'_>,
+        columns: RowSubset<'_>,
         out: &mut [f32],
         stride: usize,
     ) -> Result<(), String> {
@@ -117,9 +117,9 @@ impl Gpu {
     /// Adds the product to `out`, which has the expansion's outputs for each row.
     pub fn product(
         &self,
-        space: &Tiled,
-        rows: Side<'_>,
-        terms: (&Operand<'_>, &Expansion),
+        space: &DotProductKernel,
+        rows: RowSubset<'_>,
+        terms: (&PreparedSamples<'_>, &Expansion),
         out: &mut [f64],
     ) -> Result<(), String> {
         let (columns, expansion) = terms;
@@ -127,7 +127,7 @@ impl Gpu {
             for (first, outputs) in (0..).step_by(TILE).zip(part.outputs.chunks(TILE)) {
                 let terms = Some((part, first..first + outputs.len()));
                 self.context.guard(|| {
-                    Plan { gpu: self, space, rows, columns: columns.side(&part.columns), terms }.run(
+                    Plan { gpu: self, space, rows, columns: columns.subset(&part.columns), terms }.run(
                         &mut |rows, _, results| {
                             for (row, sums) in rows.cycle().zip(results.chunks_exact(outputs.len())) {
                                 outputs.iter().zip(sums).for_each(|(output, &sum)| {

@@ -6,8 +6,8 @@ use super::Gpu;
 use super::dispatch::{Flight, Job, Words};
 use super::residency::{Placed, Placement};
 use super::shader::{Settings, Shader, Stage, TILE, Task};
-use crate::backend::layout::Tiled;
-use crate::backend::{Part, Side};
+use crate::backend::layout::DotProductKernel;
+use crate::backend::{Part, RowSubset};
 use crate::cancel;
 
 /// Some drivers silently end an invocation's loops after 65,535 iterations in all.
@@ -18,9 +18,9 @@ const MAX_RUN: usize = 16;
 /// Kernel values, or their products with a part's outputs.
 pub struct Plan<'a> {
     pub gpu: &'a Gpu,
-    pub space: &'a Tiled,
-    pub rows: Side<'a>,
-    pub columns: Side<'a>,
+    pub space: &'a DotProductKernel,
+    pub rows: RowSubset<'a>,
+    pub columns: RowSubset<'a>,
     pub terms: Option<(&'a Part, Range<usize>)>,
 }
 

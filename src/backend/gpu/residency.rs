@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Gpu;
 use super::context::Context;
-use crate::backend::layout::{Layout, Tiled};
-use crate::backend::{Operand, Side};
+use crate::backend::layout::{DotProductKernel, Layout};
+use crate::backend::{PreparedSamples, RowSubset};
 
 /// Something on one device, kept for as long as its owner lives.
 #[derive(Default)]
@@ -37,18 +37,18 @@ pub struct Placed {
 /// One side of a block or product.
 pub struct Placement<'a> {
     gpu: &'a Gpu,
-    space: &'a Tiled,
-    side: Side<'a>,
+    space: &'a DotProductKernel,
+    side: RowSubset<'a>,
     whole: Arc<Option<Placed>>,
 }
 
 impl<'a> Placement<'a> {
-    pub fn new(gpu: &'a Gpu, space: &'a Tiled, side: Side<'a>) -> Self {
+    pub fn new(gpu: &'a Gpu, space: &'a DotProductKernel, side: RowSubset<'a>) -> Self {
         let operand = side.operand;
         let whole = operand.on_gpu.get(gpu, || {
             let all = operand.all();
             let bytes: usize = all.iter().map(|&row| bytes(space, operand, row)).sum();
-            (bytes <= gpu.limits.resident_bytes).then(|| upload(gpu, space, operand.side(&all)))
+            (bytes <= gpu.limits.resident_bytes).then(|| upload(gpu, space, operand.subset(&all)))
         });
         Self { gpu, space, side, whole }
     }
@@ -98,12 +98,12 @@ impl<'a> Placement<'a> {
                 samples: whole.samples.clone(),
                 starts: indices.iter().map(|&row| whole.starts[row as usize]).collect(),
             },
-            None => upload(self.gpu, self.space, self.side.operand.side(indices)),
+            None => upload(self.gpu, self.space, self.side.operand.subset(indices)),
         }
     }
 }
 
-fn bytes(space: &Tiled, operand: &Operand<'_>, row: u32) -> usize {
+fn bytes(space: &DotProductKernel, operand: &PreparedSamples<'_>, row: u32) -> usize {
     match space.layout {
         Layout::Dense => 16 * (1 + space.centre.len().div_ceil(4)),
         Layout::Sparse { .. } => 8 * (2 + operand.sparse().entries(row as usize).0.len()),
@@ -111,7 +111,7 @@ fn bytes(space: &Tiled, operand: &Operand<'_>, row: u32) -> usize {
 }
 
 /// In the layouts of `dense.wgsl` and `sparse.wgsl`.
-fn upload(gpu: &Gpu, space: &Tiled, Side { operand, indices }: Side<'_>) -> Placed {
+fn upload(gpu: &Gpu, space: &DotProductKernel, RowSubset { operand, indices }: RowSubset<'_>) -> Placed {
     let (mut words, mut starts) = (Vec::new(), Vec::with_capacity(indices.len()));
     for &row in indices {
         let (first, half_norm) = (words.len(), (operand.half_norms[row as usize] as f32).to_bits());

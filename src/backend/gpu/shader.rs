@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::backend::layout::{Layout, Tiled};
+use crate::backend::layout::{DotProductKernel, Layout};
 use crate::kernel::Formula;
 
 /// The rows of a task, and the columns of one of its tiles.
@@ -25,7 +25,7 @@ pub struct Shader {
 }
 
 impl Shader {
-    pub fn new(stage: Stage, space: &Tiled) -> Self {
+    pub fn new(stage: Stage, space: &DotProductKernel) -> Self {
         Self { stage, sparse: matches!(space.layout, Layout::Sparse { .. }) }
     }
 
@@ -101,7 +101,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(space: &Tiled) -> Self {
+    pub fn new(space: &DotProductKernel) -> Self {
         let (formula, gamma, degree, coef0) = match space.formula {
             Formula::Polynomial { gamma, degree, coef0 } => (0, gamma, degree, coef0),
             Formula::Rbf { gamma } => (1, gamma, 0, 0.0),

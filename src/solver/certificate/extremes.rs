@@ -134,10 +134,10 @@ impl GroupExtremes {
         let unit = match unit {
             Unit::Fixed(unit) => unit,
             Unit::Margin => {
-                let rise = [0, 1].map(|group| self.0[group][0].computed);
-                let fall = [0, 1].map(|group| -self.0[group][1].computed);
+                let min_up = [0, 1].map(|group| self.0[group][0].computed);
+                let max_low = [0, 1].map(|group| -self.0[group][1].computed);
                 // A threshold may lie anywhere between its group's extremes.
-                Extremes { rise, fall }.margin() - self.gap()
+                Extremes { min_up, max_low }.margin() - self.gap()
             }
         };
         tol * unit.min(1.0)

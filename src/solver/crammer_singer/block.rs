@@ -17,7 +17,7 @@ struct Block<'a> {
 
 impl Run<'_> {
     pub(super) fn solve_block(&mut self, members: &[usize], goal: f64, gap: f64) -> Result<()> {
-        let (size, n_classes, before) = (members.len(), self.problem.n_classes, self.effort.iterations);
+        let (size, n_classes, before) = (members.len(), self.problem.n_classes, self.stats.iterations);
         let samples: Vec<u32> = members.iter().map(|&at| self.problem.samples[at]).collect();
         let (mut kernel, mut rounded) = (vec![0.0; size * size], vec![0.0; size * size]);
         let precision = self.sums.block_precision(members.iter().map(|&at| at as u32));
@@ -32,17 +32,17 @@ impl Run<'_> {
         let mut bar = gap;
         for _ in 0..300 {
             // Only the worse half of the violations is worth a step.
-            let (least, steps) = ((bar / 2.0).max(goal), self.effort.iterations);
+            let (least, steps) = ((bar / 2.0).max(goal), self.stats.iterations);
             bar = vectorised(
                 #[inline(always)]
                 || self.sweep(&mut block, least),
             );
-            if bar <= goal || self.effort.iterations >= self.limits.max_iterations {
+            if bar <= goal || self.stats.iterations >= self.limits.max_iterations {
                 break;
             }
             // In cycles. A Newton step is taken whenever the sweeps have cost as much as it would.
             self.newton_credit +=
-                (size as u64 * (3 * n_classes as u64 + self.effort.iterations - steps)) as f64;
+                (size as u64 * (3 * n_classes as u64 + self.stats.iterations - steps)) as f64;
             if self.newton_credit > active_set::cost(size / 4) {
                 let free = self.free(&block);
                 if self.newton_credit
@@ -52,10 +52,10 @@ impl Run<'_> {
                 }
             }
         }
-        self.effort.rounds += 1;
+        self.stats.rounds += 1;
         self.unsolved_blocks += u32::from(bar > goal);
         members.iter().for_each(|&at| self.restore_sum(at));
-        self.limits.watch.report(self.effort.iterations - before, gap)
+        self.limits.monitor.report(self.stats.iterations - before, gap)
     }
 
     /// Moves value between two classes of each member whose gap is over `least`. Returns the worst gap seen.
@@ -65,13 +65,13 @@ impl Run<'_> {
         for (member, &at) in block.members.iter().enumerate() {
             let (up, down, gap) = self.pair_by(at, |class| block.slopes[class * size + member]);
             worst = worst.max(gap);
-            if gap > least && self.effort.iterations < self.limits.max_iterations {
+            if gap > least && self.stats.iterations < self.limits.max_iterations {
                 let room = self.upper(at, up) - self.sums.coefficients[at * n_classes + up];
                 let step = (gap / (2.0 * block.kernel[member * size + member]).max(1e-20)).min(room);
                 self.raise(block, member, up, step);
                 self.raise(block, member, down, -step);
                 self.tidy(at);
-                self.effort.iterations += 1;
+                self.stats.iterations += 1;
             }
         }
         worst

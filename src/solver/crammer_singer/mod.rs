@@ -9,7 +9,7 @@ mod block;
 use super::certificate::{Candidate, Certificate, Entry, Verdict};
 use super::kernel_sums::{KernelSums, Term};
 use super::refinement::{Refinement, typical_error};
-use super::{Effort, Limits, Status, Unit, WIDE};
+use super::{Limits, SolverStats, Status, Unit, WIDE};
 use crate::error::{Error, Result};
 use crate::matrix::KernelMatrix;
 use crate::numeric::simd::Precision;
@@ -20,7 +20,7 @@ const BLOCK: usize = 384;
 const PATIENCE: u32 = 20;
 const LEAST_GAIN: f64 = 1e-7;
 
-pub struct JointProblem {
+pub struct CrammerSingerProblem {
     /// Distinct and ascending.
     pub samples: Vec<u32>,
     pub classes: Vec<usize>,
@@ -28,22 +28,22 @@ pub struct JointProblem {
     pub n_classes: usize,
 }
 
-pub struct JointSolution {
+pub struct CrammerSingerSolution {
     /// Sample by sample.
     pub values: Vec<f64>,
     pub objective: f64,
     pub duality_gap: f64,
     pub kkt_gap: f64,
     pub status: Status,
-    pub effort: Effort,
+    pub stats: SolverStats,
 }
 
 /// Alternates between rounds on the samples near a margin, and bringing the others up to date.
 pub fn solve(
-    problem: &JointProblem,
+    problem: &CrammerSingerProblem,
     matrix: &mut dyn KernelMatrix,
     limits: Limits<'_>,
-) -> Result<JointSolution> {
+) -> Result<CrammerSingerSolution> {
     // A linear kernel's head start pays where its unknowns are few, or few beside the samples.
     let pays =
         |width: usize| width <= WIDE && width * problem.n_classes <= (problem.samples.len() / 25).max(500);
@@ -54,11 +54,11 @@ pub fn solve(
     let mut run = Run {
         problem,
         limits,
-        sums: KernelSums::new(matrix, limits.watch, problem.samples.clone(), problem.n_classes),
+        sums: KernelSums::new(matrix, limits.monitor, problem.samples.clone(), problem.n_classes),
         certificate: Certificate::new(limits.tol),
         newton_credit: 0.0,
         unsolved_blocks: 0,
-        effort: Effort { iterations, ..Effort::default() },
+        stats: SolverStats { iterations, ..SolverStats::default() },
     };
     if let Some(start) = start {
         run.sums.coefficients = start;
@@ -71,15 +71,22 @@ pub fn solve(
         in_time = run.sums.compute_active()?;
     }
     let ending = if in_time { run.descend()? } else { None };
-    limits.watch.finish_one();
+    limits.monitor.finish_one();
     let (status, kkt_gap) = ending.unwrap_or_else(|| (Status::TimeLimit, run.gap()));
     let (objective, duality_gap) = run.objectives();
-    let effort = Effort { found_bound_broken: run.certificate.found_bound_broken, ..run.effort };
-    Ok(JointSolution { values: run.sums.coefficients, objective, duality_gap, kkt_gap, status, effort })
+    let stats = SolverStats { found_bound_broken: run.certificate.found_bound_broken, ..run.stats };
+    Ok(CrammerSingerSolution {
+        values: run.sums.coefficients,
+        objective,
+        duality_gap,
+        kkt_gap,
+        status,
+        stats,
+    })
 }
 
 struct Run<'a> {
-    problem: &'a JointProblem,
+    problem: &'a CrammerSingerProblem,
     limits: Limits<'a>,
     /// Its coefficients are the variables.
     sums: KernelSums<'a>,
@@ -88,7 +95,7 @@ struct Run<'a> {
     newton_credit: f64,
     /// The blocks that ran out of sweeps before they reached their goal.
     unsolved_blocks: u32,
-    effort: Effort,
+    stats: SolverStats,
 }
 
 impl Run<'_> {
@@ -113,7 +120,7 @@ impl Run<'_> {
             best_objective = best_objective.min(objective);
 
             let goal = refinement.goal(tol, noise, self.sums.precision);
-            let steps_left = self.limits.max_iterations.saturating_sub(self.effort.iterations);
+            let steps_left = self.limits.max_iterations.saturating_sub(self.stats.iterations);
             let is_stuck = idle_passes > PATIENCE || self.is_too_flat();
             if gap > goal && steps_left > 0 && !is_stuck {
                 if !self.take_pass(gap, (0.03 * gap).max(0.7 * goal))? {
@@ -259,7 +266,7 @@ impl Run<'_> {
         let active: Vec<usize> = near.iter().map(|&at| at as usize).collect();
         let before = self.values_of(&active);
         self.sums.set_active(near);
-        self.sums.focus();
+        self.sums.announce_active_rows();
         if !self.take_rounds(&active, goal)? {
             return Ok(false);
         }
@@ -280,8 +287,8 @@ impl Run<'_> {
                 .map(|(&at, before)| (at as u32, self.values(at)[class] - before[class]))
                 .filter(|&(_, change)| change != 0.0)
                 .collect();
-            self.limits.watch.report(0, self.sums.gap)?;
-            if self.limits.watch.is_out_of_time(true) || !self.sums.update(class, &changes)? {
+            self.limits.monitor.report(0, self.sums.gap)?;
+            if self.limits.monitor.is_out_of_time(true) || !self.sums.update(class, &changes)? {
                 return Ok(false);
             }
         }
@@ -298,7 +305,7 @@ impl Run<'_> {
                 active.iter().map(|&at| (self.pair(at).2, at)).filter(|&(gap, _)| gap > 0.1 * goal).collect();
             ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(scrambled(a.1).cmp(&scrambled(b.1))));
             let gap = ranked.first().map_or(0.0, |worst| worst.0);
-            if gap <= goal || self.effort.iterations >= self.limits.max_iterations || self.is_too_flat() {
+            if gap <= goal || self.stats.iterations >= self.limits.max_iterations || self.is_too_flat() {
                 break;
             }
             self.sums.gap = gap;

@@ -18,7 +18,7 @@ use super::certificate::{Candidate, Certificate, Entry, Verdict};
 use super::duplicates::Merged;
 use super::optimality::THINNEST_MARGIN;
 use super::refinement::Refinement;
-use super::{Effort, Extremes, Limits, Optimality, Point, Solution, Status, Unit};
+use super::{Extremes, Limits, Optimality, Point, Solution, SolverStats, Status, Unit};
 use crate::error::{Error, Result};
 use crate::matrix::KernelMatrix;
 use crate::numeric::simd::Precision;
@@ -43,17 +43,17 @@ pub fn solve(
     limits: Limits<'_>,
 ) -> Result<Solution> {
     let variables = &merged.problem.variables;
-    let mut state = State::new(variables, matrix, &start.point, limits.watch);
+    let mut state = State::new(variables, matrix, &start.point, limits.monitor);
     if start.is_close {
         state.sums.precision = Precision::Double;
     }
-    let effort = Effort { iterations: start.iterations, ..Effort::default() };
+    let stats = SolverStats { iterations: start.iterations, ..SolverStats::default() };
     let mut run = Run {
         merged,
         needs_tube,
         limits,
         active: Active::all(&state),
-        rounds: Rounds::new(&state, effort),
+        rounds: Rounds::new(&state, stats),
         state,
         certificate: Certificate::new(limits.tol),
         refinement: Refinement::new(),
@@ -61,14 +61,14 @@ pub fn solve(
     let ending = if run.enter()? { run.descend()? } else { None };
 
     let mut point = run.state.point();
-    let optimality = Optimality::of(variables, &point.values, &point.outputs);
+    let optimality = Optimality::of(variables, &point.beta, &point.kernel_sums);
     let (status, kkt_gap) = ending.unwrap_or((Status::TimeLimit, optimality.extremes.gap()));
     if status == Status::TimeLimit {
         // Some outputs are stale, so a fit that starts from here must compute them all.
         point.error_bounds.fill(f64::INFINITY);
     }
-    let effort = Effort { found_bound_broken: run.certificate.found_bound_broken, ..run.rounds.effort };
-    Ok(Solution { point: merged.split(point), optimality, status, kkt_gap, effort })
+    let stats = SolverStats { found_bound_broken: run.certificate.found_bound_broken, ..run.rounds.stats };
+    Ok(Solution { point: merged.split(point), optimality, status, kkt_gap, stats })
 }
 
 pub fn inseparable() -> Error {
@@ -89,7 +89,7 @@ struct Run<'a> {
 impl Run<'_> {
     /// Completes the start's sums, and moves it into the feasible set. Returns false if time ran out.
     fn enter(&mut self) -> Result<bool> {
-        self.state.sums.focus();
+        self.state.sums.announce_active_rows();
         let is_complete =
             self.state.complete_sums(self.merged.original.variables.len() - self.state.values.len())?;
         let is_feasible = self.make_feasible()?;
@@ -100,7 +100,7 @@ impl Run<'_> {
     /// The status and the KKT gap at the end, or `None` if time ran out.
     fn descend(&mut self) -> Result<Option<(Status, f64)>> {
         loop {
-            if self.limits.watch.is_out_of_time(self.state.sums.has_started) {
+            if self.limits.monitor.is_out_of_time(self.state.sums.has_started) {
                 return Ok(None);
             }
             let extremes = self.active.survey(&self.state);
@@ -111,7 +111,7 @@ impl Run<'_> {
 
             let tolerance = self.tolerance(&extremes);
             let goal = self.refinement.goal(tolerance, noise, self.state.sums.precision);
-            let steps_left = self.limits.max_iterations.saturating_sub(self.rounds.effort.iterations);
+            let steps_left = self.limits.max_iterations.saturating_sub(self.rounds.stats.iterations);
             let is_stuck = self.rounds.pace.is_stuck(self.state.sums.precision, noise / tolerance);
             let is_over = gap <= goal || steps_left == 0 || is_stuck;
 
@@ -146,7 +146,7 @@ impl Run<'_> {
     /// `|w|²` says that any would be too thin to use, it is plain `tol`, as in LIBSVM. The fit then stalls.
     fn tolerance(&self, extremes: &Extremes) -> f64 {
         let problem = &self.merged.problem;
-        let is_long = self.rounds.effort.iterations > LONG_SEARCH * problem.variables.len() as u64;
+        let is_long = self.rounds.stats.iterations > LONG_SEARCH * problem.variables.len() as u64;
         // At the optimum, |w|² is νW times the margin, less the margin errors.
         let has_no_margin = matches!(problem.unit, Unit::Margin)
             && extremes.margin() < extremes.gap().max(THINNEST_MARGIN)

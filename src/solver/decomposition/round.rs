@@ -9,10 +9,10 @@ use super::smo::{Block, Outcome};
 use super::state::State;
 use crate::error::Result;
 use crate::numeric::simd::{Aligned, Precision, Real};
-use crate::solver::{Effort, Extremes, Variable};
+use crate::solver::{Extremes, SolverStats, Variable};
 
 pub struct Rounds {
-    pub effort: Effort,
+    pub stats: SolverStats,
     /// Kept up from each round's change, so it is right even while rows are parked.
     pub objective: f64,
     pub pace: Pace,
@@ -22,9 +22,9 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    pub fn new(state: &State<'_>, effort: Effort) -> Self {
+    pub fn new(state: &State<'_>, stats: SolverStats) -> Self {
         Self {
-            effort,
+            stats,
             objective: 0.0,
             pace: Pace::new(),
             selection: Selection::new(state.variables.len()),
@@ -46,9 +46,9 @@ impl Rounds {
         steps_left: u64,
     ) -> Result<bool> {
         let (started, gap) = (Instant::now(), extremes.gap());
-        state.sums.focus();
+        state.sums.announce_active_rows();
         let members = self.selection.next(state, active, extremes, self.pace.size(active.len()));
-        self.effort.serial_seconds += started.elapsed().as_secs_f64();
+        self.stats.serial_seconds += started.elapsed().as_secs_f64();
 
         // Stopping a little under the goal spares a last round. The step limit keeps a round well under a second.
         let inner_goal = (self.pace.inner_share(members.len() == active.len()) * gap).max(0.7 * goal);
@@ -59,8 +59,8 @@ impl Rounds {
         };
         let changes = state.assign(members.iter().copied().zip(values));
 
-        self.effort.iterations += outcome.steps;
-        self.effort.rounds += 1;
+        self.stats.iterations += outcome.steps;
+        self.stats.rounds += 1;
         if outcome.steps == limits.1 {
             self.pace.record_unsolved_block();
         }
@@ -75,7 +75,7 @@ impl Rounds {
             changes.len(),
             if outcome.newton_steps > 0 { free } else { 0 },
         );
-        state.sums.watch.report(outcome.steps, gap)?;
+        state.sums.monitor.report(outcome.steps, gap)?;
 
         active.columns_spread += changes.len();
         let in_time = state.sums.update(0, &changes);
@@ -111,7 +111,7 @@ impl Rounds {
         let gain = (0..members.len())
             .map(|at| (values[at] - block.values[at]) * (before[at] + block.gradient[at]).wide() / 2.0)
             .sum();
-        self.effort.serial_seconds += started.elapsed().as_secs_f64();
+        self.stats.serial_seconds += started.elapsed().as_secs_f64();
         Ok((block.values, outcome, gain))
     }
 }

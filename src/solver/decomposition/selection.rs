@@ -40,10 +40,11 @@ impl Selection {
 
     /// Takes equal shares from each group's two lists. A variable violates if it could pair with the opposite extreme.
     fn add_violators(&mut self, active: &Active, extremes: &Extremes, wanted: usize) {
-        let groups = (0..2).filter(|&group| extremes.rise[group] < extremes.fall[group]);
+        let groups = (0..2).filter(|&group| extremes.min_up[group] < extremes.max_low[group]);
         let share = wanted / (2 * groups.clone().count().max(1));
         for group in groups {
-            let (survey, rise, fall) = (&active.groups[group], extremes.rise[group], extremes.fall[group]);
+            let (survey, rise, fall) =
+                (&active.groups[group], extremes.min_up[group], extremes.max_low[group]);
             for (keys, worst) in [(&survey.rising, rise), (&survey.falling, -fall)] {
                 let mut lowest = Lowest::new(share, worst, fall - rise);
                 lowest.scan(keys, &survey.variables, &self.is_member);

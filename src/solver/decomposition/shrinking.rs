@@ -58,7 +58,7 @@ impl Active {
     pub fn shrink(&mut self, state: &mut State<'_>, extremes: &Extremes) {
         let limits = [0, 1].map(|group| {
             let (middle, reach) =
-                (extremes.middle(group), (extremes.fall[group] - extremes.rise[group]).max(0.0) / 2.0);
+                (extremes.middle(group), (extremes.max_low[group] - extremes.min_up[group]).max(0.0) / 2.0);
             [middle + reach, reach - middle]
         });
         let staying: usize = self.groups.iter().zip(limits).map(|(group, limits)| group.count(limits)).sum();
@@ -70,7 +70,7 @@ impl Active {
     }
 
     fn is_worth(&self, state: &State<'_>, leaving: usize) -> bool {
-        if !state.sums.matrix.keeps_columns() {
+        if !state.sums.matrix.caches_columns() {
             // Each departure stores the coefficients of those that stay, so small ones wait.
             return 8 * leaving > self.len();
         }
@@ -117,7 +117,7 @@ impl Active {
                 .for_each(|(row, then)| *then = state.sums.coefficients[*row as usize] - *then);
             coefficients.retain(|&(_, change)| change != 0.0);
             state.sums.set_active(rows);
-            if state.sums.watch.is_out_of_time(true) || !state.sums.update(0, &coefficients)? {
+            if state.sums.monitor.is_out_of_time(true) || !state.sums.update(0, &coefficients)? {
                 return Ok(false);
             }
         }

@@ -7,7 +7,7 @@ use crate::matrix::KernelMatrix;
 use crate::numeric::simd::Precision;
 use crate::solver::kernel_sums::{KernelSums, Term};
 use crate::solver::refinement::typical_error;
-use crate::solver::{Point, Variable, Watch};
+use crate::solver::{Monitor, Point, Variable};
 
 /// Variables that share a sample, as in regression, share a row, so its kernel values are computed once.
 pub struct State<'a> {
@@ -45,7 +45,7 @@ impl<'a> State<'a> {
         variables: &[Variable],
         matrix: &'a mut dyn KernelMatrix,
         start: &Point,
-        watch: &'a Watch,
+        monitor: &'a Monitor,
     ) -> Self {
         let mut variables = variables.to_vec();
         let mut samples = Vec::with_capacity(variables.len());
@@ -55,19 +55,19 @@ impl<'a> State<'a> {
             }
             variable.sample = samples.len() as u32 - 1;
         }
-        let mut sums = KernelSums::new(matrix, watch, samples, 1);
+        let mut sums = KernelSums::new(matrix, monitor, samples, 1);
         for (at, variable) in variables.iter().enumerate() {
             let row = variable.sample as usize;
-            sums.coefficients[row] += start.values[at];
-            sums.sums[row] = start.outputs[at];
+            sums.coefficients[row] += start.beta[at];
+            sums.sums[row] = start.kernel_sums[at];
             sums.bounds[row] = start.error_bounds[at];
         }
         let mobility = variables
             .iter()
-            .zip(&start.values)
+            .zip(&start.beta)
             .map(|(variable, &value)| Mobility::new(variable, value))
             .collect();
-        let mut state = Self { variables, values: start.values.clone(), mobility, sums, squared_length: 0.0 };
+        let mut state = Self { variables, values: start.beta.clone(), mobility, sums, squared_length: 0.0 };
         state.measure_length();
         state
     }
@@ -155,8 +155,8 @@ impl<'a> State<'a> {
         self.sums.charge_pending();
         let by_variable = |by_row: &[f64]| self.variables.iter().map(|v| by_row[v.sample as usize]).collect();
         Point {
-            values: self.values.clone(),
-            outputs: by_variable(&self.sums.sums),
+            beta: self.values.clone(),
+            kernel_sums: by_variable(&self.sums.sums),
             error_bounds: by_variable(&self.sums.bounds),
         }
     }

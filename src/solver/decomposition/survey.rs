@@ -17,7 +17,7 @@ pub struct Survey {
 impl Survey {
     pub fn refresh(groups: &mut [Self; 2], state: &State<'_>) -> Extremes {
         let [first, second] = groups.each_mut().map(|group| group.gather(state));
-        Extremes { rise: [first.0, second.0], fall: [-first.1, -second.1] }
+        Extremes { min_up: [first.0, second.0], max_low: [-first.1, -second.1] }
     }
 
     /// Returns the lowest of each list.

@@ -8,7 +8,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use crate::error::Result;
-use crate::matrix::Features;
+use crate::matrix::LinearFeatures;
 use crate::numeric::simd::vectorised;
 use crate::solver::{Limits, Point, Problem};
 
@@ -19,7 +19,7 @@ const MAX_PASSES: usize = 100;
 /// A point near the optimum, and the passes that it took.
 pub fn approach(
     problem: &Problem,
-    features: &dyn Features,
+    features: &dyn LinearFeatures,
     start: Point,
     limits: Limits<'_>,
 ) -> Result<(Point, u64)> {
@@ -31,13 +31,13 @@ pub fn approach(
     let (mut visits, mut passes, mut range) = (0, 0, [f64::NEG_INFINITY, f64::INFINITY]);
     while visits < MAX_PASSES * size
         && passes < limits.max_iterations
-        && !limits.watch.is_out_of_time(passes > 0)
+        && !limits.monitor.is_out_of_time(passes > 0)
     {
         let is_complete = active.len() == size;
         (visits, passes) = (visits + active.len().max(size / 100), passes + 1);
         active.shuffle(&mut random);
         range = descent.pass(&mut active, range);
-        limits.watch.report(1, range[1] - range[0])?;
+        limits.monitor.report(1, range[1] - range[0])?;
         if range[1] - range[0] <= HANDOVER_GAP * limits.tol {
             if is_complete {
                 break;
@@ -52,7 +52,7 @@ pub fn approach(
 /// Samples count as centred, which conditions the problem, yet stay sparse: the mean enters through scalars.
 struct Descent<'a> {
     problem: &'a Problem,
-    features: &'a dyn Features,
+    features: &'a dyn LinearFeatures,
     values: Vec<f64>,
     weights: Vec<f64>,
     /// For each variable, its sample times the mean, and its squared distance from the mean.
@@ -66,7 +66,7 @@ struct Descent<'a> {
 }
 
 impl<'a> Descent<'a> {
-    fn new(problem: &'a Problem, features: &'a dyn Features, values: Vec<f64>) -> Self {
+    fn new(problem: &'a Problem, features: &'a dyn LinearFeatures, values: Vec<f64>) -> Self {
         let (rows, size) =
             (problem.variables.iter().map(|variable| features.row(variable.sample)), values.len() as f64);
         let (mut mean, mut weights) = (vec![0.0; features.n_features()], vec![0.0; features.n_features()]);

@@ -1,13 +1,13 @@
 //! The proximal form of Crammer and Singer's problem. The unknowns are a weight vector for each class.
 
 use super::proximal::{Freedom, Proximal, add, dot, largest, step_length};
-use crate::matrix::Features;
-use crate::solver::crammer_singer::JointProblem;
+use crate::matrix::LinearFeatures;
+use crate::solver::crammer_singer::CrammerSingerProblem;
 
 /// Tables go sample by sample, with an entry for each class.
 pub struct Joint<'a> {
-    problem: &'a JointProblem,
-    features: &'a dyn Features,
+    problem: &'a CrammerSingerProblem,
+    features: &'a dyn LinearFeatures,
     mean_bound: f64,
     /// The range that values use. Where the classes can be separated, it is far less than their bounds.
     reach: f64,
@@ -22,7 +22,7 @@ pub struct Joint<'a> {
 
 impl<'a> Joint<'a> {
     /// At zero, with a band as wide as the margin on both sides.
-    pub fn new(problem: &'a JointProblem, features: &'a dyn Features) -> Self {
+    pub fn new(problem: &'a CrammerSingerProblem, features: &'a dyn LinearFeatures) -> Self {
         let (size, n_classes) = (problem.samples.len(), problem.n_classes);
         let (table, weights) = (vec![0.0; size * n_classes], vec![0.0; n_classes * features.n_features()]);
         let (mean_bound, mut slopes) = (problem.bounds.iter().sum::<f64>() / size as f64, table.clone());
@@ -100,7 +100,7 @@ impl<'a> Joint<'a> {
 }
 
 impl Proximal for Joint<'_> {
-    fn features(&self) -> &dyn Features {
+    fn features(&self) -> &dyn LinearFeatures {
         self.features
     }
 

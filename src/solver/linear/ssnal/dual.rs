@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable as select;
 
 use super::proximal::{Freedom, Proximal, add, dot, largest, step_length};
-use crate::matrix::Features;
+use crate::matrix::LinearFeatures;
 use crate::solver::{Point, Problem};
 
 /// A variable is parked once its slope presses it on its bound by this many bands.
@@ -15,7 +15,7 @@ const DRIFT: f64 = 0.3;
 /// Vectors over the unknowns hold the weights and then the two thresholds.
 pub struct Dual<'a> {
     problem: &'a Problem,
-    features: &'a dyn Features,
+    features: &'a dyn LinearFeatures,
     /// The mean range of a variable.
     reach: f64,
     sigma: f64,
@@ -54,7 +54,7 @@ impl Member {
 
 impl<'a> Dual<'a> {
     /// Centred on these values, with a band as wide as their slopes are spread.
-    pub fn at_values(problem: &'a Problem, features: &'a dyn Features, values: Vec<f64>) -> Self {
+    pub fn at_values(problem: &'a Problem, features: &'a dyn LinearFeatures, values: Vec<f64>) -> Self {
         let mut dual = Self::new(problem, features, values);
         dual.image = dual.combine(dual.members.iter().map(|member| (member.name, member.value)));
         dual.unknowns = [&dual.image[..features.n_features()], &[0.0; 2]].concat();
@@ -68,7 +68,7 @@ impl<'a> Dual<'a> {
     /// With the unknowns and the band of a similar problem, and centred on `start`, or else between the bounds.
     pub fn following(
         problem: &'a Problem,
-        features: &'a dyn Features,
+        features: &'a dyn LinearFeatures,
         other: &Dual<'_>,
         start: Option<&Point>,
     ) -> Self {
@@ -76,14 +76,14 @@ impl<'a> Dual<'a> {
         (dual.unknowns, dual.sigma) = (other.unknowns.clone(), dual.reach / other.band());
         for (at, member) in dual.members.iter_mut().enumerate() {
             member.centre =
-                member.clamp(start.map_or((member.lower + member.upper) / 2.0, |start| start.values[at]));
+                member.clamp(start.map_or((member.lower + member.upper) / 2.0, |start| start.beta[at]));
         }
         dual.compute_slopes();
         dual.follow_slopes();
         dual
     }
 
-    fn new(problem: &'a Problem, features: &'a dyn Features, values: Vec<f64>) -> Self {
+    fn new(problem: &'a Problem, features: &'a dyn LinearFeatures, values: Vec<f64>) -> Self {
         let zeros = vec![0.0; features.n_features() + 2];
         let ranges: f64 = problem.variables.iter().map(|variable| variable.upper - variable.lower).sum();
         let mut dual = Self {
@@ -188,7 +188,7 @@ impl<'a> Dual<'a> {
 }
 
 impl Proximal for Dual<'_> {
-    fn features(&self) -> &dyn Features {
+    fn features(&self) -> &dyn LinearFeatures {
         self.features
     }
 

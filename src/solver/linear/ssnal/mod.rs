@@ -19,8 +19,8 @@ use newton::Newton;
 use proximal::Proximal;
 
 use crate::error::Result;
-use crate::matrix::Features;
-use crate::solver::crammer_singer::JointProblem;
+use crate::matrix::LinearFeatures;
+use crate::solver::crammer_singer::CrammerSingerProblem;
 use crate::solver::{Limits, Point, Problem, Variable};
 
 /// Most problems take some 40 Newton steps. Decomposition finishes any that take more than this.
@@ -33,20 +33,20 @@ const THINNING: usize = 8;
 /// A point near the optimum, and the steps that it took.
 pub fn approach(
     problem: &Problem,
-    features: &dyn Features,
+    features: &dyn LinearFeatures,
     start: Point,
     limits: Limits<'_>,
 ) -> Result<(Point, u64)> {
     let mut run = Run { features, limits, steps: 0 };
-    let dual = run.begin(problem, start.values.iter().any(|&value| value != 0.0).then_some(&start))?;
+    let dual = run.begin(problem, start.beta.iter().any(|&value| value != 0.0).then_some(&start))?;
     let point = run.descend(dual, 0)?.map(|dual| Point::at(dual.into_values()));
     Ok((point.unwrap_or(start), run.steps))
 }
 
 /// The same for Crammer and Singer's problem. Its values are feasible.
 pub fn approach_joint(
-    problem: &JointProblem,
-    features: &dyn Features,
+    problem: &CrammerSingerProblem,
+    features: &dyn LinearFeatures,
     limits: Limits<'_>,
 ) -> Result<(Option<Vec<f64>>, u64)> {
     let mut run = Run { features, limits, steps: 0 };
@@ -54,7 +54,7 @@ pub fn approach_joint(
 }
 
 struct Run<'a> {
-    features: &'a dyn Features,
+    features: &'a dyn LinearFeatures,
     limits: Limits<'a>,
     steps: u64,
 }
@@ -82,13 +82,13 @@ impl<'a> Run<'a> {
 
     /// Goes on to the tolerance, or until a solution has fewer free variables than `fewest`. `None` on overflow.
     fn descend<P: Proximal>(&mut self, mut dual: P, fewest: usize) -> Result<Option<P>> {
-        let (Limits { tol, max_iterations, watch }, mut newton) = (self.limits, Newton::new());
+        let (Limits { tol, max_iterations, monitor }, mut newton) = (self.limits, Newton::new());
         let (last_step, mut has_solved) = (max_iterations.min(self.steps + MAX_STEPS), false);
-        while self.steps < last_step && !watch.is_out_of_time(has_solved && fewest == 0) {
-            let direction = newton.direction(&dual, watch)?;
+        while self.steps < last_step && !monitor.is_out_of_time(has_solved && fewest == 0) {
+            let direction = newton.direction(&dual, monitor)?;
             let (largest_change, violation, band) = (dual.advance(&direction), dual.violation(), dual.band());
             self.steps += 1;
-            watch.report(1, violation)?;
+            monitor.report(1, violation)?;
             if !(largest_change + violation).is_finite() {
                 return Ok(None);
             }

@@ -6,7 +6,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use super::proximal::{Freedom, Proximal, add, dot};
 use crate::error::Result;
 use crate::numeric::linalg::Cholesky;
-use crate::solver::Watch;
+use crate::solver::Monitor;
 use crate::threads;
 
 const MAX_CONJUGATE_STEPS: usize = 200;
@@ -27,7 +27,7 @@ impl Newton {
         Self { diagonal_steps: 10, scatter: Scatter::default() }
     }
 
-    pub fn direction(&mut self, dual: &impl Proximal, watch: &Watch) -> Result<Vec<f64>> {
+    pub fn direction(&mut self, dual: &impl Proximal, monitor: &Monitor) -> Result<Vec<f64>> {
         let (free, own) = (dual.freedoms(), dual.own_curvature());
         let factor = self
             .pays_to_factor(dual, own.len(), free.len())
@@ -53,10 +53,10 @@ impl Newton {
             add(&mut residual, -length, &curved);
             self.diagonal_steps = if is_diagonal { step } else { MAX_CONJUGATE_STEPS };
 
-            watch.report(0, f64::INFINITY)?;
+            monitor.report(0, f64::INFINITY)?;
             let (mut next, previous) = (condition(&residual), size);
             size = dot(&residual, &next);
-            if size <= goal || watch.is_out_of_time(false) {
+            if size <= goal || monitor.is_out_of_time(false) {
                 break;
             }
             add(&mut next, size / previous, &direction);

@@ -1,6 +1,6 @@
 //! What Newton's method needs to know of a proximal problem.
 
-use crate::matrix::Features;
+use crate::matrix::LinearFeatures;
 use crate::numeric::simd::{sum_over, vectorised};
 
 /// A direction in which a sample's variables are free to move. Each adds a row times itself to the Hessian.
@@ -15,7 +15,7 @@ pub struct Freedom {
 
 /// The smooth dual of a problem plus `|β - centre|² / 2σ`, at some values of its unknowns.
 pub trait Proximal {
-    fn features(&self) -> &dyn Features;
+    fn features(&self) -> &dyn LinearFeatures;
 
     fn n_variables(&self) -> usize;
 
