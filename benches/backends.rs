@@ -12,7 +12,7 @@ const ROWS: usize = 2000;
 fn main() -> gramsvm::Result<()> {
     let (mut criterion, mut random) =
         (Criterion::default().sample_size(10).configure_from_args(), Xoshiro256PlusPlus::seed_from_u64(0));
-    let adapter = gramsvm::adapters()
+    let adapter = gramsvm::hardware::adapters()
         .into_iter()
         .next()
         .map(|adapter| (Device::Gpu, format!("{} {}", adapter.kind, adapter.name)));

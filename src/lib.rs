@@ -24,6 +24,7 @@
 //! | Read data files, save and load models | [`io`], [`Model::save`], [`Model::load`] |
 //! | Stop a long call | [`cancellable`] |
 //! | Judge predictions | [`metrics`] |
+//! | List the GPU adapters | [`hardware`] |
 //!
 //! The feature `gpu` brings the wgpu backend, and `cli` the command. Both are on by default.
 
@@ -58,15 +59,32 @@ mod train;
 
 mod estimator;
 
-mod selection;
-
 pub mod io;
 
-pub use backend::{Adapter, Compute, Cpu, Device, Usage, adapters, cpu};
+mod selection;
+
+/// The processor and the GPU adapters of this machine.
+pub mod hardware {
+    pub use crate::backend::{Adapter, Cpu, adapters, cpu};
+}
+
+/// The largest inputs that a fit takes. The limits on files are in [`io`].
+pub mod limits {
+    pub use crate::data::MAX_FEATURES;
+    pub use crate::nystroem::MAX_LANDMARKS;
+    pub use crate::train::MAX_CLASSES;
+}
+
+/// The stored form of a progress callback, for [`Params::progress`]. A builder takes a closure instead.
+pub mod progress {
+    pub use crate::solver::Observer;
+}
+
+pub use backend::{Compute, Device, Usage};
 pub use cancel::cancellable;
 pub use data::{
-    ClassLabel, Column, Element, IntoSamples, Label, Labels, MAX_FEATURES, Role, Samples, Scaling, Schema,
-    Split, Targets, k_fold, train_test_split,
+    ClassLabel, Element, IntoSamples, Label, Labels, Samples, Scaling, Split, Targets, k_fold,
+    train_test_split,
 };
 pub use error::{Error, Result};
 pub use estimator::{
@@ -76,11 +94,10 @@ pub use formulation::Task;
 pub use gram::{Gram, Tile};
 pub use kernel::{Gamma, Kernel, KernelFunction};
 pub use model::{Machine, Model, Report, Sigmoid};
-pub use nystroem::{MAX_LANDMARKS, Nystroem};
+pub use nystroem::Nystroem;
 pub use params::{ClassWeight, MultiClass, Params};
 pub use selection::{Grid, Metric, Outcome, Search, Trial, cross_validate};
-pub use solver::{Observer, Progress, Solver, Status};
-pub use train::MAX_CLASSES;
+pub use solver::{Progress, Solver, Status};
 pub use {ndarray, sprs};
 
 #[cfg(doctest)]

@@ -72,7 +72,7 @@ pub fn gram_product(
 /// The CPU and the adapters, as JSON.
 #[pyfunction]
 pub fn devices(py: Python<'_>) -> String {
-    py.detach(|| serde_json::json!([gramsvm::cpu(), gramsvm::adapters()]).to_string())
+    py.detach(|| serde_json::json!([gramsvm::hardware::cpu(), gramsvm::hardware::adapters()]).to_string())
 }
 
 /// Gamma as a number, and the Nyström projection for these landmark rows.

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gramsvm::{Observer, Progress};
+use gramsvm::Progress;
+use gramsvm::progress::Observer;
 use pyo3::prelude::*;
 
 use crate::convert::raise;

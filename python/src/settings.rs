@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use gramsvm::{ClassWeight, Column, Compute, Error, Gamma, Kernel, Params, Role, Schema};
+use gramsvm::io::{Column, Role, Schema};
+use gramsvm::{ClassWeight, Compute, Error, Gamma, Kernel, Params};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};

@@ -224,7 +224,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<LibsvmModel, String> {
     intact(
         is_counted
             && (!task.is_classification()
-                || (sizes.len() == labels.len() && (2..=crate::MAX_CLASSES).contains(&labels.len()))),
+                || (sizes.len() == labels.len() && (2..=crate::train::MAX_CLASSES).contains(&labels.len()))),
         "classes",
     )?;
     let (mut vectors, mut pairs, mut coefficients, others) =

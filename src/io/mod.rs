@@ -24,6 +24,7 @@ pub use source::MAX_LINE_BYTES;
 pub use table::{Decimal, MAX_COLUMNS};
 pub use target_column::TargetKind;
 
+pub use crate::data::{Column, Role, Schema};
 use crate::error::{Error, Result};
 
 /// Reads a file of sample weights, with one number on each line.

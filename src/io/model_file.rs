@@ -292,7 +292,7 @@ pub(super) fn check(model: &Model) -> Result<(), String> {
             let mut ordered = precedence.clone();
             ordered.sort_unstable();
             let are_sorted =
-                labels.is_sorted_by(|a, b| a < b) && (2..=crate::MAX_CLASSES).contains(&labels.len());
+                labels.is_sorted_by(|a, b| a < b) && (2..=crate::train::MAX_CLASSES).contains(&labels.len());
             are_sorted
                 && ordered.into_iter().eq(0..labels.len())
                 && [factors.len(), has_weight.len()] == [labels.len(); 2]

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::libsvm::quoted;
 use super::{Decimal, Reader};
-use crate::MAX_CLASSES;
 use crate::data::{Label, Labels, Targets};
 use crate::error::Result;
+use crate::train::MAX_CLASSES;
 
 /// More warnings of one kind would bury the others.
 const MAX_WARNINGS: usize = 5;
@@ -34,7 +34,7 @@ pub(super) struct Typed<'a> {
 
 pub(super) struct TargetColumn {
     pub targets: Targets,
-    /// See [`Schema::spell`](crate::Schema::spell).
+    /// See [`Schema::spell`](crate::io::Schema::spell).
     pub spellings: Vec<String>,
     pub warnings: Vec<String>,
 }

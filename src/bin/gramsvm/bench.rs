@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use gramsvm::hardware::Adapter;
 use gramsvm::ndarray::{Array1, Array2, s};
-use gramsvm::{Adapter, Compute, Device, Gram, Kernel, Svc, Usage};
+use gramsvm::{Compute, Device, Gram, Kernel, Svc, Usage};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde::Serialize;
@@ -56,7 +57,7 @@ struct Timing {
 impl Bench {
     pub fn run(self) -> Result<()> {
         let started = Instant::now();
-        let (adapters, discovery_seconds) = (gramsvm::adapters(), started.elapsed().as_secs_f64());
+        let (adapters, discovery_seconds) = (gramsvm::hardware::adapters(), started.elapsed().as_secs_f64());
         let all: Vec<Figures> = [None]
             .into_iter()
             .chain(adapters.into_iter().map(Some))

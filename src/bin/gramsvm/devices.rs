@@ -17,7 +17,7 @@ pub struct Devices {
 
 impl Devices {
     pub fn run(self) -> Result<()> {
-        let (cpu, adapters) = (gramsvm::cpu(), gramsvm::adapters());
+        let (cpu, adapters) = (gramsvm::hardware::cpu(), gramsvm::hardware::adapters());
         if self.json {
             return output::print_json(&json!({ "cpu": cpu, "adapters": adapters }));
         }

@@ -81,7 +81,7 @@ impl Evaluation {
                 .filter(|class| predicted.classes().binary_search(class).is_err())
                 .count();
             ensure!(
-                unknown <= gramsvm::MAX_CLASSES && (unknown < truth.classes().len() || unknown == 1),
+                unknown <= gramsvm::limits::MAX_CLASSES && (unknown < truth.classes().len() || unknown == 1),
                 "the data have {unknown} labels that the model does not know; is it the right file?"
             );
             evaluation.confusion = Some(Confusion::new(&truth, &predicted)?);

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use gramsvm::{Column, Model, Role, Schema, Status, Task};
+use gramsvm::io::{Column, Role, Schema};
+use gramsvm::{Model, Status, Task};
 use serde_json::{Value, json};
 
 use crate::output::{self, Fields};

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use gramsvm::Observer;
+use gramsvm::progress::Observer;
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// Quicker work shows no bar.

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use gramsvm::io::{LibsvmModel, Reader};
+use gramsvm::io::{LibsvmModel, Reader, Schema};
 use gramsvm::ndarray::{Array2, Axis};
-use gramsvm::{Model, Samples, Schema, Targets, Task};
+use gramsvm::{Model, Samples, Targets, Task};
 
 use super::{Agreement, general, laplace_line};
 use crate::flags::{Hardware, whole_number};

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use gramsvm::io::{Dataset, LibsvmModel, Reader, TargetKind};
-use gramsvm::{ClassWeight, Kernel, Label, Model, Params, Schema, Targets, Task, k_fold};
+use gramsvm::io::{Dataset, LibsvmModel, Reader, Schema, TargetKind};
+use gramsvm::{ClassWeight, Kernel, Label, Model, Params, Targets, Task, k_fold};
 
 use super::{Agreement, laplace_line};
 use crate::flags::{Hardware, megabytes, whole_number};

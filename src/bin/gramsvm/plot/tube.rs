@@ -1,9 +1,9 @@
 //! The picture of a regression.
 
 use anyhow::Result;
-use gramsvm::io::Dataset;
+use gramsvm::Model;
+use gramsvm::io::{Dataset, Role, Schema};
 use gramsvm::ndarray::Array2;
-use gramsvm::{Model, Role, Schema};
 
 use super::canvas::{Axis, INK, Layer, Mark, Point, Scene};
 use super::plane::{dense, feature_name};
