@@ -243,7 +243,7 @@ impl DotProductKernel {
                         for row in rows {
                             row.centred_into(&self.centre, &mut centred);
                             let unseen =
-                                if samples.n_features() > width { row.norm_from(width) } else { 0.0 };
+                                if samples.n_features() > width { row.squared_norm_from(width) } else { 0.0 };
                             half_norms.push((sum_over(&centred, &centred, |a, b| a * b) + unseen) / 2.0);
                         }
                     }
@@ -306,7 +306,8 @@ fn typical_rows<'a>(samples: &'a Samples<'_>, gamma: f64) -> Vec<Row<'a>> {
     // The median of nine rows' distances from the first belongs to a typical row, even if the first is not one.
     let few: Vec<Row<'_>> = rows.iter().copied().step_by(rows.len().div_ceil(9).max(1)).collect();
     let median_from = |origin: Row<'_>| {
-        let mut distances: Vec<(f64, Row<'a>)> = few.iter().map(|&row| (origin.distance(row), row)).collect();
+        let mut distances: Vec<(f64, Row<'a>)> =
+            few.iter().map(|&row| (origin.squared_distance(row), row)).collect();
         distances.sort_by(|a, b| a.0.total_cmp(&b.0));
         distances[few.len() / 2]
     };
@@ -315,6 +316,6 @@ fn typical_rows<'a>(samples: &'a Samples<'_>, gamma: f64) -> Vec<Row<'a>> {
     let (usual_distance, _) = median_from(typical);
     // Within 100 / gamma, a row costs no digits that matter.
     let limit = (100.0 * usual_distance).max(100.0 / gamma);
-    rows.retain(|row| row.distance(typical) <= limit);
+    rows.retain(|row| row.squared_distance(typical) <= limit);
     rows
 }

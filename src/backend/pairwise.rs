@@ -112,9 +112,9 @@ impl Pairwise {
         let (row, columns) = (rows.row(row), columns.iter().map(|&column| column as usize).enumerate());
         match self {
             Self::Precomputed => columns.for_each(|(at, column)| visit(at, row.get(column))),
-            Self::Rbf { gamma } => {
-                columns.for_each(|(at, column)| visit(at, (-gamma * row.distance(samples.row(column))).exp()))
-            }
+            Self::Rbf { gamma } => columns.for_each(|(at, column)| {
+                visit(at, (-gamma * row.squared_distance(samples.row(column))).exp())
+            }),
             Self::Custom(function, origin) => {
                 let (mut x, mut y) = (origin.clone(), origin.clone());
                 row.centred_into(origin, &mut x);

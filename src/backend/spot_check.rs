@@ -103,7 +103,7 @@ impl SpotCheck<'_> {
         let of_column = self.columns.rounding[column as usize];
         let (value, error) = match self.space.formula {
             Formula::Rbf { gamma } => {
-                let value = (-gamma * x.distance(y)).exp();
+                let value = (-gamma * x.squared_distance(y)).exp();
                 (value, (of_row.error + of_column.error) * value)
             }
             Formula::Polynomial { gamma, degree, coef0 } => {

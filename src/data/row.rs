@@ -131,14 +131,14 @@ impl Row<'_> {
     }
 
     /// The sum of the squares of the features from `first` on.
-    pub fn norm_from(self, first: usize) -> f64 {
+    pub fn squared_norm_from(self, first: usize) -> f64 {
         let mut norm = 0.0;
         self.for_each(|feature, value| norm += if feature >= first { value * value } else { 0.0 });
         norm
     }
 
     /// The squared distance to `other`, from the differences themselves.
-    pub fn distance(self, other: Row<'_>) -> f64 {
+    pub fn squared_distance(self, other: Row<'_>) -> f64 {
         self.sum_pairs(other, |a, b| (a - b).powi(2))
     }
 

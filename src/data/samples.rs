@@ -24,7 +24,7 @@ pub struct Samples<'a> {
     n_features: usize,
     non_zeros: usize,
     /// The source, such as a LIBSVM file, gives no width: it matches a model of any.
-    open_ended: bool,
+    has_implicit_width: bool,
     storage: Storage<'a>,
 }
 
@@ -122,7 +122,7 @@ impl<'a> Samples<'a> {
             )));
         }
         let (non_zeros, finite) = storage.count_nonzeros();
-        let samples = Self { n_rows, n_features, non_zeros, open_ended: false, storage };
+        let samples = Self { n_rows, n_features, non_zeros, has_implicit_width: false, storage };
         let mut fault = None;
         for row in (0..n_rows).take_while(|_| !finite) {
             samples
@@ -197,7 +197,7 @@ impl<'a> Samples<'a> {
     }
 
     /// The same samples, stored sparsely if that is what they are.
-    pub(crate) fn compressed(self) -> Self {
+    pub(crate) fn sparse_if_mostly_zero(self) -> Self {
         if self.is_sparse() || !self.mostly_zero() {
             return self;
         }
@@ -221,11 +221,11 @@ impl<'a> Samples<'a> {
                 Storage::Sparse(Cow::Owned(csr))
             }
         };
-        Ok(Samples::new(shape, storage)?.compact())
+        Ok(Samples::new(shape, storage)?.dense_if_half_full())
     }
 
     /// The same samples, stored densely if most values are not zero.
-    pub(crate) fn compact(self) -> Self {
+    pub(crate) fn dense_if_half_full(self) -> Self {
         if !self.is_sparse() || 2 * self.non_zeros < self.n_rows * self.n_features {
             return self;
         }
@@ -280,17 +280,17 @@ impl<'a> Samples<'a> {
         self.non_zeros
     }
 
-    pub(crate) fn open_ended(self, open_ended: bool) -> Self {
-        Self { open_ended, ..self }
+    pub(crate) fn with_implicit_width(self, has_implicit_width: bool) -> Self {
+        Self { has_implicit_width, ..self }
     }
 
-    pub(crate) fn is_open_ended(&self) -> bool {
-        self.open_ended
+    pub(crate) fn has_implicit_width(&self) -> bool {
+        self.has_implicit_width
     }
 
     /// Checks that these samples can meet others, called `whose`, of `n_features` columns.
     pub(crate) fn check_width(&self, n_features: usize, whose: &str) -> Result<()> {
-        if self.open_ended || self.n_features == n_features {
+        if self.has_implicit_width || self.n_features == n_features {
             return Ok(());
         }
         Err(Error::Data(format!(

@@ -120,25 +120,26 @@ impl Scaler {
             }
             Samples::sparse(csr, width)
         };
-        Ok(scaled?.open_ended(samples.is_open_ended()))
+        Ok(scaled?.with_implicit_width(samples.has_implicit_width()))
     }
 }
 
-/// The solver sees `(target - shift) / spread`.
+/// The solver sees `(target - shift) / divisor`.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct TargetScale {
     pub shift: f64,
-    pub spread: f64,
+    #[serde(rename = "spread")]
+    pub divisor: f64,
 }
 
 impl TargetScale {
     pub fn fit(scaling: Scaling, targets: &[f64], weights: &[f64]) -> Result<Option<Self>> {
         let column = Samples::new((targets.len(), 1), Storage::Double(Cow::Borrowed(targets)))?;
         Ok(Scaler::fit(scaling, &column, weights)?
-            .map(|scaler| Self { shift: scaler.shifts[0], spread: 1.0 / scaler.factors[0] }))
+            .map(|scaler| Self { shift: scaler.shifts[0], divisor: 1.0 / scaler.factors[0] }))
     }
 
     pub fn apply(self, targets: &[f64]) -> Vec<f64> {
-        targets.iter().map(|target| (target - self.shift) / self.spread).collect()
+        targets.iter().map(|target| (target - self.shift) / self.divisor).collect()
     }
 }

@@ -97,7 +97,7 @@ impl Learner {
             _ => Targets::None,
         };
         let (samples, targets, weights, places): (_, _, _, Vec<u64>) = match &self.past {
-            None => (batch.compressed(), targets, weights, places.collect()),
+            None => (batch.sparse_if_mostly_zero(), targets, weights, places.collect()),
             Some(past) => {
                 batch.check_width(past.model.n_features(), "the first batch")?;
                 check_kind(past.model.labels(), &targets)?;

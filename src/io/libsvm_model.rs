@@ -388,7 +388,7 @@ fn samples(
     lines.rows.features.iter_mut().for_each(|feature| *feature -= u32::from(!zero_based));
     let width = lines.end.saturating_sub(usize::from(!zero_based)).max(1);
     Ok((
-        Samples::sparse(lines.rows, width).map_err(damaged)?.select(&support).compact(),
+        Samples::sparse(lines.rows, width).map_err(damaged)?.select(&support).dense_if_half_full(),
         support,
         width,
         zero_based,

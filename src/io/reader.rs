@@ -100,7 +100,7 @@ impl Dataset {
     /// # Panics
     /// If a row is out of range, as slice indexing does.
     pub fn split(self, split: &Split) -> Result<(Self, Self)> {
-        let all = self.learnt_from(&split.train)?;
+        let all = self.refit_encoding(&split.train)?;
         Ok((all.select(&split.train), all.select(&split.test)))
     }
 }

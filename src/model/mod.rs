@@ -235,19 +235,19 @@ impl Model {
 
     /// Turns a model of the scaled target into one of the target itself.
     pub(crate) fn in_target_units(mut self, scale: Option<TargetScale>) -> Self {
-        if let Some(TargetScale { shift, spread }) = scale {
+        if let Some(TargetScale { shift, divisor }) = scale {
             for machine in &mut self.machines {
-                machine.coefficients.iter_mut().for_each(|coefficient| *coefficient *= spread);
-                machine.intercept = machine.intercept * spread + shift;
+                machine.coefficients.iter_mut().for_each(|coefficient| *coefficient *= divisor);
+                machine.intercept = machine.intercept * divisor + shift;
             }
-            (self.report.tube, self.target_scale) = (self.report.tube.map(|tube| tube * spread), scale);
+            (self.report.tube, self.target_scale) = (self.report.tube.map(|tube| tube * divisor), scale);
         }
         self
     }
 
     /// The size of the solver's unit of score, in the target's units.
     pub(crate) fn unit(&self) -> f64 {
-        self.target_scale.map_or(1.0, |scale| scale.spread)
+        self.target_scale.map_or(1.0, |scale| scale.divisor)
     }
 
     fn support_where(&self, at_bound: bool) -> Vec<usize> {

@@ -192,7 +192,7 @@ impl Model {
             Kernel::Precomputed if self.is_open_ended && samples.n_features() >= self.n_features => Ok(()),
             Kernel::Precomputed => samples
                 .view()
-                .open_ended(false)
+                .with_implicit_width(false)
                 .check_width(self.n_features, "the precomputed kernel of the training rows"),
             _ if self.is_open_ended => Ok(()),
             _ => samples.check_width(self.n_features, "the model"),

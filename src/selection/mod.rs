@@ -111,7 +111,7 @@ impl Search {
         let (monitor, weights) = self.begin(n_rows, &data.targets, weights)?;
         let encode = |split: &Split| {
             let rows: Vec<usize> = split.train.iter().copied().filter(|&row| weights[row] > 0.0).collect();
-            data.clone().learnt_from(&rows).map(|data| data.samples)
+            data.clone().refit_encoding(&rows).map(|data| data.samples)
         };
         let walk = |samples, splits| {
             self.walk(&path::Job {

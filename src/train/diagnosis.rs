@@ -24,7 +24,7 @@ pub(crate) fn nearly_identity(kernel: &Kernel, samples: &Samples<'_>) -> Option<
     let reach = -NEGLIGIBLE_KERNEL_VALUE.ln() / gamma;
     let has_neighbour = |&row: &usize| {
         let mut others = (row + 1..n_rows).chain(0..row);
-        others.any(|other| samples.row(row).distance(samples.row(other)) <= reach)
+        others.any(|other| samples.row(row).squared_distance(samples.row(other)) <= reach)
     };
     let mut with_neighbour = (0..PROBES).map(|probe| probe * n_rows / PROBES).filter(has_neighbour);
     with_neighbour.nth(1).is_none().then(|| {

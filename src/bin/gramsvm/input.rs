@@ -165,7 +165,7 @@ impl TrainingInput {
         let mut teachers = split.as_ref().map_or_else(|| (0..rows).collect(), |split| split.train.clone());
         teachers.retain(|&row| weights.as_ref().is_none_or(|weights| weights[row] != 0.0));
         if teachers.len() < rows {
-            data = data.learnt_from(&teachers)?;
+            data = data.refit_encoding(&teachers)?;
         }
         let Some(Split { train, test }) = split else {
             return Ok(Training { params, grid, data, weights, held_out: None });

@@ -57,7 +57,7 @@ pub(super) fn read(reader: &Reader<'_>, path: &Path, text: impl Read) -> Result<
     let schema =
         earlier_schema.unwrap_or(Schema::Libsvm { zero_based, spellings: Vec::new(), serial_numbers });
     Ok(Dataset {
-        samples: Samples::sparse(rows, width)?.compact().open_ended(true),
+        samples: Samples::sparse(rows, width)?.dense_if_half_full().with_implicit_width(true),
         targets,
         schema: Some(schema.with_spellings(spellings)),
         notes: Vec::new(),

@@ -65,7 +65,7 @@ impl Dataset {
     ///
     /// # Panics
     /// If a row is out of range, as slice indexing does.
-    pub fn learnt_from(mut self, rows: &[usize]) -> Result<Self> {
+    pub fn refit_encoding(mut self, rows: &[usize]) -> Result<Self> {
         match (&mut self.schema, &self.source) {
             (Some(Schema::Table(columns)), Some(source)) => {
                 self.notes.clone_from(&source.notes);

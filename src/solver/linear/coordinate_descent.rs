@@ -79,7 +79,7 @@ impl<'a> Descent<'a> {
         let dot = |vector: &[f64]| mean.iter().zip(vector).map(|(a, b)| a * b).sum::<f64>();
         let (mean_norm, mean_output) = (dot(&mean), dot(&weights));
         let geometry: Vec<_> = rows
-            .map(|row| (row.dot(&mean), row.norm_from(0)))
+            .map(|row| (row.dot(&mean), row.squared_norm_from(0)))
             .map(|(along, norm)| (along, (norm - 2.0 * along + mean_norm).max(0.0)))
             .collect();
         // A penalty of a tenth of the typical curvature holds the sums without slowing each step much.

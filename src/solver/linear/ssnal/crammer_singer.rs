@@ -27,7 +27,8 @@ impl<'a> Joint<'a> {
         let (table, weights) = (vec![0.0; size * n_classes], vec![0.0; n_classes * features.n_features()]);
         let (mean_bound, mut slopes) = (problem.bounds.iter().sum::<f64>() / size as f64, table.clone());
         slopes.chunks_mut(n_classes).zip(&problem.classes).for_each(|(slopes, &own)| slopes[own] = -1.0);
-        let norms: f64 = problem.samples.iter().map(|&sample| features.row(sample).norm_from(0)).sum();
+        let norms: f64 =
+            problem.samples.iter().map(|&sample| features.row(sample).squared_norm_from(0)).sum();
         let reach = mean_bound.min(10.0 * size as f64 / norms);
         let (image, centre) = (weights.clone(), table.clone());
         let mut joint = Self {
