@@ -13,6 +13,7 @@ use crate::numeric::simd::{Real, sum_over, vectorised};
 /// A similarity between two samples. The default is RBF with [`Gamma::Scale`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "snake_case")]
+#[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's formula explains its fields")]
 pub enum Kernel {
     /// `x · y`
@@ -98,6 +99,25 @@ impl fmt::Display for Gamma {
             Self::Scale => f.write_str("scale"),
             Self::Auto => f.write_str("auto"),
             Self::Value(value) => value.fmt(f),
+        }
+    }
+}
+
+/// Two custom kernels are equal if one is a clone of the other.
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Linear, Self::Linear) | (Self::Precomputed, Self::Precomputed) => true,
+            (
+                Self::Polynomial { gamma, degree, coef0 },
+                Self::Polynomial { gamma: other_gamma, degree: other_degree, coef0: other_coef0 },
+            ) => gamma == other_gamma && degree == other_degree && coef0 == other_coef0,
+            (Self::Rbf { gamma }, Self::Rbf { gamma: other_gamma }) => gamma == other_gamma,
+            (Self::Sigmoid { gamma, coef0 }, Self::Sigmoid { gamma: other_gamma, coef0: other_coef0 }) => {
+                gamma == other_gamma && coef0 == other_coef0
+            }
+            (Self::Custom(function), Self::Custom(other_function)) => Arc::ptr_eq(function, other_function),
+            _ => false,
         }
     }
 }

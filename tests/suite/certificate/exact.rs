@@ -101,6 +101,7 @@ fn kernel_value(kernel: &Kernel, x: ArrayView1<'_, f64>, y: ArrayView1<'_, f64>,
         }
         Kernel::Precomputed => x[column].into(),
         Kernel::Custom(function) => function.value(x, y).into(),
+        _ => unimplemented!("the referee lacks the kernel {kernel}"),
     }
 }
 
