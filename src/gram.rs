@@ -14,8 +14,6 @@ use crate::threads;
 
 /// The side of a streamed tile, which then takes at most 32 MiB.
 const TILE: usize = 2048;
-/// Above this price in multiply-adds, mirroring a value is quicker than computing it on the CPU.
-const WORTH_MIRRORING: f64 = 200.0;
 
 /// Computes kernel matrices `K(X, Y)`, and their products with coefficients.
 ///
@@ -259,7 +257,7 @@ impl<'a> Job<'a> {
     /// Writes the whole matrix, with its rows `stride` apart.
     fn write<T: Real>(&self, out: &mut [T], stride: usize) -> Result<Usage> {
         let (n_rows, n_columns) = self.shape();
-        let mirrors = self.rows.is_none() && (self.engine.has_gpu() || self.space.cost() > WORTH_MIRRORING);
+        let mirrors = self.rows.is_none() && self.engine.worth_mirroring(self.space.cost());
         self.run(|| {
             if mirrors && stride == n_columns {
                 self.fill_by_symmetry(out)

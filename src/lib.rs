@@ -35,6 +35,7 @@ mod cancel;
 mod choice;
 mod numeric;
 mod threads;
+mod tuning;
 
 mod data;
 

@@ -12,7 +12,7 @@ use super::{Compute, Device, Expansion, KernelLayout, PreparedSamples, RowSubset
 use crate::error::{Error, Result};
 use crate::kernel::Formula;
 use crate::numeric::simd::{Precision, Values};
-use crate::{cancel, threads};
+use crate::{cancel, threads, tuning};
 
 /// The multiply-adds that a CPU thread does in about half a second, which opening a GPU can take.
 const WORTH_OPENING: f64 = 2.5e10;
@@ -28,6 +28,13 @@ pub(crate) struct Engine {
     usage: Mutex<Usage>,
     /// Seeds each spot check of the GPU.
     spot_checks: AtomicU64,
+}
+
+/// How a prediction cuts its rows into batches.
+pub(crate) struct Batching {
+    pub max_rows: usize,
+    /// Whether the batches must take turns, so that the device's memory budget holds.
+    pub one_at_a_time: bool,
 }
 
 impl Engine {
@@ -60,7 +67,22 @@ impl Engine {
         threads::run(self.threads.or(crowd), multiply_adds, job)
     }
 
-    pub fn has_gpu(&self) -> bool {
+    /// The batches that suit the device, for rows of so many scores each.
+    pub fn batching(&self, n_outputs: usize) -> Batching {
+        let max_rows = if self.has_gpu() {
+            (tuning::gpu::BATCH_SCORES / n_outputs).min(tuning::gpu::MAX_BATCH_ROWS)
+        } else {
+            (tuning::cpu::BATCH_SCORES / n_outputs).min(tuning::cpu::MAX_BATCH_ROWS)
+        };
+        Batching { max_rows: max_rows.max(tuning::cpu::MIN_BATCH_ROWS), one_at_a_time: self.has_gpu() }
+    }
+
+    /// Whether to compute half of a symmetric matrix, whose values have this cost, and mirror the rest.
+    pub fn worth_mirroring(&self, cost: f64) -> bool {
+        self.has_gpu() || cost > tuning::cpu::WORTH_MIRRORING
+    }
+
+    pub(super) fn has_gpu(&self) -> bool {
         self.gpu.is_some() && self.tally().fallback.is_none()
     }
 

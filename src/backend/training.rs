@@ -70,6 +70,12 @@ impl<'a> TrainingSet<'a> {
         }
     }
 
+    /// Whether the folds of a problem should run at once, each with a matrix of its own, so that they share a GPU's
+    /// dispatches. Otherwise they should take turns with one matrix, and so share its cached columns.
+    pub fn runs_folds_together(&self) -> bool {
+        self.engine.has_gpu()
+    }
+
     fn can_cache_in_float32(&self) -> bool {
         !self.engine.has_gpu() && self.operand.rounding.iter().all(|row| row.scale <= LARGEST_SINGLE_SCALE)
     }

@@ -13,10 +13,6 @@ use crate::formulation::Task;
 use crate::kernel::Kernel;
 use crate::threads;
 
-/// The scores of one batch of rows: on the CPU few enough to stay in cache, and on a GPU enough to fill it.
-const CPU_BATCH: usize = 1 << 16;
-const GPU_BATCH: usize = 1 << 22;
-
 pub(crate) enum Scorer {
     Linear(Weights),
     Kernel(Box<Evaluator>),
@@ -136,8 +132,8 @@ impl Model {
             Scorer::Kernel(evaluator) => (evaluator.work(n_rows), evaluator.starts_in_float32()?),
         };
         let engine = Engine::new(&self.params.compute, if suits_gpu { work } else { 0.0 })?;
-        let (values, most) = if engine.has_gpu() { (GPU_BATCH, 1 << 16) } else { (CPU_BATCH, 2048) };
-        let count = n_rows.div_ceil((values / width).clamp(24, most)).max(1);
+        let batching = engine.batching(width);
+        let count = n_rows.div_ceil(batching.max_rows).max(1);
         let batch = |index: usize, count: usize| {
             let (rows, mut out) = (index * n_rows / count..(index + 1) * n_rows / count, Vec::new());
             let scores =
@@ -148,8 +144,7 @@ impl Model {
             scores.chunks_exact(width).for_each(|scores| each(scores, &mut out));
             Ok(out)
         };
-        let batches: Vec<Vec<T>> = if engine.has_gpu() {
-            // One batch at a time, so that the device's memory budget holds.
+        let batches: Vec<Vec<T>> = if batching.one_at_a_time {
             engine.run(work, || (0..count).map(|index| batch(index, count)).collect())?
         } else if threads::is_brief(work) {
             let threads = self.params.compute.threads.unwrap_or_else(threads::default_count);

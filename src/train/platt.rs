@@ -56,7 +56,7 @@ pub(super) fn calibrate(
         }
     };
     // On the CPU the folds take turns with the cached columns. On a GPU they run together, and share dispatches.
-    let folds = if set.engine.has_gpu() {
+    let folds = if set.runs_folds_together() {
         threads::queue(FOLDS, |fold| solve_fold(fold, &mut *set.matrix(0, false)))
     } else {
         (0..FOLDS).map(|fold| solve_fold(fold, matrix)).collect()

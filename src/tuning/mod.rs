@@ -1,0 +1,7 @@
+//! Every number that depends on the machine: speeds, cache sizes, and the sizes of tiles and batches.
+//!
+//! None of them belongs to the mathematics. Costs are in multiply-adds of the dense float32 micro-kernel, of which
+//! one thread does some 5e10 a second.
+
+pub mod cpu;
+pub mod gpu;
