@@ -26,5 +26,4 @@ pub(crate) use engine::Engine;
 pub(crate) use evaluator::Evaluator;
 pub(crate) use expansion::{Expansion, Part};
 pub(crate) use layout::{KernelLayout, PreparedSamples, RowSubset};
-pub(crate) use linear::Weights;
 pub(crate) use training::TrainingSet;

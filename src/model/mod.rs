@@ -5,6 +5,7 @@ mod machine;
 mod predict;
 mod probability;
 mod report;
+mod weights;
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,7 +17,8 @@ pub use probability::Sigmoid;
 pub use report::Report;
 use sprs::{CsMat, TriMat};
 
-use crate::backend::{Compute, Weights};
+use self::weights::Weights;
+use crate::backend::Compute;
 use crate::data::{Label, Samples, Scaler, Schema, TargetScale};
 use crate::formulation::Task;
 use crate::kernel::Kernel;

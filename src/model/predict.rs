@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
+use super::weights::Weights;
 use super::{Classes, Model};
-use crate::backend::{Engine, Evaluator, Part, Usage, Weights};
+use crate::backend::{Engine, Evaluator, Part, Usage};
 use crate::data::{IntoSamples, Label, Labels, Samples, Targets};
 use crate::error::{Error, Result};
 use crate::formulation::Task;
