@@ -1,12 +1,11 @@
 //! The coefficients of a product.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use super::cpu::Panel;
 use super::gpu::Kept;
 use super::rounding::{Method, fit_float32};
-use crate::data::Samples;
+use crate::data::{Samples, first_copies};
 
 /// A coefficient matrix with a row for each output and a column for each sample, stored as its dense
 /// parts. In one-vs-one, a class's support vectors are a part, and reach only the pairs with that class.
@@ -39,21 +38,17 @@ impl Part {
 
     /// Adds up the coefficients of equal samples, whose rounding errors would not be independent.
     pub(super) fn merge_copies(&self, samples: &Samples<'_>) -> Self {
-        let (mut seen, mut columns) = (HashMap::new(), Vec::new());
-        let mut place = |&column: &u32| {
-            let (row, mut hash) = (samples.row(column as usize), 0u64);
-            row.for_each(|feature, value| {
-                hash = (hash.rotate_left(29) ^ value.to_bits() ^ feature as u64)
-                    .wrapping_mul(0x9E37_79B9_7F4A_7C15)
-            });
-            let first = *seen.entry(hash).or_insert(columns.len());
-            if columns.get(first).is_some_and(|&other| samples.row(other as usize) == row) {
-                return first;
+        let first = first_copies(self.columns.len(), 0, |at| samples.row(self.columns[at] as usize));
+        let mut columns = Vec::new();
+        let mut places: Vec<usize> = Vec::with_capacity(first.len());
+        for (at, &first) in first.iter().enumerate() {
+            if first as usize == at {
+                places.push(columns.len());
+                columns.push(self.columns[at]);
+            } else {
+                places.push(places[first as usize]);
             }
-            columns.push(column);
-            columns.len() - 1
-        };
-        let places: Vec<usize> = self.columns.iter().map(&mut place).collect();
+        }
         let mut coefficients = vec![0.0; columns.len() * self.outputs.len()];
         for (merged, (_, given)) in coefficients.chunks_exact_mut(columns.len().max(1)).zip(self.rows()) {
             places.iter().zip(given).for_each(|(&at, coefficient)| merged[at] += coefficient);

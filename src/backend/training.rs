@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
-
 use super::cache::Cached;
 use super::linear::Linear;
 use super::{Compute, Device, Engine, Expansion, KernelLayout, PreparedSamples, precise};
-use crate::data::Samples;
+use crate::data::{Samples, first_copies};
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE, LinearFeatures, Rounding};
@@ -82,20 +79,10 @@ impl<'a> TrainingSet<'a> {
 
     /// For each sample, the first one that equals it. Equal samples can share their kernel values.
     pub fn first_copies(&self) -> Vec<u32> {
-        let (mut first, mut random) = (self.operand.all(), Xoshiro256PlusPlus::seed_from_u64(0));
         if matches!(self.space, KernelLayout::Pairwise(_)) {
-            return first;
+            return self.operand.all();
         }
-        // Equal samples have equal projections, and on a random direction others hardly ever do.
-        let direction: Vec<f64> = (0..self.n_features()).map(|_| random.random()).collect();
-        let mut order: Vec<(u64, u32)> =
-            self.project(&first, &direction).into_iter().map(f64::to_bits).zip(0..).collect();
-        order.sort_unstable();
-        for alike in order.chunk_by(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
-            let copies = alike.iter().filter(|&&(_, sample)| self.row(sample) == self.row(alike[0].1));
-            copies.for_each(|&(_, sample)| first[sample as usize] = alike[0].1);
-        }
-        first
+        first_copies(self.samples().n_rows(), self.samples().non_zeros(), |row| self.row(row as u32))
     }
 
     pub(super) fn rectangle(

@@ -1,5 +1,6 @@
 //! Checked input: samples, targets, weights, and how they are scaled.
 
+mod duplicates;
 mod labels;
 mod row;
 mod samples;
@@ -9,6 +10,7 @@ mod sparse;
 mod split;
 mod targets;
 
+pub(crate) use duplicates::first_copies;
 pub use labels::{ClassLabel, Label, Labels};
 pub(crate) use row::Row;
 pub(crate) use samples::Storage;

@@ -8,7 +8,7 @@ use ndarray::Array2;
 use super::weights::Weights;
 use super::{Classes, Model};
 use crate::backend::{Engine, Evaluator, Part, Usage};
-use crate::data::{IntoSamples, Label, Labels, Samples, Targets};
+use crate::data::{IntoSamples, Label, Labels, Samples, Targets, first_copies};
 use crate::error::{Error, Result};
 use crate::formulation::Task;
 use crate::kernel::Kernel;
@@ -85,14 +85,14 @@ impl Model {
     /// For each row, whether it equals one of the support vectors.
     pub fn is_support_vector<'a>(&self, x: impl IntoSamples<'a>) -> Result<Vec<bool>> {
         let samples = self.scaled(x.into_samples()?)?;
-        let key = |samples: &Samples<'_>, row: usize| {
-            let mut entries = Vec::new();
-            samples.row(row).for_each(|feature, value| entries.push((feature, value.to_bits())));
-            entries
+        let n_vectors = self.vectors.n_rows();
+        let vectors_then_samples = |row: usize| match row.checked_sub(n_vectors) {
+            None => self.vectors.row(row),
+            Some(sample) => samples.row(sample),
         };
-        let known: std::collections::HashSet<_> =
-            (0..self.vectors.n_rows()).map(|row| key(&self.vectors, row)).collect();
-        Ok((0..samples.n_rows()).map(|row| known.contains(&key(&samples, row))).collect())
+        let non_zeros = self.vectors.non_zeros() + samples.non_zeros();
+        let first = first_copies(n_vectors + samples.n_rows(), non_zeros, vectors_then_samples);
+        Ok(first[n_vectors..].iter().map(|&row| (row as usize) < n_vectors).collect())
     }
 
     pub(crate) fn is_inlier(&self, score: f64) -> bool {
