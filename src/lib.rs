@@ -66,7 +66,7 @@ mod selection;
 
 /// The processor and the GPU adapters of this machine.
 pub mod hardware {
-    pub use crate::backend::{Adapter, Cpu, adapters, cpu};
+    pub use crate::backend::{Adapter, AdapterKind, Cpu, adapters, cpu};
 }
 
 /// The largest inputs that a fit takes. The limits on files are in [`io`].
@@ -81,7 +81,7 @@ pub mod progress {
     pub use crate::solver::Observer;
 }
 
-pub use backend::{Compute, Device, Usage};
+pub use backend::{Compute, Device, DeviceUsed, Usage};
 pub use cancel::cancellable;
 pub use data::{
     ClassLabel, Element, IntoSamples, Label, Labels, Samples, Scaling, Split, Targets, k_fold,

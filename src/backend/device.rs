@@ -1,5 +1,7 @@
 //! Where work runs, as users ask for it and hear of it.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::choice::choice;
@@ -51,13 +53,43 @@ impl Compute {
 
 /// A GPU, or a software stand-in for one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Adapter {
     /// The name that the driver gives.
     pub name: String,
     /// `vulkan`, `metal` or `dx12`.
     pub backend: String,
-    /// `discrete`, `integrated`, `virtual`, `other` or `software`.
-    pub kind: &'static str,
+    /// What sort of device it is.
+    pub kind: AdapterKind,
+}
+
+/// The sorts of adapter, from the most to the least preferred. They display and serialise in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AdapterKind {
+    /// A GPU with memory of its own.
+    Discrete,
+    /// A GPU that shares the CPU's memory.
+    Integrated,
+    /// A virtual machine's GPU.
+    Virtual,
+    /// The driver does not say.
+    Other,
+    /// A program on the CPU. [`Device::Auto`] takes it only by name.
+    Software,
+}
+
+impl fmt::Display for AdapterKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Discrete => "discrete",
+            Self::Integrated => "integrated",
+            Self::Virtual => "virtual",
+            Self::Other => "other",
+            Self::Software => "software",
+        })
+    }
 }
 
 /// The adapters of this machine, the preferred one first.
@@ -67,6 +99,7 @@ pub fn adapters() -> Vec<Adapter> {
 
 /// What the CPU backend has to work with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Cpu {
     /// The threads that it uses by default.
     pub threads: usize,
@@ -87,12 +120,53 @@ pub fn cpu() -> Cpu {
     Cpu { threads: crate::threads::default_count(), vector_bits: pulp::Arch::new().dispatch(Width) }
 }
 
+/// Where a call's kernel values were computed. It displays and serialises as `cpu`, or as `gpu: ` and the
+/// adapter's name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+#[non_exhaustive]
+pub enum DeviceUsed {
+    /// There is no record, as in a model from a LIBSVM file. It displays as nothing.
+    #[default]
+    Unknown,
+    /// The CPU alone.
+    Cpu,
+    /// The adapter of this name, for some or all of the work.
+    Gpu(String),
+}
+
+impl fmt::Display for DeviceUsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown => f.pad(""),
+            Self::Cpu => f.pad("cpu"),
+            Self::Gpu(name) => f.pad(&format!("gpu: {name}")),
+        }
+    }
+}
+
+impl From<DeviceUsed> for String {
+    fn from(device: DeviceUsed) -> Self {
+        device.to_string()
+    }
+}
+
+impl From<String> for DeviceUsed {
+    fn from(text: String) -> Self {
+        match text.strip_prefix("gpu: ") {
+            Some(name) => Self::Gpu(name.to_owned()),
+            None if text == "cpu" => Self::Cpu,
+            None => Self::Unknown,
+        }
+    }
+}
+
 /// What a call used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
-    /// `cpu`, or `gpu` and the adapter's name.
-    pub device: String,
+    /// The CPU, or the GPU if any work went to it.
+    pub device: DeviceUsed,
     /// Why the GPU was given up for the CPU, if it was.
     pub fallback: Option<String>,
     /// Kernel values computed, on any device.

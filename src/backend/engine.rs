@@ -87,7 +87,7 @@ impl Engine {
     }
 
     pub fn usage(&self) -> Usage {
-        let mut usage = Usage { device: "cpu".into(), ..self.tally().clone() };
+        let mut usage = Usage { device: super::DeviceUsed::Cpu, ..self.tally().clone() };
         self.gpu.iter().for_each(|gpu| gpu.describe(&mut usage));
         usage
     }

@@ -21,7 +21,7 @@ mod rounding;
 mod spot_check;
 mod training;
 
-pub use device::{Adapter, Compute, Cpu, Device, Usage, adapters, cpu};
+pub use device::{Adapter, AdapterKind, Compute, Cpu, Device, DeviceUsed, Usage, adapters, cpu};
 pub(crate) use engine::Engine;
 pub(crate) use evaluator::Evaluator;
 pub(crate) use expansion::{Expansion, Part};

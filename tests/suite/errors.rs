@@ -67,5 +67,5 @@ fn clarabel_refuses_what_it_cannot_finish() {
 fn a_missing_adapter_is_an_error() {
     let (x, y) = blobs(6, 3, 2, 1.0, 1);
     assert!(matches!(Svc::new().adapter("no such GPU").fit(&x, &y), Err(gramsvm::Error::Device(_))));
-    assert_eq!(Svc::new().fit(&x, &y).unwrap().report().usage.device, "cpu");
+    assert_eq!(Svc::new().fit(&x, &y).unwrap().report().usage.device, gramsvm::DeviceUsed::Cpu);
 }

@@ -84,7 +84,7 @@ fn a_round_moves_only_indices_coefficients_a_block_and_a_vector() {
         let (x, y) = blobs(rows, 30, 2, 0.8, 4);
         let model = Svc::new().device(gpu).fit(&x, &y).unwrap();
         let (report, rows, block) = (model.report(), rows as u64, 1536);
-        assert!(report.converged() && report.usage.device.starts_with("gpu"));
+        assert!(report.converged() && matches!(report.usage.device, gramsvm::DeviceUsed::Gpu(_)));
         let samples = rows * 4 * (4 + 32);
         assert!(
             report.usage.bytes_uploaded - samples <= report.rounds * 4 * (2 * rows + 8 * block),

@@ -59,7 +59,7 @@ fn announce_skip(reason: &str) {
 /// the CPU with itself.
 #[track_caller]
 fn assert_ran_on(device: Device, usage: &Usage) {
-    let used_gpu = usage.dispatches > 0 && usage.device.starts_with("gpu");
+    let used_gpu = usage.dispatches > 0 && matches!(usage.device, gramsvm::DeviceUsed::Gpu(_));
     assert!(
         used_gpu == (device == Device::Gpu) && usage.fallback.is_none(),
         "{device} was asked for: {usage:?}"

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::instance;
 use super::shader::Pipelines;
-use crate::backend::Adapter;
+use crate::backend::device::{Adapter, AdapterKind};
 use crate::error::{Error, Result};
 
 /// A dispatch is sized to take under two seconds, so a device that is silent for this long has hung.
@@ -34,20 +34,20 @@ fn found() -> Option<&'static [(Adapter, wgpu::Adapter)]> {
     static FOUND: LazyLock<(u32, Vec<(Adapter, wgpu::Adapter)>)> = LazyLock::new(|| {
         let describe = |adapter: wgpu::Adapter| {
             let info = adapter.get_info();
-            let (rank, kind) = match info.device_type {
-                wgpu::DeviceType::DiscreteGpu => (0, "discrete"),
-                wgpu::DeviceType::IntegratedGpu => (1, "integrated"),
-                wgpu::DeviceType::VirtualGpu => (2, "virtual"),
-                wgpu::DeviceType::Other => (3, "other"),
-                wgpu::DeviceType::Cpu => (4, "software"),
+            let kind = match info.device_type {
+                wgpu::DeviceType::DiscreteGpu => AdapterKind::Discrete,
+                wgpu::DeviceType::IntegratedGpu => AdapterKind::Integrated,
+                wgpu::DeviceType::VirtualGpu => AdapterKind::Virtual,
+                wgpu::DeviceType::Other => AdapterKind::Other,
+                wgpu::DeviceType::Cpu => AdapterKind::Software,
             };
-            (rank, (Adapter { name: info.name, backend: info.backend.to_string(), kind }, adapter))
+            (Adapter { name: info.name, backend: info.backend.to_string(), kind }, adapter)
         };
         let enumerate =
             |instance: wgpu::Instance| pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
         let mut ranked: Vec<_> = instance::load().into_iter().flat_map(enumerate).map(describe).collect();
-        ranked.sort_by_key(|&(rank, _)| rank);
-        (std::process::id(), ranked.into_iter().map(|(_, pair)| pair).collect())
+        ranked.sort_by_key(|(adapter, _)| adapter.kind);
+        (std::process::id(), ranked)
     });
     (FOUND.0 == std::process::id()).then_some(&FOUND.1)
 }
@@ -67,7 +67,7 @@ impl Context {
         let found = found().ok_or_else(|| Error::Device(forked.into()))?;
         let title = |adapter: &Adapter| format!("{} ({})", adapter.name, adapter.backend);
         let suits = |adapter: &Adapter| {
-            (software_will_do || adapter.kind != "software")
+            (software_will_do || adapter.kind != AdapterKind::Software)
                 && title(adapter).to_lowercase().contains(&name.to_lowercase())
         };
         let Some((adapter, handle)) = found.iter().find(|(adapter, _)| suits(adapter)) else {

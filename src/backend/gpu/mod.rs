@@ -65,7 +65,11 @@ impl Gpu {
             piece_bytes: (budget_bytes / 8).min(binding) as usize,
             job_words,
             tasks: (adapter.max_compute_workgroups_per_dimension as usize).min(job_words / TILE),
-            work: if context.adapter.kind == "software" { SOFTWARE_WORK } else { HARDWARE_WORK },
+            work: if context.adapter.kind == super::AdapterKind::Software {
+                SOFTWARE_WORK
+            } else {
+                HARDWARE_WORK
+            },
         };
         let [dispatches, bytes_uploaded, bytes_downloaded] = Default::default();
         Ok(Self {
@@ -93,7 +97,7 @@ impl Gpu {
         usage.bytes_uploaded = self.bytes_uploaded.load(Relaxed);
         usage.bytes_downloaded = self.bytes_downloaded.load(Relaxed);
         if usage.dispatches > 0 {
-            usage.device = format!("gpu: {}", self.context.adapter.name);
+            usage.device = super::DeviceUsed::Gpu(self.context.adapter.name.clone());
         }
     }
 

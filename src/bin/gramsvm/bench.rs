@@ -130,7 +130,7 @@ impl Bench {
 }
 
 fn is_software(adapter: Option<&Adapter>) -> bool {
-    adapter.is_some_and(|adapter| adapter.kind == "software")
+    adapter.is_some_and(|adapter| adapter.kind == gramsvm::hardware::AdapterKind::Software)
 }
 
 fn uniform(rows: usize, features: usize, seed: u64) -> Array2<f32> {

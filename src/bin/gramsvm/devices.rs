@@ -24,7 +24,11 @@ impl Devices {
         let mut fields = Fields::default();
         fields.add("cpu", format_args!("{} threads, {}-bit vectors", cpu.threads, cpu.vector_bits));
         for adapter in &adapters {
-            let caveat = if adapter.kind == "software" { "; auto never picks it" } else { "" };
+            let caveat = if adapter.kind == gramsvm::hardware::AdapterKind::Software {
+                "; auto never picks it"
+            } else {
+                ""
+            };
             fields
                 .add("gpu", format_args!("{} ({}, {}{caveat})", adapter.name, adapter.backend, adapter.kind));
         }
