@@ -65,7 +65,7 @@ impl Bench {
             .collect::<Result<_>>()?;
         if self.json {
             return output::print_json(
-                &json!({ "version": env!("CARGO_PKG_VERSION"), "cpu": gramsvm::cpu(), "discovery_seconds": discovery_seconds, "devices": all }),
+                &json!({ "version": env!("CARGO_PKG_VERSION"), "cpu": gramsvm::hardware::cpu(), "discovery_seconds": discovery_seconds, "devices": all }),
             );
         }
         for Figures { name, adapter, startup_seconds, worst_error, timings } in all {
