@@ -12,7 +12,7 @@ fn main() -> gramsvm::Result<()> {
         cross_validate(&base, &data.samples, &data.targets, &folds, Metric::F1)?
     );
 
-    let candidates = Grid::default().or_usual(&base, &data.samples)?.candidates(&base);
+    let candidates = Grid::default().with_defaults(&base, &data.samples)?.candidates(&base);
     let (outcome, model) = Search::new(candidates, folds).fit(&data.samples, &data.targets, None)?;
     println!(
         "the best is C {} with {}: accuracy {:.4}",

@@ -94,7 +94,7 @@ pub use estimator::{
 pub use formulation::Task;
 pub use gram::{Gram, Tile};
 pub use kernel::{Gamma, Kernel, KernelFunction};
-pub use model::{Machine, Model, Report, Sigmoid};
+pub use model::{Machine, Model, PlattScaling, Report};
 pub use nystroem::Nystroem;
 pub use params::{ClassWeight, MultiClass, Params};
 pub use selection::{Grid, Metric, Outcome, Search, Trial, cross_validate};

@@ -15,7 +15,7 @@ use crate::data::{Csr, Label, Samples, Schema};
 use crate::error::{Error, Result};
 use crate::formulation::Task;
 use crate::kernel::Kernel;
-use crate::model::{Classes, Machine, Model, Report, Sigmoid};
+use crate::model::{Classes, Machine, Model, PlattScaling, Report};
 use crate::params::Params;
 
 const TASKS: [(&str, Task); 5] = [
@@ -32,14 +32,17 @@ pub struct LibsvmModel {
     /// The model. [`Model::load`] reads this much from such a file too.
     pub model: Model,
     /// What `-b 1` adds outside classification: regression's Laplace scale, or one-class's ten density marks.
-    pub spread: Vec<f64>,
+    pub probability_parameters: Vec<f64>,
 }
 
 impl LibsvmModel {
     /// Reads a model file, LIBSVM's or gramsvm's own.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let (path, bytes) = (path.as_ref(), read_whole(path.as_ref())?);
-        let own = || super::model_file::decode(&bytes, None).map(|model| Self { model, spread: Vec::new() });
+        let own = || {
+            super::model_file::decode(&bytes, None)
+                .map(|model| Self { model, probability_parameters: Vec::new() })
+        };
         if is_likely(&bytes) { decode(&bytes) } else { own() }
             .map_err(|cause| Error::format(path, None, cause))
     }
@@ -102,9 +105,9 @@ impl LibsvmModel {
             out.write_all(
                 line("nr_sv", &mut order.iter().map(|&class| model.n_support[class] as f64)).as_bytes(),
             )?;
-        } else if !self.spread.is_empty() {
+        } else if !self.probability_parameters.is_empty() {
             let key = if model.task() == Task::OneClass { "prob_density_marks" } else { "probA" };
-            out.write_all(line(key, &mut self.spread.iter().copied()).as_bytes())?;
+            out.write_all(line(key, &mut self.probability_parameters.iter().copied()).as_bytes())?;
         }
         writeln!(out, "SV")?;
         let (table, base) = (
@@ -266,7 +269,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<LibsvmModel, String> {
         &coefficients,
     )?;
     let (vectors, support, n_features, zero_based) = samples(vectors, support, &kernel)?;
-    let spread = header.list(if task == Task::OneClass { "prob_density_marks" } else { "probA" })?;
+    let probability_parameters =
+        header.list(if task == Task::OneClass { "prob_density_marks" } else { "probA" })?;
     let model = Model {
         params: Params {
             task,
@@ -289,8 +293,10 @@ pub(super) fn decode(bytes: &[u8]) -> Result<LibsvmModel, String> {
         report: Report::imported(),
         scorer: OnceLock::new(),
     };
-    check(&model)
-        .map(|()| LibsvmModel { model, spread: if task.is_classification() { Vec::new() } else { spread } })
+    check(&model).map(|()| LibsvmModel {
+        model,
+        probability_parameters: if task.is_classification() { Vec::new() } else { probability_parameters },
+    })
 }
 
 fn classes(listed: &[i64]) -> Classes {
@@ -346,7 +352,7 @@ fn machines(
         let sigmoid = offsets
             .get(index)
             .filter(|_| classes.is_some())
-            .map(|offset| Sigmoid { slope: -slopes[index], offset: -sign * offset });
+            .map(|offset| PlattScaling { slope: -slopes[index], offset: -sign * offset });
         machines[at] = Machine {
             at_bound: vec![false; vectors.len()],
             vectors,

@@ -11,7 +11,7 @@ use super::{libsvm_model, write_atomically};
 use crate::data::{FeatureIndex, Scaler, Schema, TargetScale};
 use crate::error::{Error, Result};
 use crate::kernel::{Gamma, Kernel};
-use crate::model::{Classes, Machine, Model, Report, Sigmoid};
+use crate::model::{Classes, Machine, Model, PlattScaling, Report};
 use crate::params::Params;
 
 /// Version 1 lacks `Classes::weighs_probabilities` and the array `report.numbers`.
@@ -272,7 +272,7 @@ fn machines(tensors: &Tensors<'_>) -> Result<Vec<Machine>, String> {
             coefficients: coefficients[span.clone()].to_vec(),
             at_bound: at_bound[span].iter().map(|&bound| bound != 0).collect(),
             intercept: intercepts[at],
-            sigmoid: sigmoids.as_chunks().0.get(at).map(|&[slope, offset]| Sigmoid { slope, offset }),
+            sigmoid: sigmoids.as_chunks().0.get(at).map(|&[slope, offset]| PlattScaling { slope, offset }),
             iterations: iterations[at],
             dual_objective: objectives[at],
         }

@@ -1,6 +1,6 @@
 //! One score function.
 
-use super::Sigmoid;
+use super::PlattScaling;
 
 /// One score function: a sum of coefficient times kernel value over support vectors, plus an intercept.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,7 +15,7 @@ pub struct Machine {
     /// The constant term.
     pub intercept: f64,
     /// The map from score to probability, if one was learnt.
-    pub sigmoid: Option<Sigmoid>,
+    pub sigmoid: Option<PlattScaling>,
     /// The solver steps that it took.
     pub iterations: u64,
     /// Its share of [`Report::dual_objective`](super::Report::dual_objective).

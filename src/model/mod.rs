@@ -13,7 +13,7 @@ pub(crate) use classes::Classes;
 pub use machine::Machine;
 use ndarray::{Array1, Array2};
 pub(crate) use predict::Scorer;
-pub use probability::Sigmoid;
+pub use probability::PlattScaling;
 pub use report::Report;
 use sprs::{CsMat, TriMat};
 

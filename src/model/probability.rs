@@ -4,14 +4,14 @@ use crate::numeric::linalg::Cholesky;
 
 /// Platt's map: the positive class has probability `1 / (1 + exp(-(slope × score + offset)))`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Sigmoid {
+pub struct PlattScaling {
     /// Never negative in a model that this library fitted.
     pub slope: f64,
     /// The log-odds at a score of zero.
     pub offset: f64,
 }
 
-impl Sigmoid {
+impl PlattScaling {
     /// The probability of the positive class.
     pub fn at(self, score: f64) -> f64 {
         1.0 / (1.0 + (-(self.slope * score + self.offset)).exp())

@@ -22,7 +22,7 @@ impl Grid {
     /// Fills the empty lists of `c`, `nu` and `gamma` with values that suit most data: C from 0.1 to 100, and
     /// gamma from a thirtieth to ten times what `scale` makes it on these samples. Polynomial and sigmoid
     /// kernels stop at that value itself, because above it they are slow to solve and seldom better.
-    pub fn or_usual<'a>(mut self, base: &Params, x: impl IntoSamples<'a>) -> Result<Self> {
+    pub fn with_defaults<'a>(mut self, base: &Params, x: impl IntoSamples<'a>) -> Result<Self> {
         let samples = x.into_samples()?;
         if self.gamma.is_empty()
             && self.kernel.iter().chain([&base.kernel]).any(|kernel| kernel.gamma().is_some())
@@ -54,6 +54,12 @@ impl Grid {
         }
         let or = |given: Vec<f64>, usual: [f64; 4]| if given.is_empty() { usual.to_vec() } else { given };
         Ok(Self { c: or(self.c, [0.1, 1.0, 10.0, 100.0]), nu: or(self.nu, [0.05, 0.1, 0.25, 0.5]), ..self })
+    }
+
+    /// The earlier name of [`Self::with_defaults`].
+    #[deprecated = "use `with_defaults`"]
+    pub fn or_usual<'a>(self, base: &Params, x: impl IntoSamples<'a>) -> Result<Self> {
+        self.with_defaults(base, x)
     }
 
     /// The combinations, with the later fields changing fastest.

@@ -7,7 +7,7 @@ use crate::data::assign_folds;
 use crate::error::{Error, Result};
 use crate::formulation::Example;
 use crate::matrix::KernelMatrix;
-use crate::model::Sigmoid;
+use crate::model::PlattScaling;
 use crate::params::Params;
 use crate::solver::{Monitor, Status};
 use crate::threads;
@@ -80,7 +80,7 @@ pub(super) fn calibrate(
 
 /// A falling sigmoid would reverse the classes. It means that the held-out scores say nothing, so then only
 /// the direction is taken from the training scores, the slope is kept gentle, and the mean score gets the base rate.
-fn rising_sigmoid(examples: &[Example], held_out: &[f64], in_sample: &[f64]) -> Sigmoid {
+fn rising_sigmoid(examples: &[Example], held_out: &[f64], in_sample: &[f64]) -> PlattScaling {
     let sigmoid = fit_sigmoid(examples, held_out);
     if sigmoid.slope > 0.0 {
         return sigmoid;
@@ -90,17 +90,17 @@ fn rising_sigmoid(examples: &[Example], held_out: &[f64], in_sample: &[f64]) -> 
     let total: f64 = examples.iter().map(|example| example.weight).sum();
     let mean_score: f64 =
         examples.iter().zip(held_out).map(|(example, score)| example.weight / total * score).sum();
-    Sigmoid { slope, offset: base_log_odds - slope * mean_score }
+    PlattScaling { slope, offset: base_log_odds - slope * mean_score }
 }
 
 /// Minimises the weighted log loss against Platt's softened targets, by Newton's method with backtracking
 /// (Lin, Lin and Weng, 2007).
-fn fit_sigmoid(examples: &[Example], scores: &[f64]) -> Sigmoid {
+fn fit_sigmoid(examples: &[Example], scores: &[f64]) -> PlattScaling {
     let positives = examples.iter().filter(|example| example.target > 0.0).count() as f64;
     let softened = [1.0 / (examples.len() as f64 - positives + 2.0), (positives + 1.0) / (positives + 2.0)];
     let total: f64 = examples.iter().map(|example| example.weight).sum();
     // The loss, its gradient, and its Hessian's three entries.
-    let measure = |Sigmoid { slope, offset }: Sigmoid| {
+    let measure = |PlattScaling { slope, offset }: PlattScaling| {
         let mut sums = [0.0, 0.0, 0.0, 1e-12, 0.0, 1e-12];
         for (example, &score) in examples.iter().zip(scores) {
             let (odds, target) = (slope * score + offset, softened[usize::from(example.target > 0.0)]);
@@ -118,7 +118,7 @@ fn fit_sigmoid(examples: &[Example], scores: &[f64]) -> Sigmoid {
     };
     // A score of 1 is on the margin, so a slope of that order is close. Huge scores need a gentler start.
     let typical = scores.iter().map(|score| score.abs()).sum::<f64>() / scores.len().max(1) as f64;
-    let mut sigmoid = Sigmoid { slope: 2.0 / typical.max(1.0), offset: 0.0 };
+    let mut sigmoid = PlattScaling { slope: 2.0 / typical.max(1.0), offset: 0.0 };
     let mut here = measure(sigmoid);
     for _ in 0..100 {
         let [loss, by_slope, by_offset, aa, ab, bb] = here;
@@ -128,7 +128,7 @@ fn fit_sigmoid(examples: &[Example], scores: &[f64]) -> Sigmoid {
         let descent = step[0] * by_slope + step[1] * by_offset;
         let mut tries = (0..50).take_while(|_| descent < -1e-9 * loss).map(|halvings| {
             let length = 0.5f64.powi(halvings);
-            let next = Sigmoid {
+            let next = PlattScaling {
                 slope: sigmoid.slope + length * step[0],
                 offset: sigmoid.offset + length * step[1],
             };

@@ -42,7 +42,7 @@ impl Tune {
         let candidates = training
             .grid
             .clone()
-            .or_usual(&training.params, &training.data.samples)?
+            .with_defaults(&training.params, &training.data.samples)?
             .candidates(&training.params);
         let (search, outcome) = self.folds.search(candidates, &training)?;
 

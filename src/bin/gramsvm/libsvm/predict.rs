@@ -36,15 +36,18 @@ pub struct SvmPredict {
 impl SvmPredict {
     pub fn run(self) -> Result<()> {
         output::check_destination(&self.output_file, [&self.test_file, &self.model_file])?;
-        let LibsvmModel { mut model, spread } = LibsvmModel::load(&self.model_file)?;
-        let (is_asked, is_able, mut lines) =
-            (self.probability == 1, model.has_probabilities() || !spread.is_empty(), String::new());
+        let LibsvmModel { mut model, probability_parameters } = LibsvmModel::load(&self.model_file)?;
+        let (is_asked, is_able, mut lines) = (
+            self.probability == 1,
+            model.has_probabilities() || !probability_parameters.is_empty(),
+            String::new(),
+        );
         ensure!(is_able || !is_asked, "Model does not support probability estimates");
         if is_able && !is_asked {
             lines += "Model supports probability estimates, but disabled in prediction.\n";
             model = model.without_probabilities();
         } else if is_asked && model.task().is_regression() {
-            lines += &laplace_line("", spread[0]);
+            lines += &laplace_line("", probability_parameters[0]);
         }
         model = model.predicting_as_libsvm();
         model.set_compute(self.hardware.compute());
@@ -57,7 +60,7 @@ impl SvmPredict {
         output::warn_about(&self.test_file, &data.warnings);
         let predicted = model.predict(&data.samples)?.to_values()?.into_owned();
         let table = (is_asked && !model.task().is_regression())
-            .then(|| probabilities(&model, &spread, &data.samples))
+            .then(|| probabilities(&model, &probability_parameters, &data.samples))
             .transpose()?;
         output::write(Some(&self.output_file), |out| {
             table.iter().try_for_each(|(heading, _)| writeln!(out, "{heading}"))?;

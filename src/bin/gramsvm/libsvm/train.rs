@@ -123,16 +123,18 @@ impl SvmTrain {
         }
         let mut model = fit(&params, &data, None)?;
         model.set_schema(data.schema.clone());
-        let (mut lines, mut spread) = (result_lines(&model, &data)?, Vec::new());
+        let (mut lines, mut probability_parameters) = (result_lines(&model, &data)?, Vec::new());
         if self.probability == 1 && task.is_regression() {
-            spread = vec![laplace_scale(&data.targets.to_values()?, &held_out(&params, &data, 5)?)];
-            lines.insert_str(0, &laplace_line(" ", spread[0]));
+            probability_parameters =
+                vec![laplace_scale(&data.targets.to_values()?, &held_out(&params, &data, 5)?)];
+            lines.insert_str(0, &laplace_line(" ", probability_parameters[0]));
         } else if self.probability == 1 && task == Task::OneClass {
-            spread = density_marks(model.decision_function(&data.samples)?.into_iter().collect());
+            probability_parameters =
+                density_marks(model.decision_function(&data.samples)?.into_iter().collect());
         }
         drop(bar);
         model.report().warnings.iter().for_each(|warning| output::remark("warning", warning));
-        LibsvmModel { model, spread }.save(path)?;
+        LibsvmModel { model, probability_parameters }.save(path)?;
         if self.quiet { Ok(()) } else { output::print(lines) }
     }
 
