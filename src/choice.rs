@@ -5,6 +5,7 @@ macro_rules! choice {
     ($(#[$doc:meta])* $name:ident as $parameter:literal { $($(#[$about:meta])* $variant:ident = $text:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[non_exhaustive]
         pub enum $name {
             $($(#[$about])* #[serde(rename = $text)] $variant,)+
         }

@@ -58,7 +58,8 @@ pub enum Error {
     Io {
         /// The file.
         path: PathBuf,
-        /// The operating system's error.
+        /// The operating system's error. The message includes it, and it is the error's `source`.
+        #[source]
         cause: std::io::Error,
     },
 }

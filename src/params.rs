@@ -27,6 +27,7 @@ choice! {
 /// A factor on the weight of each class's samples.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ClassWeight {
     /// 1 for every class.
     #[default]

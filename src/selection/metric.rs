@@ -34,7 +34,7 @@ impl Metric {
         match (self, targets) {
             (_, Targets::None) => {
                 return Err(Error::Data(format!(
-                    "{self} needs a target for each row; in one-class, 1 or -1, in a column that --target names"
+                    "{self} needs a target for each row; in one-class, 1 for a usual row and -1 for a novel one"
                 )));
             }
             (Self::R2, _) if targets.to_values()?.len() < 2 => {

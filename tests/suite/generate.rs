@@ -58,7 +58,7 @@ pub fn targets(task: Task, x: &Array2<f64>) -> Targets {
     match task {
         Task::OneClass => Targets::None,
         Task::Svr | Task::NuSvr => Targets::Values(values.collect()),
-        Task::Svc | Task::NuSvc => {
+        _ => {
             let values: Vec<f64> = values.collect();
             let third = |value: &f64| 3 * values.iter().filter(|&other| other < value).count() / values.len();
             Targets::Labels(Labels::new(&values.iter().map(third).collect::<Vec<_>>()).unwrap())

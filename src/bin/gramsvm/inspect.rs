@@ -66,7 +66,7 @@ pub fn fields(model: &Model) -> Fields {
         Task::Svc => format!("C {c}"),
         Task::Svr => format!("C {c}, epsilon {epsilon}"),
         Task::NuSvr => format!("C {c}, nu {nu}"),
-        Task::NuSvc | Task::OneClass => format!("nu {nu}"),
+        _ => format!("nu {nu}"),
     };
     fields.add(
         "task",

@@ -100,6 +100,18 @@ fn run() -> Result<()> {
     }
 }
 
+/// The error and its causes. The library's messages include their causes already.
+fn message(error: &anyhow::Error) -> String {
+    let mut parts = Vec::new();
+    for cause in error.chain() {
+        parts.push(cause.to_string());
+        if cause.is::<gramsvm::Error>() {
+            break;
+        }
+    }
+    parts.join(": ")
+}
+
 fn main() -> ExitCode {
     match run() {
         Ok(()) => ExitCode::SUCCESS,
@@ -112,7 +124,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            output::remark("error", format_args!("{error:#}"));
+            output::remark("error", message(&error));
             ExitCode::FAILURE
         }
     }
