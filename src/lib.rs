@@ -17,7 +17,7 @@
 //! | Predict numbers | [`Svr`], [`NuSvr`] |
 //! | Detect novelty | [`OneClass`] |
 //! | Choose the task at run time | [`Params`], [`Model`] |
-//! | Tune parameters | [`Search`], [`Grid`], [`cross_validate`], [`k_fold`], [`train_test_split`] |
+//! | Tune parameters | [`Search`], [`Grid`], [`cross_validate`], [`cross_val_predict`], [`k_fold`], [`train_test_split`] |
 //! | Learn batch by batch | [`Learner`] |
 //! | Approximate a kernel | [`Nystroem`], [`Params::n_landmarks`] |
 //! | Compute kernel matrices | [`Gram`] |
@@ -97,7 +97,9 @@ pub use kernel::{Gamma, Kernel, KernelFunction};
 pub use model::{Machine, Model, PlattScaling, Report};
 pub use nystroem::Nystroem;
 pub use params::{ClassWeight, MultiClass, Params};
-pub use selection::{Grid, Metric, Outcome, Search, Trial, cross_validate};
+pub use selection::{
+    Grid, Metric, Outcome, Search, Trial, cross_val_predict, cross_val_predict_with, cross_validate,
+};
 pub use solver::{Progress, Solver, Status};
 pub use {ndarray, sprs};
 

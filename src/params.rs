@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::backend::Compute;
 use crate::choice::choice;
-use crate::data::{Label, Labels, Scaling};
+use crate::data::{Label, Labels, Scaling, Targets};
 use crate::error::{Error, Result, require};
 use crate::formulation::Task;
 use crate::kernel::Kernel;
@@ -159,6 +159,15 @@ impl Params {
         self.class_weight.check()?;
         self.kernel.check()?;
         self.compute.check()
+    }
+
+    /// The targets as the task takes them: classes in classification, numbers in regression, and otherwise none.
+    pub fn coerce_targets(&self, targets: &Targets) -> Result<Targets> {
+        Ok(match self.task {
+            task if task.is_classification() => Targets::Labels(targets.to_labels()?.into_owned()),
+            task if task.is_regression() => Targets::Values(targets.to_values()?.into_owned()),
+            _ => Targets::None,
+        })
     }
 
     /// The sample weights of a call: its own, or else these parameters'.

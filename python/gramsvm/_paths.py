@@ -3,7 +3,6 @@
 import copy
 import json
 import math
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -13,14 +12,11 @@ import numpy as np
 
 from gramsvm import _native
 from gramsvm._base import BaseSVM, show_progress
-from gramsvm._convert import Array
+from gramsvm._convert import Array, Settings
 
 #: For each candidate, its trial on each split.
 Trials = list[list[dict[str, Any]]]
 Candidates = list[dict[str, Any]]
-
-#: Candidates that differ only in these form a path, along which each fit starts from the one before.
-ALONG_PATH = ("C", "nu", "epsilon")
 
 
 @dataclass(eq=False)
@@ -37,20 +33,21 @@ class Job:
             return self.spread(candidates, n_jobs, verbose)
         return self.walk(candidates, list(range(len(self.splits))), verbose)
 
+    def settings(self, candidates: Candidates) -> list[Settings]:
+        return [copy.copy(self.estimator).set_params(**each)._settings() for each in candidates]
+
     def walk(self, candidates: Candidates, folds: list[int], verbose: int = 0) -> Trials:
         # The settings are made here, so that they follow this process's limit on threads.
-        settings = [copy.copy(self.estimator).set_params(**each)._settings() for each in candidates]
+        settings = self.settings(candidates)
         splits, report = [self.splits[fold] for fold in folds], show_progress if verbose else None
         trials: Trials = json.loads(_native.search(settings, self.data, splits, self.metric, report))
         return trials
 
     def spread(self, candidates: Candidates, n_jobs: int | None, verbose: int) -> Trials:
         """A task for each path. Where workers outnumber the paths, each path's folds are shared out too."""
-        paths: dict[str, list[int]] = defaultdict(list)
-        for index, each in enumerate(candidates):
-            paths[repr([item for item in sorted(each.items()) if item[0] not in ALONG_PATH])].append(index)
+        paths = _native.paths(self.settings(candidates))
         shares = min(math.ceil(joblib.effective_n_jobs(n_jobs) / len(paths)), len(self.splits))
-        tasks = list(product(paths.values(), np.array_split(range(len(self.splits)), shares)))
+        tasks = list(product(paths, np.array_split(range(len(self.splits)), shares)))
         found = joblib.Parallel(n_jobs, verbose=verbose, batch_size=1, pre_dispatch="all")(
             joblib.delayed(Job.walk)(self, [candidates[index] for index in path], folds.tolist())
             for path, folds in tasks

@@ -37,6 +37,13 @@ pub fn fit(
     Ok(model.into())
 }
 
+/// The candidates of each path, along which each fit starts from the one before.
+#[pyfunction]
+pub fn paths(candidates: Vec<Settings<'_>>) -> PyResult<Vec<Vec<usize>>> {
+    let candidates = candidates.iter().map(Settings::params).collect::<PyResult<_>>()?;
+    Ok(Search::new(candidates, Vec::new()).paths())
+}
+
 /// For each candidate, its trial on each split, as JSON.
 #[pyfunction]
 pub fn search(

@@ -11,7 +11,7 @@ mod settings;
 mod _native {
     #[pymodule_export]
     use crate::{
-        fit::{Learner, fit, search},
+        fit::{Learner, fit, paths, search},
         gram::{devices, gram, gram_product, nystroem, nystroem_features},
         model::{Model, from_bytes, load},
     };

@@ -91,11 +91,7 @@ impl Learner {
             params.nu = past.share_of_outliers(params.nu, weights.iter().sum());
         }
         let (places, n_seen) = (n_seen..n_seen + batch.n_rows() as u64, n_seen + batch.n_rows() as u64);
-        let targets = match params.task {
-            task if task.is_classification() => Targets::Labels(targets.to_labels()?.into_owned()),
-            task if task.is_regression() => Targets::Values(targets.to_values()?.into_owned()),
-            _ => Targets::None,
-        };
+        let targets = params.coerce_targets(targets)?;
         let (samples, targets, weights, places): (_, _, _, Vec<u64>) = match &self.past {
             None => (batch.sparse_if_mostly_zero(), targets, weights, places.collect()),
             Some(past) => {

@@ -90,6 +90,12 @@ impl Model {
         self.classes.as_ref().map_or(&[], |classes| &classes.labels)
     }
 
+    /// The pairs of classes, as positions in [`Self::labels`], in the order of one-vs-one's machines:
+    /// (0, 1), (0, 2), … (1, 2), …. Empty in other tasks.
+    pub fn class_pairs(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.classes.iter().flat_map(Classes::pairs)
+    }
+
     /// The factor that each class's weights had. Empty in other tasks.
     pub fn class_weights(&self) -> &[f64] {
         self.classes.as_ref().map_or(&[], |classes| &classes.factors)

@@ -1,9 +1,11 @@
 //! Cross-validation and grid search.
 
+mod cross_validation;
 mod grid;
 mod metric;
 mod path;
 
+pub use cross_validation::{cross_val_predict, cross_val_predict_with, cross_validate};
 pub use grid::Grid;
 pub use metric::Metric;
 
@@ -80,6 +82,12 @@ impl Search {
     pub fn new(candidates: Vec<Params>, splits: Vec<Split>) -> Self {
         let is_regression = candidates.first().is_some_and(|params| params.task.is_regression());
         Self { candidates, splits, metric: if is_regression { Metric::R2 } else { Metric::Accuracy } }
+    }
+
+    /// The candidates of each path, as positions in [`Self::candidates`], in the order in which they are fitted.
+    /// Paths share no work, so separate searches can take them at no loss.
+    pub fn paths(&self) -> Vec<Vec<usize>> {
+        path::group(&self.candidates)
     }
 
     /// Runs the search, and fits the best candidate to all the rows.
@@ -232,16 +240,4 @@ impl Search {
         require(suits, "metric", self.metric, &format!("one that suits the task {}", first.task))
             .map(|()| first)
     }
-}
-
-/// The metric of one set of parameters on each split.
-pub fn cross_validate<'a>(
-    params: &Params,
-    x: impl IntoSamples<'a>,
-    targets: &Targets,
-    splits: &[Split],
-    metric: Metric,
-) -> Result<Vec<f64>> {
-    let search = Search { candidates: vec![params.clone()], splits: splits.to_vec(), metric };
-    Ok(search.run(x, targets, None)?.trials.concat().into_iter().map(|trial| trial.score).collect())
 }

@@ -146,11 +146,9 @@ impl TrainingInput {
     fn divide(&self, training: Training, test_fraction: Option<f64>) -> Result<Training> {
         let Training { params, grid, mut data, .. } = training;
         // Splits keep each class's share, and must not take a regression's whole numbers for classes.
-        data.targets = match params.task {
-            task if task.is_classification() => Targets::Labels(data.targets.to_labels()?.into_owned()),
-            task if task.is_regression() => Targets::Values(data.targets.to_values()?.into_owned()),
-            _ => data.targets,
-        };
+        if params.task != Task::OneClass {
+            data.targets = params.coerce_targets(&data.targets)?;
+        }
         warn_of_strays(&data.targets, params.task);
         let weights = self.weights.as_ref().map(gramsvm::io::read_weights).transpose()?;
         let (rows, given) = (data.samples.n_rows(), weights.as_ref().map(Vec::len));

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use gramsvm::io::{Dataset, LibsvmModel, Reader, Schema, TargetKind};
-use gramsvm::{ClassWeight, Kernel, Label, Model, Params, Targets, Task, k_fold};
+use gramsvm::{ClassWeight, Kernel, Label, Model, Params, Targets, Task, cross_val_predict_with, k_fold};
 
 use super::{Agreement, laplace_line};
 use crate::flags::{Hardware, megabytes, whole_number};
@@ -121,7 +121,7 @@ impl SvmTrain {
                 false => format!("Cross Validation Accuracy = {}%\n", found.percent),
             });
         }
-        let mut model = fit(&params, &data, None)?;
+        let mut model = as_libsvm(params.fit(&data.samples, &data.targets, None)?, &data.targets)?;
         model.set_schema(data.schema.clone());
         let (mut lines, mut probability_parameters) = (result_lines(&model, &data)?, Vec::new());
         if self.probability == 1 && task.is_regression() {
@@ -197,25 +197,23 @@ impl SvmTrain {
 }
 
 /// Classes take LIBSVM's order: as first met, but 1 before -1.
-fn fit(params: &Params, data: &Dataset, weights: Option<&[f64]>) -> Result<Model> {
-    let mut model = params.fit(&data.samples, &data.targets, weights)?.predicting_as_libsvm();
+fn as_libsvm(model: Model, targets: &Targets) -> gramsvm::Result<Model> {
+    let mut model = model.predicting_as_libsvm();
     if model.labels() == [Label::Integer(-1), Label::Integer(1)] {
         model.prefer(&[Label::Integer(1)]);
-    } else if params.task.is_classification() {
-        model.prefer(data.targets.to_labels()?.iter());
+    } else if model.task().is_classification() {
+        model.prefer(targets.to_labels()?.iter());
     }
     Ok(model)
 }
 
 /// Each row's prediction by a model of the other folds.
 fn held_out(params: &Params, data: &Dataset, folds: usize) -> Result<Vec<f64>> {
-    let (rows, mut predicted) = (data.samples.n_rows(), vec![0.0; data.samples.n_rows()]);
-    for split in k_fold(rows, &data.targets, folds.min(rows), 0)? {
-        let weights = split.training_weights(&vec![1.0; rows]);
-        let found = fit(params, data, Some(&weights))?.predict(&data.samples.select(&split.test))?;
-        split.test.iter().zip(found.to_values()?.iter()).for_each(|(&row, &value)| predicted[row] = value);
-    }
-    Ok(predicted)
+    let n_rows = data.samples.n_rows();
+    let splits = k_fold(n_rows, &data.targets, folds.min(n_rows), 0)?;
+    let adjust = |model| as_libsvm(model, &data.targets);
+    let predicted = cross_val_predict_with(params, &data.samples, &data.targets, &splits, adjust)?;
+    Ok(predicted.to_values()?.into_owned())
 }
 
 fn result_lines(model: &Model, data: &Dataset) -> Result<String> {
@@ -224,10 +222,7 @@ fn result_lines(model: &Model, data: &Dataset) -> Result<String> {
         data.targets.to_labels()?.codes().iter().for_each(|&code| sizes[code as usize] += 1.0);
     }
     let order = model.precedence();
-    let mut pairs = order
-        .iter()
-        .enumerate()
-        .flat_map(|(at, &first)| order[at + 1..].iter().map(move |&second| (first, second)));
+    let mut pairs = model.class_pairs().map(|(first, second)| (order[first], order[second]));
     for (machine, sign) in model.libsvm_pairs() {
         let (total, largest) = machine
             .coefficients

@@ -91,8 +91,7 @@ fn lead(model: &Model, class: usize, scores: ArrayView1<'_, f64>) -> f64 {
             .map(|other| scores[class] - scores[other])
             .fold(f64::INFINITY, f64::min);
     }
-    let pairs =
-        (0..count).flat_map(|first| (first + 1..count).map(move |second| (first, second))).zip(scores);
+    let pairs = model.class_pairs().zip(scores);
     pairs
         .filter_map(|((first, second), &score)| {
             (class == first).then_some(-score).or((class == second).then_some(score))
