@@ -1,11 +1,13 @@
 //! Class labels of any kind, and their numbering.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::numeric::simd::Real;
 
 /// A class label whose type is known only at run time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,7 +17,7 @@ pub enum Label {
     Bool(bool),
     /// A whole number.
     Integer(i64),
-    /// A whole number too large for that.
+    /// A whole number too large for `i64`.
     Unsigned(u64),
     /// Any other finite number.
     Number(f64),
@@ -26,9 +28,11 @@ pub enum Label {
 impl Label {
     /// Reads a label as a person writes it: a number if it is one (`+1.0` is 1), and otherwise text.
     pub fn parse(text: &str) -> Self {
-        match (Self::parse_integer(text), text.parse::<f64>()) {
-            (Some(integer), _) => integer,
-            (_, Ok(number)) if number.is_finite() => Self::Number(number),
+        if let Some(integer) = Self::parse_integer(text) {
+            return integer;
+        }
+        match text.parse::<f64>() {
+            Ok(number) if number.is_finite() => Self::Number(number),
             _ => Self::Text(text.to_owned()),
         }
     }
@@ -54,16 +58,22 @@ impl Label {
         }
     }
 
-    /// Orders numbers of either kind exactly: the second part separates integers past 2^53.
-    fn key(&self) -> Result<(f64, i128), &str> {
+    fn sort_key(&self) -> SortKey<'_> {
         match self {
-            Self::Bool(flag) => Ok(((*flag).into(), (*flag).into())),
-            Self::Integer(integer) => Ok((*integer as f64, (*integer).into())),
-            Self::Unsigned(integer) => Ok((*integer as f64, (*integer).into())),
-            Self::Number(number) => Ok((number + 0.0, *number as i128)),
-            Self::Text(text) => Err(text),
+            Self::Bool(flag) => SortKey::Number((*flag).into(), (*flag).into()),
+            Self::Integer(integer) => SortKey::Number(*integer as f64, (*integer).into()),
+            Self::Unsigned(integer) => SortKey::Number(*integer as f64, (*integer).into()),
+            // Adding zero turns -0 into 0.
+            Self::Number(number) => SortKey::Number(number + 0.0, *number as i128),
+            Self::Text(text) => SortKey::Text(text),
         }
     }
+}
+
+enum SortKey<'a> {
+    /// The nearest float64, and the whole part, which separates integers past 2^53.
+    Number(f64, i128),
+    Text(&'a str),
 }
 
 /// Numbers compare by value, whatever their variant, and come before text.
@@ -72,9 +82,13 @@ impl Ord for Label {
         if let (Self::Integer(a), Self::Integer(b)) = (self, other) {
             return a.cmp(b);
         }
-        match (self.key(), other.key()) {
-            (Ok(a), Ok(b)) => a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)),
-            (a, b) => a.err().cmp(&b.err()),
+        match (self.sort_key(), other.sort_key()) {
+            (SortKey::Number(a, a_whole), SortKey::Number(b, b_whole)) => {
+                a.total_cmp(&b).then(a_whole.cmp(&b_whole))
+            }
+            (SortKey::Number(..), SortKey::Text(_)) => Ordering::Less,
+            (SortKey::Text(_), SortKey::Number(..)) => Ordering::Greater,
+            (SortKey::Text(a), SortKey::Text(b)) => a.cmp(b),
         }
     }
 }
@@ -110,7 +124,7 @@ pub trait ClassLabel: Clone {
     /// The form that sorts the classes and goes into a model file.
     fn to_label(&self) -> Label;
 
-    /// The way back, for loading a model. `None` if this type cannot hold the label.
+    /// The inverse of `to_label`, for loading a model. `None` if this type cannot hold the label.
     fn from_label(label: &Label) -> Option<Self>;
 }
 
@@ -132,7 +146,7 @@ macro_rules! class_labels {
 class_labels! {
     Label => |label| label.clone(), |label| Some(label.clone());
     bool => |flag| Label::Bool(*flag), |label| [false, true].into_iter().find(|flag| flag.to_label() == *label);
-    f32, f64 => |number| Label::Number(crate::numeric::simd::Real::wide(*number)), |label| label.as_number().map(|number| number as Self);
+    f32, f64 => |number| Label::Number(Real::wide(*number)), |label| label.as_number().map(|number| number as Self);
     String, char => |text| Label::Text(text.to_string()), |label| label.to_string().parse().ok();
     &str => |text| Label::Text((*text).to_owned()), |_label| None;
     i8, i16, i32, i64, isize, u8, u16, u32, u64, usize =>
@@ -150,7 +164,7 @@ pub struct Labels {
 impl Labels {
     /// Finds the classes, and numbers the samples by them.
     pub fn new<'a, L: ClassLabel + 'a>(labels: impl IntoIterator<Item = &'a L>) -> Result<Self> {
-        let mut first_seen = std::collections::BTreeMap::new();
+        let mut first_seen = BTreeMap::new();
         let mut codes = Vec::new();
         for (row, label) in labels.into_iter().map(L::to_label).enumerate() {
             if label.as_number().is_some_and(|number| !number.is_finite()) {
@@ -161,19 +175,21 @@ impl Labels {
             let next = first_seen.len();
             codes.push(*first_seen.entry(label).or_insert(next) as u32);
         }
+        // The codes are in order of first appearance so far, and must be in order of the labels.
         let mut rank = vec![0; first_seen.len()];
-        first_seen.values().zip(0..).for_each(|(&seen, position)| rank[seen] = position);
+        for (position, &code) in (0..).zip(first_seen.values()) {
+            rank[code] = position;
+        }
         codes.iter_mut().for_each(|code| *code = rank[*code as usize]);
         Ok(Self { classes: first_seen.into_keys().collect(), codes })
     }
 
     /// Takes labels that are numbered already. `classes` must ascend.
     pub fn from_codes(classes: Vec<Label>, codes: Vec<u32>) -> Result<Self> {
-        let finite = classes.iter().all(|class| class.as_number().is_none_or(f64::is_finite));
-        if !finite
-            || !classes.is_sorted_by(|a, b| a < b)
-            || codes.iter().any(|&code| code as usize >= classes.len())
-        {
+        let are_finite = classes.iter().all(|class| class.as_number().is_none_or(f64::is_finite));
+        let are_ascending = classes.is_sorted_by(|a, b| a < b);
+        let codes_name_classes = codes.iter().all(|&code| (code as usize) < classes.len());
+        if !(are_finite && are_ascending && codes_name_classes) {
             return Err(Error::Data(
                 "the classes must be finite and ascending, and each code must name one".into(),
             ));
@@ -214,7 +230,7 @@ impl Labels {
     }
 
     /// The labels of these rows, with all the classes.
-    pub(crate) fn pick(&self, rows: &[usize]) -> Self {
+    pub(crate) fn select_with_classes(&self, rows: &[usize]) -> Self {
         Self { classes: self.classes.clone(), codes: rows.iter().map(|&row| self.codes[row]).collect() }
     }
 
@@ -229,10 +245,13 @@ impl Labels {
     pub(crate) fn select(&self, rows: &[usize]) -> Self {
         let mut present = vec![false; self.classes.len()];
         rows.iter().for_each(|&row| present[self.codes[row] as usize] = true);
-        let (mut classes, mut rank) = (Vec::new(), Vec::new());
+        let mut classes = Vec::new();
+        let mut rank = Vec::new();
         for (class, present) in self.classes.iter().zip(present) {
             rank.push(classes.len() as u32);
-            classes.extend(present.then(|| class.clone()));
+            if present {
+                classes.push(class.clone());
+            }
         }
         Self { classes, codes: rows.iter().map(|&row| rank[self.codes[row] as usize]).collect() }
     }

@@ -17,14 +17,14 @@ impl Row<'_> {
         #[inline(always)]
         fn dense<T: Real>(values: &[T], visit: &mut impl FnMut(usize, f64)) {
             // A mask of the non-zeros spares the branch on each value, which cannot be predicted.
-            for (run, values) in values.chunks(64).enumerate() {
+            for (chunk, values) in values.chunks(64).enumerate() {
                 let mut mask = 0u64;
                 for (lane, &value) in values.iter().enumerate() {
                     mask |= u64::from(value != T::zero()) << lane;
                 }
                 while mask != 0 {
                     let lane = mask.trailing_zeros() as usize;
-                    visit(run * 64 + lane, values[lane].wide());
+                    visit(chunk * 64 + lane, values[lane].wide());
                     mask &= mask - 1;
                 }
             }
@@ -49,7 +49,7 @@ impl Row<'_> {
         }
     }
 
-    /// `vector` must cover every feature.
+    /// The dot product with `vector`, which must cover every feature.
     #[inline(always)]
     pub fn dot(self, vector: &[f64]) -> f64 {
         match self {
@@ -72,12 +72,12 @@ impl Row<'_> {
     /// Writes this row minus `centre`, subtracting before it rounds. Features past `centre` are left out.
     #[inline(always)]
     pub fn centred_into<T: Real>(self, centre: &[f64], out: &mut [T]) {
-        /// In runs of eight, as the compiler's own vector loop would leave short rows to its scalar tail.
+        /// Returns how many values it wrote. It takes eight at a time, as the compiler's own vector loop would leave short rows to its scalar tail.
         #[inline(always)]
         fn dense<U: Real, T: Real>(values: &[U], centre: &[f64], out: &mut [T]) -> usize {
             let len = values.len().min(centre.len());
-            let ((values, values_rest), (centre, centre_rest)) =
-                (values[..len].as_chunks::<8>(), centre[..len].as_chunks::<8>());
+            let (values, values_rest) = values[..len].as_chunks::<8>();
+            let (centre, centre_rest) = centre[..len].as_chunks::<8>();
             let (out, out_rest) = out[..len].as_chunks_mut::<8>();
             for ((out, &values), &centre) in out.iter_mut().zip(values).zip(centre) {
                 for lane in 0..8 {
@@ -89,16 +89,16 @@ impl Row<'_> {
             }
             len
         }
-        let given = match self {
+        let written = match self {
             Self::Single(values) => dense(values, centre, out),
             Self::Double(values) => dense(values, centre, out),
             Self::Sparse(..) => 0,
         };
-        out.iter_mut().zip(centre).skip(given).for_each(|(to, c)| *to = T::of(-c));
+        out.iter_mut().zip(centre).skip(written).for_each(|(out, centre)| *out = T::of(-centre));
         if let Self::Sparse(features, values) = self {
             for (&feature, value) in features.iter().zip(values) {
-                if let Some(c) = centre.get(feature as usize) {
-                    out[feature as usize] = T::of(value - c);
+                if let Some(centre) = centre.get(feature as usize) {
+                    out[feature as usize] = T::of(value - centre);
                 }
             }
         }
@@ -137,12 +137,12 @@ impl Row<'_> {
         norm
     }
 
-    /// The squared distance to `other`, from the differences themselves.
+    /// ‖self - other‖², summed from the differences, so that it does not cancel as ‖a‖² + ‖b‖² - 2a·b would.
     pub fn squared_distance(self, other: Row<'_>) -> f64 {
         self.sum_pairs(other, |a, b| (a - b).powi(2))
     }
 
-    /// The sum of `term` over the features. It must be zero where both values are.
+    /// The sum of `term` over the features. `term(0, 0)` must be 0.
     #[inline(always)]
     fn sum_pairs(self, other: Row<'_>, term: impl Fn(f64, f64) -> f64) -> f64 {
         match (self, other) {

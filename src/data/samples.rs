@@ -6,9 +6,11 @@ use std::ops::{Deref, Range};
 use ndarray::{Array2, ArrayBase, ArrayView2, Data, Ix2};
 use sprs::{CsMat, CsMatBase, SpIndex};
 
-use super::{Csr, FeatureIndex, Row};
+use super::row::Row;
+use super::sparse::{Csr, FeatureIndex};
 use crate::error::{Error, Result};
 use crate::numeric::simd::{Precision, Real, vectorised};
+use crate::tuning::input::{MAX_SPARSE_DENSITY, MIN_INDEXED_FEATURES, MIN_SPARSE_FEATURES};
 
 /// The most features that samples may have. Sparse samples pay nothing for the absent ones.
 pub const MAX_FEATURES: usize = 1 << 31;
@@ -23,7 +25,7 @@ pub struct Samples<'a> {
     n_rows: usize,
     n_features: usize,
     non_zeros: usize,
-    /// The source, such as a LIBSVM file, gives no width: it matches a model of any.
+    /// Whether the source, such as a LIBSVM file, states no width. Such samples match a model of any width.
     has_implicit_width: bool,
     storage: Storage<'a>,
 }
@@ -106,6 +108,7 @@ where
     }
 }
 
+/// `Samples` does not carry its element type, so a [`Gram`](crate::Gram) of it is float64.
 impl<'a> IntoSamples<'a> for &'a Samples<'_> {
     type Element = f64;
 
@@ -121,20 +124,30 @@ impl<'a> Samples<'a> {
                 "the samples are {n_rows} by {n_features}, and the limit is {MAX_ROWS} by {MAX_FEATURES}"
             )));
         }
-        let (non_zeros, finite) = storage.count_nonzeros();
+        let Scan { non_zeros, is_finite } = storage.scan();
         let samples = Self { n_rows, n_features, non_zeros, has_implicit_width: false, storage };
-        let mut fault = None;
-        for row in (0..n_rows).take_while(|_| !finite) {
-            samples
-                .row(row)
-                .for_each(|column, value| fault = fault.or((!value.is_finite()).then_some((column, value))));
-            if let Some((column, value)) = fault {
+        if !is_finite {
+            samples.check_finite()?;
+        }
+        Ok(samples)
+    }
+
+    /// Names the first value that is not finite. It is slower than [`Storage::scan`], which only detects one.
+    fn check_finite(&self) -> Result<()> {
+        for row in 0..self.n_rows {
+            let mut first = None;
+            self.row(row).for_each(|column, value| {
+                if first.is_none() && !value.is_finite() {
+                    first = Some((column, value));
+                }
+            });
+            if let Some((column, value)) = first {
                 return Err(Error::Data(format!(
                     "the samples hold {value} at row {row}, column {column} (counted from 0), but every value must be finite"
                 )));
             }
         }
-        Ok(samples)
+        Ok(())
     }
 
     pub(crate) fn sparse(csr: Csr, n_features: usize) -> Result<Self> {
@@ -157,14 +170,15 @@ impl<'a> Samples<'a> {
     /// If a row is out of range, as slice indexing does.
     pub fn select(&self, rows: &[usize]) -> Samples<'static> {
         fn gather<T: Copy>(values: &[T], width: usize, rows: &[usize]) -> Cow<'static, [T]> {
-            Cow::Owned(rows.iter().map(|row| &values[row * width..][..width]).collect::<Vec<_>>().concat())
+            let slices: Vec<&[T]> = rows.iter().map(|row| &values[row * width..][..width]).collect();
+            Cow::Owned(slices.concat())
         }
         let storage = match &self.storage {
             Storage::Single(values) => Storage::Single(gather(values, self.n_features, rows)),
             Storage::Double(values) => Storage::Double(gather(values, self.n_features, rows)),
-            Storage::Sparse(_) => Storage::Sparse(Cow::Owned(self.compress(rows.iter().copied()))),
+            Storage::Sparse(_) => Storage::Sparse(Cow::Owned(self.to_csr(rows.iter().copied()))),
         };
-        Samples { n_rows: rows.len(), non_zeros: storage.count_nonzeros().0, storage, ..*self }
+        Samples { n_rows: rows.len(), non_zeros: storage.scan().non_zeros, storage, ..*self }
     }
 
     /// Samples that borrow nothing.
@@ -185,51 +199,63 @@ impl<'a> Samples<'a> {
     /// A dense copy.
     pub fn to_dense(&self) -> Array2<f64> {
         let mut dense = Array2::zeros((self.n_rows, self.n_features));
-        (0..self.n_rows).for_each(|row| self.row(row).for_each(|column, value| dense[[row, column]] = value));
+        for row in 0..self.n_rows {
+            self.row(row).for_each(|column, value| dense[[row, column]] = value);
+        }
         dense
     }
 
     /// A sparse copy.
     pub fn to_sparse(&self) -> CsMat<f64> {
-        let Csr { starts, features, values } = self.compress(0..self.n_rows);
+        let Csr { starts, features, values } = self.to_csr(0..self.n_rows);
         let features = features.into_iter().map(|feature| feature as usize).collect();
         CsMat::new((self.n_rows, self.n_features), starts, features, values)
     }
 
-    /// The same samples, stored sparsely if that is what they are.
+    /// The same samples, stored sparsely if they are [mostly zero](Self::mostly_zero).
     pub(crate) fn sparse_if_mostly_zero(self) -> Self {
         if self.is_sparse() || !self.mostly_zero() {
             return self;
         }
-        Self { storage: Storage::Sparse(Cow::Owned(self.compress(0..self.n_rows))), ..self }
+        Self { storage: Storage::Sparse(Cow::Owned(self.to_csr(0..self.n_rows))), ..self }
     }
 
     /// These rows and then the other's, at the greater of their widths.
     pub(crate) fn stack(&self, other: &Samples<'_>) -> Result<Samples<'static>> {
-        let shape = (self.n_rows + other.n_rows, self.n_features.max(other.n_features));
-        let storage = match (&self.storage, &other.storage, self.n_features == other.n_features) {
-            (Storage::Single(a), Storage::Single(b), true) => Storage::Single([&a[..], b].concat().into()),
-            (Storage::Double(a), Storage::Double(b), true) => Storage::Double([&a[..], b].concat().into()),
-            (own, ..) => {
-                let mut csr = Csr::with_capacity(shape.0, self.non_zeros + other.non_zeros);
-                if let Storage::Sparse(own) = own {
-                    csr.append(own)
-                } else {
-                    csr.append(&self.compress(0..self.n_rows))
-                }
-                csr.append(&other.compress(0..other.n_rows));
+        let n_rows = self.n_rows + other.n_rows;
+        let n_features = self.n_features.max(other.n_features);
+        let is_same_width = self.n_features == other.n_features;
+        let storage = match (&self.storage, &other.storage) {
+            (Storage::Single(a), Storage::Single(b)) if is_same_width => {
+                Storage::Single([&a[..], b].concat().into())
+            }
+            (Storage::Double(a), Storage::Double(b)) if is_same_width => {
+                Storage::Double([&a[..], b].concat().into())
+            }
+            _ => {
+                let mut csr = Csr::with_capacity(n_rows, self.non_zeros + other.non_zeros);
+                self.append_to(&mut csr);
+                other.append_to(&mut csr);
                 Storage::Sparse(Cow::Owned(csr))
             }
         };
-        Ok(Samples::new(shape, storage)?.dense_if_half_full())
+        Ok(Samples::new((n_rows, n_features), storage)?.dense_if_half_full())
     }
 
-    /// The same samples, stored densely if most values are not zero.
+    fn append_to(&self, csr: &mut Csr) {
+        match &self.storage {
+            Storage::Sparse(own) => csr.append(own),
+            _ => (0..self.n_rows).for_each(|row| csr.push_row(self.row(row))),
+        }
+    }
+
+    /// The same samples, stored densely if at least half the values are not zero.
     pub(crate) fn dense_if_half_full(self) -> Self {
         if !self.is_sparse() || 2 * self.non_zeros < self.n_rows * self.n_features {
             return self;
         }
-        Self { storage: Storage::Double(Cow::Owned(self.to_dense().into_raw_vec_and_offset().0)), ..self }
+        let (values, _) = self.to_dense().into_raw_vec_and_offset();
+        Self { storage: Storage::Double(Cow::Owned(values)), ..self }
     }
 
     pub(crate) fn view(&self) -> Samples<'_> {
@@ -238,15 +264,15 @@ impl<'a> Samples<'a> {
 
     /// Some neighbouring rows, borrowed where the storage allows.
     pub(crate) fn slice(&self, rows: Range<usize>) -> Samples<'_> {
-        let (span, whole) =
-            (rows.start * self.n_features..rows.end * self.n_features, rows.len() == self.n_rows);
+        let span = rows.start * self.n_features..rows.end * self.n_features;
+        let is_whole = rows.len() == self.n_rows;
         let storage = match &self.storage {
             Storage::Single(values) => Storage::Single(Cow::Borrowed(&values[span])),
             Storage::Double(values) => Storage::Double(Cow::Borrowed(&values[span])),
-            Storage::Sparse(csr) if whole => Storage::Sparse(Cow::Borrowed(csr)),
-            Storage::Sparse(_) => Storage::Sparse(Cow::Owned(self.compress(rows.clone()))),
+            Storage::Sparse(csr) if is_whole => Storage::Sparse(Cow::Borrowed(csr)),
+            Storage::Sparse(_) => Storage::Sparse(Cow::Owned(self.to_csr(rows.clone()))),
         };
-        let non_zeros = if whole { self.non_zeros } else { storage.count_nonzeros().0 };
+        let non_zeros = if is_whole { self.non_zeros } else { storage.scan().non_zeros };
         Samples { n_rows: rows.len(), non_zeros, storage, ..*self }
     }
 
@@ -299,15 +325,16 @@ impl<'a> Samples<'a> {
         )))
     }
 
-    /// Whether the data are sparse, whatever their container. A non-zero costs the sparse
-    /// micro-kernel two to three times what a feature costs the dense one.
+    /// Whether the sparse micro-kernel is the quicker one for these data, however they are stored.
     pub(crate) fn mostly_zero(&self) -> bool {
-        self.n_features >= 16 && (self.non_zeros as f64) < 0.25 * self.n_rows as f64 * self.n_features as f64
+        let most_non_zeros = MAX_SPARSE_DENSITY * self.n_rows as f64 * self.n_features as f64;
+        self.n_features >= MIN_SPARSE_FEATURES && (self.non_zeros as f64) < most_non_zeros
     }
 
+    /// Numbers the features that these samples use, or all of them where that takes little more room.
     pub(crate) fn feature_index(&self) -> FeatureIndex {
         match &self.storage {
-            Storage::Sparse(csr) if self.n_features > self.non_zeros.max(1 << 12) => {
+            Storage::Sparse(csr) if self.n_features > self.non_zeros.max(MIN_INDEXED_FEATURES) => {
                 let mut features = csr.features.clone();
                 features.sort_unstable();
                 features.dedup();
@@ -318,39 +345,46 @@ impl<'a> Samples<'a> {
         }
     }
 
-    fn compress(&self, rows: impl ExactSizeIterator<Item = usize>) -> Csr {
-        let mut csr =
-            Csr::with_capacity(rows.len(), self.non_zeros.div_ceil(self.n_rows.max(1)) * rows.len());
+    fn to_csr(&self, rows: impl ExactSizeIterator<Item = usize>) -> Csr {
+        let non_zeros_per_row = self.non_zeros.div_ceil(self.n_rows.max(1));
+        let mut csr = Csr::with_capacity(rows.len(), non_zeros_per_row * rows.len());
         rows.for_each(|row| csr.push_row(self.row(row)));
         csr
     }
 }
 
+/// What one pass over the stored values finds.
+struct Scan {
+    non_zeros: usize,
+    is_finite: bool,
+}
+
 impl Storage<'_> {
-    /// The number of non-zeros, and whether all are finite.
-    fn count_nonzeros(&self) -> (usize, bool) {
-        fn count<T: Real>(values: &[T]) -> (usize, bool) {
+    fn scan(&self) -> Scan {
+        fn scan<T: Real>(values: &[T]) -> Scan {
             vectorised(
                 #[inline(always)]
                 || {
-                    let (mut non_zeros, mut faults) = (0, 0);
-                    for run in values.chunks(1 << 20) {
-                        let mut counts = (0u32, 0u32);
-                        for &value in run {
-                            counts.0 += u32::from(value != T::zero());
-                            counts.1 += u32::from(!value.is_finite());
+                    let mut scan = Scan { non_zeros: 0, is_finite: true };
+                    // Counters of 32 bits vectorise best, and a chunk cannot overflow them.
+                    for chunk in values.chunks(1 << 20) {
+                        let mut non_zeros = 0u32;
+                        let mut not_finite = 0u32;
+                        for &value in chunk {
+                            non_zeros += u32::from(value != T::zero());
+                            not_finite += u32::from(!value.is_finite());
                         }
-                        non_zeros += counts.0 as usize;
-                        faults |= counts.1;
+                        scan.non_zeros += non_zeros as usize;
+                        scan.is_finite &= not_finite == 0;
                     }
-                    (non_zeros, faults == 0)
+                    scan
                 },
             )
         }
         match self {
-            Self::Single(values) => count(values),
-            Self::Double(values) => count(values),
-            Self::Sparse(csr) => count(&csr.values),
+            Self::Single(values) => scan(values),
+            Self::Double(values) => scan(values),
+            Self::Sparse(csr) => scan(&csr.values),
         }
     }
 }

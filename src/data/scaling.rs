@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::{Csr, FeatureIndex, Samples, Storage, for_each_with};
+use super::samples::{Samples, Storage};
+use super::sparse::{Csr, FeatureIndex, for_each_with};
 use crate::choice::choice;
 use crate::error::{Error, Result};
 
@@ -31,57 +32,71 @@ pub(crate) struct Scaler {
     pub factors: Vec<f64>,
 }
 
-/// The weighted moments of a feature's non-zeros, by Welford's update, and their extremes.
+/// A feature's weighted moments and its range.
 #[derive(Clone, Copy, Default)]
 struct Moments {
-    rows: usize,
+    count: usize,
     weight: f64,
     mean: f64,
-    squares: f64,
-    extremes: Option<(f64, f64)>,
+    /// Σ w (x - mean)².
+    squared_deviations: f64,
+    /// The least and the greatest value.
+    range: Option<(f64, f64)>,
 }
 
 impl Moments {
+    /// Welford's update, in its weighted form.
     fn add(&mut self, value: f64, weight: f64) {
-        let step = value - self.mean;
+        let deviation = value - self.mean;
         self.weight += weight;
-        self.mean += step * (weight / self.weight);
-        self.squares += weight * step * (value - self.mean);
-        self.extremes =
-            Some(self.extremes.map_or((value, value), |(low, high)| (low.min(value), high.max(value))));
-        self.rows += 1;
+        self.mean += deviation * (weight / self.weight);
+        self.squared_deviations += weight * deviation * (value - self.mean);
+        let (low, high) = self.range.unwrap_or((value, value));
+        self.range = Some((low.min(value), high.max(value)));
+        self.count += 1;
     }
 }
 
 impl Scaler {
+    /// Rows of weight zero are left out. There is no scaler for [`Scaling::None`].
     pub fn fit(scaling: Scaling, samples: &Samples<'_>, weights: &[f64]) -> Result<Option<Self>> {
         if scaling == Scaling::None {
             return Ok(None);
         }
         let feature_index = samples.feature_index();
-        let mut moments = vec![Moments::default(); feature_index.len()];
-        let (mut rows, mut total) = (0, 0.0);
+        let mut non_zero_moments = vec![Moments::default(); feature_index.len()];
+        let mut n_rows = 0;
+        let mut total_weight = 0.0;
         for (row, &weight) in weights.iter().enumerate().filter(|&(_, &weight)| weight > 0.0) {
-            (rows, total) = (rows + 1, total + weight);
+            n_rows += 1;
+            total_weight += weight;
             samples.row(row).for_each(|feature, value| {
-                feature_index.position(feature).into_iter().for_each(|at| moments[at].add(value, weight));
+                if let Some(position) = feature_index.position(feature) {
+                    non_zero_moments[position].add(value, weight);
+                }
             });
         }
-        let rule = |feature: &mut Moments| {
-            let stays_sparse = samples.mostly_zero() && 2 * feature.rows <= rows;
-            if feature.rows < rows {
-                feature.add(0.0, (total - feature.weight).max(f64::MIN_POSITIVE));
+
+        let shift_and_factor = |mut moments: Moments| {
+            let stays_sparse = samples.mostly_zero() && 2 * moments.count <= n_rows;
+            // All the feature's zeros enter as one value, with the weight that is left.
+            if moments.count < n_rows {
+                moments.add(0.0, (total_weight - moments.weight).max(f64::MIN_POSITIVE));
             }
-            let (low, high) = feature.extremes.unwrap_or_default();
-            match scaling {
-                _ if low == high => (low, 1.0),
-                Scaling::Range => (low / 2.0 + high / 2.0, 2.0 / (high - low)),
-                _ => (if stays_sparse { 0.0 } else { feature.mean }, (total / feature.squares).sqrt()),
+            let (low, high) = moments.range.unwrap_or_default();
+            if low == high {
+                return (low, 1.0);
             }
+            if scaling == Scaling::Range {
+                return (low / 2.0 + high / 2.0, 2.0 / (high - low));
+            }
+            let inverse_std_dev = (total_weight / moments.squared_deviations).sqrt();
+            (if stays_sparse { 0.0 } else { moments.mean }, inverse_std_dev)
         };
-        let (shifts, factors): (Vec<f64>, Vec<f64>) = moments.iter_mut().map(rule).unzip();
-        if let Some(at) = factors.iter().position(|factor| !factor.is_normal()) {
-            let feature = feature_index.feature(at);
+        let (shifts, factors): (Vec<f64>, Vec<f64>) =
+            non_zero_moments.into_iter().map(shift_and_factor).unzip();
+        if let Some(position) = factors.iter().position(|factor| !factor.is_normal()) {
+            let feature = feature_index.feature(position);
             return Err(Error::Data(format!(
                 "the spread of column {feature} (counted from 0) is beyond float64"
             )));
@@ -90,37 +105,51 @@ impl Scaler {
     }
 
     pub fn apply(&self, samples: &Samples<'_>) -> Result<Samples<'static>> {
-        let at_zero = (0..self.shifts.len()).filter(|&at| self.shifts[at] != 0.0);
-        let shifted: Vec<u32> = at_zero.map(|at| self.feature_index.feature(at) as u32).collect();
-        let scale = |feature: usize, value: f64| {
-            self.feature_index
-                .position(feature)
-                .map_or(value, |at| (value - self.shifts[at]) * self.factors[at])
-        };
-        let (n_rows, filled) = (samples.n_rows(), samples.n_rows() * shifted.len());
+        let shifted = self.shifted_features();
+        let n_rows = samples.n_rows();
         let width = samples.n_features().max(shifted.last().map_or(0, |&last| last as usize + 1));
+        // A shifted feature has a value in every row, even where the row had a zero.
+        let filled = n_rows * shifted.len();
         if samples.is_sparse() && filled > MAX_FILL + 2 * samples.non_zeros() {
             return Err(Error::TooLarge(format!(
                 "this scaling would fill sparse data with {filled} values; standard scaling keeps them sparse"
             )));
         }
-        let scaled = if 2 * filled.max(samples.non_zeros()) >= n_rows * width {
+        let is_half_full = 2 * filled.max(samples.non_zeros()) >= n_rows * width;
+        let scaled = if is_half_full {
             let mut values = vec![0.0; n_rows * width];
             for row in 0..n_rows {
-                for_each_with(samples.row(row), &shifted, |at, value| {
-                    values[row * width + at] = scale(at, value)
+                for_each_with(samples.row(row), &shifted, |feature, value| {
+                    values[row * width + feature] = self.scale(feature, value);
                 });
             }
-            Samples::new((n_rows, width), Storage::Double(Cow::Owned(values)))
+            Samples::new((n_rows, width), Storage::Double(Cow::Owned(values)))?
         } else {
             let mut csr = Csr::with_capacity(n_rows, filled + samples.non_zeros());
             for row in 0..n_rows {
-                for_each_with(samples.row(row), &shifted, |at, value| csr.push(at, scale(at, value)));
+                for_each_with(samples.row(row), &shifted, |feature, value| {
+                    csr.push(feature, self.scale(feature, value));
+                });
                 csr.end_row();
             }
-            Samples::sparse(csr, width)
+            Samples::sparse(csr, width)?
         };
-        Ok(scaled?.with_implicit_width(samples.has_implicit_width()))
+        Ok(scaled.with_implicit_width(samples.has_implicit_width()))
+    }
+
+    /// A feature that the training samples lack stays as it is.
+    #[inline(always)]
+    fn scale(&self, feature: usize, value: f64) -> f64 {
+        match self.feature_index.position(feature) {
+            Some(position) => (value - self.shifts[position]) * self.factors[position],
+            None => value,
+        }
+    }
+
+    /// The features whose zeros do not stay zero, ascending.
+    fn shifted_features(&self) -> Vec<u32> {
+        let positions = (0..self.shifts.len()).filter(|&position| self.shifts[position] != 0.0);
+        positions.map(|position| self.feature_index.feature(position) as u32).collect()
     }
 }
 
@@ -128,6 +157,7 @@ impl Scaler {
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct TargetScale {
     pub shift: f64,
+    /// The standard deviation, or half the range.
     #[serde(rename = "spread")]
     pub divisor: f64,
 }
@@ -135,8 +165,8 @@ pub(crate) struct TargetScale {
 impl TargetScale {
     pub fn fit(scaling: Scaling, targets: &[f64], weights: &[f64]) -> Result<Option<Self>> {
         let column = Samples::new((targets.len(), 1), Storage::Double(Cow::Borrowed(targets)))?;
-        Ok(Scaler::fit(scaling, &column, weights)?
-            .map(|scaler| Self { shift: scaler.shifts[0], divisor: 1.0 / scaler.factors[0] }))
+        let scaler = Scaler::fit(scaling, &column, weights)?;
+        Ok(scaler.map(|scaler| Self { shift: scaler.shifts[0], divisor: 1.0 / scaler.factors[0] }))
     }
 
     pub fn apply(self, targets: &[f64]) -> Vec<f64> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Label;
+use super::labels::Label;
 
 /// How the training file's fields became features. A model keeps it, so that later files are read alike.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,6 +115,7 @@ impl Schema {
                 _ => vec![name; role.n_features()],
             })
         };
-        Some(columns.iter().map(names).collect::<Option<Vec<_>>>()?.concat())
+        let names_by_column: Vec<Vec<String>> = columns.iter().map(names).collect::<Option<_>>()?;
+        Some(names_by_column.concat())
     }
 }

@@ -1,8 +1,9 @@
 //! Compressed sparse rows, and the renumbering that keeps memory in step with the non-zeros.
 
-use super::Row;
+use super::row::Row;
 
-/// Each row's features ascend, and no value is zero.
+/// Compressed sparse rows: row `i` is `starts[i]..starts[i + 1]` of `features` and `values`. Each row's features
+/// ascend, and no value is zero.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Csr {
     pub starts: Vec<usize>,
@@ -40,8 +41,9 @@ impl Csr {
         self.starts.push(self.features.len());
     }
 
+    /// Whether every value is 1, and a byte can count those of a row.
     pub fn is_binary(&self) -> bool {
-        let is_short = |row: &[usize]| row[1] - row[0] <= usize::from(u8::MAX);
+        let is_short = |span: &[usize]| span[1] - span[0] <= usize::from(u8::MAX);
         self.values.iter().all(|&value| value == 1.0) && self.starts.windows(2).all(is_short)
     }
 

@@ -4,7 +4,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use super::Targets;
+use super::targets::Targets;
 use crate::error::{Result, require};
 
 /// The rows to train on and the rows to test on, each ascending.
@@ -22,12 +22,14 @@ impl Split {
     /// # Panics
     /// If a row is out of range, as slice indexing does.
     pub fn training_weights(&self, weights: &[f64]) -> Vec<f64> {
-        let mut own = vec![0.0; weights.len()];
-        self.train.iter().for_each(|&row| own[row] += weights[row]);
-        own
+        let mut training_weights = vec![0.0; weights.len()];
+        for &row in &self.train {
+            training_weights[row] += weights[row];
+        }
+        training_weights
     }
 
-    fn by(n_rows: usize, is_test: impl Fn(usize) -> bool) -> Self {
+    fn partition(n_rows: usize, is_test: impl Fn(usize) -> bool) -> Self {
         let (test, train) = (0..n_rows).partition(|&row| is_test(row));
         Self { train, test }
     }
@@ -39,25 +41,24 @@ pub fn train_test_split(n_rows: usize, targets: &Targets, test_fraction: f64, se
     let expected = format!("a share of the {n_rows} rows that leaves some on each side");
     require(n_test >= 1.0 && n_test < n_rows as f64, "test_fraction", test_fraction, &expected)?;
     let mut is_test = vec![false; n_rows];
-    let taken = |dealt: usize| (dealt * n_test as usize + n_rows / 2) / n_rows;
-    for (dealt, row) in shuffled(n_rows, strata(n_rows, targets)?, seed).into_iter().enumerate() {
-        is_test[row] = taken(dealt + 1) > taken(dealt);
+    // Systematic sampling: the first k of the ordered rows hold round(k · n_test / n_rows) test rows.
+    let tests_among_first = |count: usize| (count * n_test as usize + n_rows / 2) / n_rows;
+    let order = stratified_order(n_rows, strata(n_rows, targets)?, seed);
+    for (position, row) in order.into_iter().enumerate() {
+        is_test[row] = tests_among_first(position + 1) > tests_among_first(position);
     }
-    Ok(Split::by(n_rows, |row| is_test[row]))
+    Ok(Split::partition(n_rows, |row| is_test[row]))
 }
 
 /// Deals the rows at random into `folds` test sets, each with its share of each class.
 pub fn k_fold(n_rows: usize, targets: &Targets, folds: usize, seed: u64) -> Result<Vec<Split>> {
-    require(
-        (2..=n_rows).contains(&folds),
-        "folds",
-        folds,
-        &format!("from 2 to the number of rows, {n_rows}"),
-    )?;
+    let expected = format!("from 2 to the number of rows, {n_rows}");
+    require((2..=n_rows).contains(&folds), "folds", folds, &expected)?;
     let fold_of = assign_folds(n_rows, strata(n_rows, targets)?, folds, seed);
-    Ok((0..folds).map(|fold| Split::by(n_rows, |row| fold_of[row] == fold)).collect())
+    Ok((0..folds).map(|fold| Split::partition(n_rows, |row| fold_of[row] == fold)).collect())
 }
 
+/// Each row's fold. The folds share each stratum evenly.
 pub(crate) fn assign_folds(
     n_rows: usize,
     stratum: impl Fn(usize) -> u32,
@@ -65,20 +66,20 @@ pub(crate) fn assign_folds(
     seed: u64,
 ) -> Vec<usize> {
     let mut fold_of = vec![0; n_rows];
-    shuffled(n_rows, stratum, seed)
-        .into_iter()
-        .enumerate()
-        .for_each(|(dealt, row)| fold_of[row] = dealt % folds);
+    for (position, row) in stratified_order(n_rows, stratum, seed).into_iter().enumerate() {
+        fold_of[row] = position % folds;
+    }
     fold_of
 }
 
+/// Gives a row's class, or the same stratum for all rows if there are no classes.
 fn strata(n_rows: usize, targets: &Targets) -> Result<impl Fn(usize) -> u32> {
     targets.check_len(n_rows)?;
     Ok(move |row: usize| if let Targets::Labels(labels) = targets { labels.codes()[row] } else { 0 })
 }
 
 /// The rows stratum by stratum, at random within each.
-fn shuffled(n_rows: usize, stratum: impl Fn(usize) -> u32, seed: u64) -> Vec<usize> {
+fn stratified_order(n_rows: usize, stratum: impl Fn(usize) -> u32, seed: u64) -> Vec<usize> {
     let mut rows: Vec<usize> = (0..n_rows).collect();
     rows.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
     rows.sort_by_key(|&row| stratum(row));

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Labels;
+use super::labels::Labels;
 use crate::error::{Error, Result};
 
 /// The targets of a fit, or the predictions of a model.
@@ -33,10 +33,11 @@ impl Targets {
     /// or with decimals and more than a few values.
     pub fn is_continuous(&self) -> bool {
         let Ok(mut values) = self.to_values().map(Cow::into_owned) else { return false };
-        let (rows, has_decimals) = (values.len(), values.iter().any(|value| value.fract() != 0.0));
+        let rows = values.len();
+        let has_decimals = values.iter().any(|value| value.fract() != 0.0);
         values.sort_unstable_by(f64::total_cmp);
         values.dedup();
-        let are_rare = |each: usize| rows < each * values.len();
+        let are_rare = |rows_per_value: usize| rows < rows_per_value * values.len();
         match values.len() {
             ..=2 => false,
             3..=10 => (has_decimals && are_rare(3)) || values.len() == rows,
@@ -59,7 +60,7 @@ impl Targets {
 
     /// The targets as finite numbers.
     pub fn to_values(&self) -> Result<Cow<'_, [f64]>> {
-        let fault = |row, value: &dyn std::fmt::Display| {
+        let not_a_number = |row, value: &dyn std::fmt::Display| {
             Error::Data(format!(
                 "the target of row {row} (counted from 0) is {value}, but regression needs a finite number"
             ))
@@ -68,10 +69,10 @@ impl Targets {
             Self::Labels(labels) => labels
                 .iter()
                 .enumerate()
-                .map(|(row, label)| label.as_number().ok_or_else(|| fault(row, label)))
+                .map(|(row, label)| label.as_number().ok_or_else(|| not_a_number(row, label)))
                 .collect(),
             Self::Values(values) => match values.iter().position(|value| !value.is_finite()) {
-                Some(row) => Err(fault(row, &values[row])),
+                Some(row) => Err(not_a_number(row, &values[row])),
                 None => Ok(Cow::Borrowed(values)),
             },
             Self::None => {
@@ -82,7 +83,10 @@ impl Targets {
 
     /// Like [`Self::select`], but classes stay even if none of the rows has them.
     pub(crate) fn select_with_classes(&self, rows: &[usize]) -> Self {
-        if let Self::Labels(labels) = self { Self::Labels(labels.pick(rows)) } else { self.select(rows) }
+        match self {
+            Self::Labels(labels) => Self::Labels(labels.select_with_classes(rows)),
+            _ => self.select(rows),
+        }
     }
 
     /// These targets and then the others, which must be of the same kind.

@@ -41,20 +41,21 @@ pub fn write_atomically<E: From<Error>>(
     write: impl FnOnce(&mut File) -> Result<(), E>,
 ) -> Result<(), E> {
     let path = path.as_ref();
-    let fault = Error::io(path);
+    let io_error = Error::io(path);
     let existing = fs::metadata(path).ok();
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-        return write(&mut File::create(path).map_err(&fault)?);
+        return write(&mut File::create(path).map_err(&io_error)?);
     }
     // Through a symbolic link, the file behind it is replaced.
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(&fault)?;
-    let (_registration, mut file) = create_temporary(target.parent().unwrap_or(&target)).map_err(&fault)?;
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(&io_error)?;
+    let (_registration, mut file) =
+        create_temporary(target.parent().unwrap_or(&target)).map_err(&io_error)?;
     if let Some(existing) = existing {
-        file.as_file().set_permissions(existing.permissions()).map_err(&fault)?;
+        file.as_file().set_permissions(existing.permissions()).map_err(&io_error)?;
     }
     write(file.as_file_mut())?;
-    file.as_file().sync_all().map_err(&fault)?;
-    file.persist(target).map_err(|failure| fault(failure.error))?;
+    file.as_file().sync_all().map_err(&io_error)?;
+    file.persist(target).map_err(|failure| io_error(failure.error))?;
     Ok(())
 }
 

@@ -8,7 +8,8 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
-use super::libsvm::{Lines, quoted};
+use super::fault::quoted;
+use super::libsvm::Lines;
 use super::model_file::{check, intact, read_whole};
 use super::write_atomically;
 use crate::data::{Csr, Label, Samples, Schema};

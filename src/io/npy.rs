@@ -6,7 +6,8 @@ use std::path::Path;
 use ndarray::{Array2, ArrayView2};
 use ndarray_npy::{ViewElement, ViewNpyError, ViewNpyExt, WritableElement, WriteNpyExt};
 
-use super::{memory, write_atomically};
+use super::atomic::write_atomically;
+use super::memory;
 use crate::backend::Usage;
 use crate::data::{Element, IntoSamples};
 use crate::error::{Error, Result};

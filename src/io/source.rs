@@ -1,4 +1,4 @@
-//! Opens a data file, and cuts its text into runs of whole lines.
+//! Opens a data file, and cuts its text into pieces of whole lines.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -9,12 +9,10 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::memory;
 use crate::error::{Error, Result};
+use crate::tuning::input::{PIECE_BYTES, READ_BYTES};
 
 /// The longest line that a data file may have.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
-/// Text is read this much at a time, and shared among the threads in pieces.
-const BATCH_BYTES: usize = 8 << 20;
-const PIECE_BYTES: usize = 128 << 10;
 
 /// The most memory that parsing takes for a byte of text, which is for lines or cells of one character.
 const PARSED_BYTES_PER_BYTE: usize = 32;
@@ -44,65 +42,86 @@ pub fn text(bytes: impl Read) -> impl Read {
 
 /// The first whole lines, and then all the text from its start.
 pub fn peek(path: &Path, mut text: impl Read) -> Result<(Vec<u8>, impl Read)> {
-    let (mut start, mut is_all) = (Vec::new(), false);
-    while !is_all && count_breaks(&start) < 3 && start.len() <= MAX_LINE_BYTES {
-        let more = start.len().max(HEAD_BYTES);
-        is_all = text.by_ref().take(more as u64).read_to_end(&mut start).map_err(Error::io(path))? < more;
+    let mut start = Vec::new();
+    let mut is_at_end = false;
+    while !is_at_end && count_breaks(&start) < 3 && start.len() <= MAX_LINE_BYTES {
+        let wanted = start.len().max(HEAD_BYTES);
+        let n_read = text.by_ref().take(wanted as u64).read_to_end(&mut start).map_err(Error::io(path))?;
+        is_at_end = n_read < wanted;
         memory::check(PARSED_BYTES_PER_BYTE * start.len())
             .map_err(|cause| Error::format(path, None, cause))?;
     }
-    let whole = if is_all { start.len() } else { start.iter().rposition(is_break).unwrap_or(0) };
-    Ok((start[..whole].to_vec(), io::Cursor::new(start).chain(text)))
+    let head_len = if is_at_end { start.len() } else { start.iter().rposition(is_break).unwrap_or(0) };
+    Ok((start[..head_len].to_vec(), io::Cursor::new(start).chain(text)))
 }
 
 pub fn too_long() -> String {
     format!("the line is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)
 }
 
-/// Hands over the text batch by batch, in pieces of whole lines, each with the number of its first line.
-/// A line ends with LF, CR LF or CR.
-pub fn for_each_batch(
-    path: &Path,
-    mut text: impl Read,
-    mut take: impl FnMut(&[(u64, &str)]) -> Result<()>,
-) -> Result<()> {
-    let (mut buffer, mut line) = (Vec::new(), 1);
-    loop {
-        let is_last =
-            text.by_ref().take(BATCH_BYTES as u64).read_to_end(&mut buffer).map_err(Error::io(path))? == 0;
-        if line_end(&buffer, 0) > MAX_LINE_BYTES {
-            return Err(Error::format(path, Some(line), too_long()));
-        }
-        memory::check(PARSED_BYTES_PER_BYTE * buffer.len().min(BATCH_BYTES))
-            .map_err(|cause| Error::format(path, Some(line), cause))?;
-        // A CR at the very end may be half of a CR LF.
-        let settled = buffer.strip_suffix(b"\r").unwrap_or(&buffer);
-        let whole =
-            if is_last { buffer.len() } else { settled.iter().rposition(is_break).map_or(0, |at| at + 1) };
-        let (mut pieces, mut rest) = (Vec::new(), &buffer[..whole]);
-        while !rest.is_empty() {
-            let (piece, after) = rest.split_at(line_end(rest, PIECE_BYTES.min(rest.len() - 1)));
-            let not_text = |cause: std::str::Utf8Error| {
-                Error::format(
-                    path,
-                    Some(line + count_breaks(&piece[..cause.valid_up_to()])),
-                    "this is not UTF-8 text; save the file as UTF-8",
-                )
-            };
-            pieces.push((line, str::from_utf8(piece).map_err(not_text)?));
-            (line, rest) = (line + count_breaks(piece), after);
-        }
-        take(&pieces)?;
-        if is_last {
-            return Ok(());
-        }
-        buffer.drain(..whole);
+pub const NOT_UTF_8: &str = "this is not UTF-8 text; save the file as UTF-8";
+
+/// Some whole lines of a file. A line ends with LF, CR LF or CR.
+#[derive(Clone, Copy)]
+pub struct Piece<'a> {
+    /// The number of the first line, counted from 1.
+    pub first_line: u64,
+    pub text: &'a str,
+}
+
+impl<'a> Piece<'a> {
+    /// The lines, with their numbers.
+    pub fn lines(self) -> impl Iterator<Item = (u64, &'a str)> {
+        (self.first_line..).zip(self.text.lines().flat_map(|line| line.split('\r')))
     }
 }
 
-/// The lines of a piece, with their numbers.
-pub fn lines((first, piece): (u64, &str)) -> impl Iterator<Item = (u64, &str)> {
-    (first..).zip(piece.lines().flat_map(|line| line.split('\r')))
+/// Hands over the text batch by batch. Threads can share a batch's pieces.
+pub fn for_each_batch(
+    path: &Path,
+    mut text: impl Read,
+    mut visit: impl FnMut(&[Piece<'_>]) -> Result<()>,
+) -> Result<()> {
+    let mut buffer = Vec::new();
+    let mut line = 1;
+    loop {
+        let n_read =
+            text.by_ref().take(READ_BYTES as u64).read_to_end(&mut buffer).map_err(Error::io(path))?;
+        let is_last = n_read == 0;
+        if line_end(&buffer, 0) > MAX_LINE_BYTES {
+            return Err(Error::format(path, Some(line), too_long()));
+        }
+        memory::check(PARSED_BYTES_PER_BYTE * buffer.len().min(READ_BYTES))
+            .map_err(|cause| Error::format(path, Some(line), cause))?;
+        let batch_len = if is_last { buffer.len() } else { whole_lines_len(&buffer) };
+        visit(&cut_into_pieces(path, &buffer[..batch_len], &mut line)?)?;
+        if is_last {
+            return Ok(());
+        }
+        buffer.drain(..batch_len);
+    }
+}
+
+/// The length of the lines that are sure to be complete. A CR at the very end may be half of a CR LF.
+fn whole_lines_len(text: &[u8]) -> usize {
+    let text = text.strip_suffix(b"\r").unwrap_or(text);
+    text.iter().rposition(is_break).map_or(0, |last| last + 1)
+}
+
+/// `line` is the number of the first line, and is left at that of the line after the last.
+fn cut_into_pieces<'a>(path: &Path, mut rest: &'a [u8], line: &mut u64) -> Result<Vec<Piece<'a>>> {
+    let mut pieces = Vec::new();
+    while !rest.is_empty() {
+        let (bytes, after) = rest.split_at(line_end(rest, PIECE_BYTES.min(rest.len() - 1)));
+        let text = str::from_utf8(bytes).map_err(|cause| {
+            let bad_line = *line + count_breaks(&bytes[..cause.valid_up_to()]);
+            Error::format(path, Some(bad_line), NOT_UTF_8)
+        })?;
+        pieces.push(Piece { first_line: *line, text });
+        *line += count_breaks(bytes);
+        rest = after;
+    }
+    Ok(pieces)
 }
 
 fn is_break(byte: &u8) -> bool {
@@ -115,9 +134,10 @@ fn line_end(text: &[u8], at: usize) -> usize {
     end + usize::from(text[..end].ends_with(b"\r") && text[end..].starts_with(b"\n"))
 }
 
+/// A CR LF counts once. The loop has no branch, so that it vectorises.
 fn count_breaks(text: &[u8]) -> u64 {
-    let followed = text.iter().zip(text.get(1..).unwrap_or_default());
-    let inner: u32 =
-        followed.map(|(&byte, &next)| u32::from((byte == b'\n') | ((byte == b'\r') & (next != b'\n')))).sum();
-    u64::from(inner) + u64::from(text.last().is_some_and(is_break))
+    let ends_line = |(&byte, &next): (&u8, &u8)| (byte == b'\n') | ((byte == b'\r') & (next != b'\n'));
+    let with_next = text.iter().zip(text.get(1..).unwrap_or_default());
+    let before_last: u32 = with_next.map(|pair| u32::from(ends_line(pair))).sum();
+    u64::from(before_last) + u64::from(text.last().is_some_and(is_break))
 }

@@ -1,90 +1,107 @@
 //! Tells whether a file counts its features from 0, as scikit-learn writes them, or from 1.
 
 use std::collections::HashSet;
-use std::path::Path;
 
-use super::Lines;
+use super::lines::Lines;
 use crate::data::{Csr, Samples, Schema};
-use crate::error::{Error, Result};
-use crate::io::Reader;
+use crate::io::fault::Fault;
+use crate::io::options::{Reader, Reference};
 
-/// Where the indices leave a doubt, `warnings` hears of it.
-pub fn is_zero_based(
-    reader: &Reader<'_>,
-    path: &Path,
-    lines: &Lines,
-    warnings: &mut Vec<String>,
-) -> Result<bool> {
-    let has_zero = lines.zero_line.is_some();
-    let Some(earlier) = reader.earlier else {
-        if has_zero && reader.zero_based == Some(false) {
-            return Err(Error::format(path, lines.zero_line, "there is an index 0, but --index-base is 1"));
+pub struct IndexBase {
+    pub zero_based: bool,
+    /// Says why the base was assumed, where the indices leave a doubt.
+    pub warning: Option<String>,
+}
+
+impl IndexBase {
+    fn certain(zero_based: bool) -> Self {
+        Self { zero_based, warning: None }
+    }
+
+    fn assumed(zero_based: bool, evidence: &str) -> Self {
+        let base = u8::from(!zero_based);
+        let warning = format!(
+            "{evidence}, so it is read as counting features from {base}; say which with --index-base 0 or --index-base 1"
+        );
+        Self { zero_based, warning: Some(warning) }
+    }
+}
+
+/// Follows the table in `docs/formats.md`, which has a row for each base that the reference may have.
+pub fn find(reader: &Reader<'_>, lines: &Lines) -> Result<IndexBase, Fault> {
+    let Some(reference) = reader.reference else {
+        if let (Some(line), Some(false)) = (lines.zero_line, reader.zero_based) {
+            return Err(Fault::at(line, "there is an index 0, but --index-base is 1"));
         }
-        return Ok(reader.zero_based.unwrap_or(has_zero));
+        return Ok(IndexBase::certain(reader.zero_based.unwrap_or(lines.zero_line.is_some())));
     };
     if let Some(zero_based) = reader.zero_based {
-        return Ok(zero_based);
+        return Ok(IndexBase::certain(zero_based));
     }
-    let trained_from_zero = match earlier.schema {
-        Some(Schema::Libsvm { zero_based, .. }) => Some(*zero_based),
-        _ => None,
-    };
-    let n_features = earlier.n_features;
-    let last = lines.end.saturating_sub(1);
-    let mut assume = |zero_based: bool, evidence: &str| {
-        let base = u8::from(!zero_based);
-        warnings.push(format!(
-            "{evidence}, so it is read as counting features from {base}; say which with --index-base 0 or --index-base 1"
-        ));
-        Ok(zero_based)
-    };
-    match (trained_from_zero, has_zero) {
-        (Some(false), false) => Ok(false),
-        (Some(true) | None, true) => Ok(true),
-        // To LIBSVM an index is a feature's name, and its models do not know their width.
-        (Some(false), true) if earlier.is_libsvm_model => {
-            assume(false, "the file has an index 0, but none of the model's support vectors has")
-        }
-        (Some(false), true) if last + 1 == n_features => assume(
-            true,
-            &format!(
-                "the file's indices run from 0 to {last}, where the training file's ran from 1 to {n_features}"
-            ),
-        ),
-        (Some(false), true) => Err(Error::format(
-            path,
-            lines.zero_line,
-            "there is an index 0, but the model's training file counted features from 1; give --index-base 0 if \
-             this file counts from 0, or --index-base 1 if both count alike",
-        )),
-        (Some(true), false) if last == n_features && !earlier.is_libsvm_model => assume(
-            false,
-            &format!(
-                "the file has no index 0 and ends at {last}, where the training file ran from 0 to {}",
-                last - 1
-            ),
-        ),
-        (Some(true), false) => assume(true, "the file has no index 0, but the training file had one"),
-        (None, false) if last >= n_features => Ok(false),
-        (None, false) => {
-            let [from_zero, from_one] = count_unseen(&lines.rows, earlier.samples);
-            if is_far_fewer(from_one, from_zero) {
-                Ok(false)
-            } else if is_far_fewer(from_zero, from_one) {
-                assume(
-                    true,
-                    "the file has no index 0, but its values fit the model's features only if it could have",
-                )
-            } else {
-                assume(
-                    false,
-                    &format!(
-                        "the file has neither an index 0 nor an index {n_features}, and the model keeps no base"
-                    ),
-                )
-            }
-        }
+    match reference.schema {
+        Some(Schema::Libsvm { zero_based: false, .. }) => for_one_based(reference, lines),
+        Some(Schema::Libsvm { zero_based: true, .. }) => Ok(for_zero_based(reference, lines)),
+        _ => Ok(for_unknown_base(reference, lines)),
     }
+}
+
+fn for_one_based(reference: Reference<'_>, lines: &Lines) -> Result<IndexBase, Fault> {
+    let Some(zero_line) = lines.zero_line else { return Ok(IndexBase::certain(false)) };
+    // To LIBSVM an index is a feature's name, and its models do not know their width.
+    if reference.is_libsvm_model {
+        let evidence = "the file has an index 0, but none of the model's support vectors has";
+        return Ok(IndexBase::assumed(false, evidence));
+    }
+    let last = lines.last_index();
+    let n_features = reference.n_features;
+    if last + 1 == n_features {
+        let evidence = format!(
+            "the file's indices run from 0 to {last}, where the training file's ran from 1 to {n_features}"
+        );
+        return Ok(IndexBase::assumed(true, &evidence));
+    }
+    Err(Fault::at(
+        zero_line,
+        "there is an index 0, but the model's training file counted features from 1; give --index-base 0 if \
+         this file counts from 0, or --index-base 1 if both count alike",
+    ))
+}
+
+fn for_zero_based(reference: Reference<'_>, lines: &Lines) -> IndexBase {
+    if lines.zero_line.is_some() {
+        return IndexBase::certain(true);
+    }
+    let last = lines.last_index();
+    if last == reference.n_features && !reference.is_libsvm_model {
+        let evidence = format!(
+            "the file has no index 0 and ends at {last}, where the training file ran from 0 to {}",
+            last - 1
+        );
+        return IndexBase::assumed(false, &evidence);
+    }
+    IndexBase::assumed(true, "the file has no index 0, but the training file had one")
+}
+
+fn for_unknown_base(reference: Reference<'_>, lines: &Lines) -> IndexBase {
+    let n_features = reference.n_features;
+    if lines.zero_line.is_some() {
+        return IndexBase::certain(true);
+    }
+    if lines.last_index() >= n_features {
+        return IndexBase::certain(false);
+    }
+    let [unseen_from_zero, unseen_from_one] = count_unseen(&lines.rows, reference.samples);
+    if is_far_fewer(unseen_from_one, unseen_from_zero) {
+        return IndexBase::certain(false);
+    }
+    if is_far_fewer(unseen_from_zero, unseen_from_one) {
+        let evidence =
+            "the file has no index 0, but its values fit the model's features only if it could have";
+        return IndexBase::assumed(true, evidence);
+    }
+    let evidence =
+        format!("the file has neither an index 0 nor an index {n_features}, and the model keeps no base");
+    IndexBase::assumed(false, &evidence)
 }
 
 /// The values that fall on features which are zero in all the `known` samples, if indices start at 0 and if at 1.
@@ -104,11 +121,11 @@ fn is_far_fewer(count: usize, other: usize) -> bool {
 /// Turns indices into features, and returns the rows and their width. In a file that counts from 1, index 0
 /// becomes a feature past all others, which a model of `n_features` never saw.
 pub fn to_features(lines: Lines, zero_based: bool, n_features: usize) -> (Csr, usize) {
-    let mut rows = lines.rows;
     if zero_based {
-        return (rows, lines.end);
+        return (lines.rows, lines.end);
     }
-    let width = lines.end.saturating_sub(1);
+    let width = lines.last_index();
+    let mut rows = lines.rows;
     let unseen = width.max(n_features);
     for span in rows.starts.windows(2) {
         let features = &mut rows.features[span[0]..span[1]];

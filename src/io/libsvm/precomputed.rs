@@ -1,18 +1,16 @@
 //! Precomputed kernels. Index 0 holds a training row's serial number, and index `j` the kernel value with
 //! the row whose serial number is `j`. So a training file may have its lines in any order, or only some of them.
 
-use std::path::Path;
-
-use super::Lines;
+use super::lines::Lines;
 use crate::data::{Csr, Schema};
-use crate::error::{Error, Result};
+use crate::io::fault::Fault;
 use crate::io::memory;
-use crate::io::reader::Earlier;
+use crate::io::options::Reference;
 
 /// Each training row's serial number, or none if the file is the whole matrix in order. A row without one
 /// has its position.
-pub fn serial_numbers(path: &Path, lines: &Lines) -> Result<Vec<u32>> {
-    let n_columns = lines.end.saturating_sub(1);
+pub fn serial_numbers(lines: &Lines) -> Result<Vec<u32>, Fault> {
+    let n_columns = lines.last_index();
     let mut numbers = Vec::new();
     for (position, (row, &line)) in (1u32..).zip(lines.kernel_rows.iter().zip(&lines.line_numbers)) {
         let number = row.serial_number.unwrap_or(position.into());
@@ -20,7 +18,7 @@ pub fn serial_numbers(path: &Path, lines: &Lines) -> Result<Vec<u32>> {
             let cause = format!(
                 "the row's serial number is {number}, but index 0 must name one of the kernel's columns, from 1 to {n_columns}"
             );
-            return Err(Error::format(path, Some(line), cause));
+            return Err(Fault::at(line, cause));
         }
         numbers.push(number as u32);
     }
@@ -29,21 +27,21 @@ pub fn serial_numbers(path: &Path, lines: &Lines) -> Result<Vec<u32>> {
 }
 
 /// The rows of a test file, which must each reach the last column that the model uses.
-pub fn test_matrix(path: &Path, lines: Lines, earlier: Earlier<'_>) -> Result<(Csr, usize)> {
-    let serial_numbers = earlier.schema.map_or(&[][..], Schema::serial_numbers);
-    let needed = serial_numbers.iter().max().map_or(earlier.n_features, |&last| last as usize);
+pub fn test_matrix(lines: Lines, reference: Reference<'_>) -> Result<(Csr, usize), Fault> {
+    let serial_numbers = reference.schema.map_or(&[][..], Schema::serial_numbers);
+    let needed = serial_numbers.iter().max().map_or(reference.n_features, |&last| last as usize);
     if let Some(short) = lines.kernel_rows.iter().position(|row| row.last_index < needed) {
         let cause = format!(
             "the row ends at index {}, but the model needs kernel values up to index {needed}; write zeros too",
             lines.kernel_rows[short].last_index
         );
-        return Err(Error::format(path, Some(lines.line_numbers[short]), cause));
+        return Err(Fault::at(lines.line_numbers[short], cause));
     }
-    kernel_matrix(path, lines, serial_numbers)
+    kernel_matrix(lines, serial_numbers)
 }
 
 /// The rows with a column for each training row, and their width.
-pub fn kernel_matrix(path: &Path, lines: Lines, serial_numbers: &[u32]) -> Result<(Csr, usize)> {
+pub fn kernel_matrix(lines: Lines, serial_numbers: &[u32]) -> Result<(Csr, usize), Fault> {
     let mut matrix = Csr::with_capacity(lines.rows.n_rows(), lines.rows.values.len());
     for row in 0..lines.rows.n_rows() {
         let (indices, values) = lines.rows.entries(row);
@@ -60,10 +58,9 @@ pub fn kernel_matrix(path: &Path, lines: Lines, serial_numbers: &[u32]) -> Resul
         matrix.end_row();
         // Repeated serial numbers can make the matrix far larger than the file.
         if matrix.values.len() > lines.rows.values.len() {
-            memory::check(3 * size_of_val(&matrix.values[..]))
-                .map_err(|cause| Error::format(path, None, cause))?;
+            memory::check(3 * size_of_val(&matrix.values[..])).map_err(Fault::new)?;
         }
     }
-    let width = if serial_numbers.is_empty() { lines.end.saturating_sub(1) } else { serial_numbers.len() };
+    let width = if serial_numbers.is_empty() { lines.last_index() } else { serial_numbers.len() };
     Ok((matrix, width))
 }

@@ -4,17 +4,17 @@
 
 use std::collections::HashSet;
 
-use super::Fault;
 use super::cells::Cells;
 use crate::data::{Label, Targets};
+use crate::io::fault::Fault;
 
 /// Among this many rows, a real feature of whole numbers would hardly ever avoid a repeat.
 const ROWS_WITHOUT_REPEAT: usize = 10;
 /// Fewer rows could count up by chance.
 const ROWS_COUNTING_UP: usize = 3;
 
-/// The first column was read as a feature, and the one at `target` as these `targets` of a model with these
-/// `classes`. Returns a warning if the first may be an index, and an error if it surely is.
+/// Returns a warning if the first column may be row numbers, and an error if it surely is. The column `target` was
+/// read as `targets`, and the model has these `classes`.
 pub fn check(
     cells: &Cells,
     target: usize,
@@ -22,8 +22,9 @@ pub fn check(
     classes: &[Label],
 ) -> Result<Option<String>, Fault> {
     let mut seen = HashSet::new();
-    let as_index = |number: &f64| *number >= 0.0 && number.fract() == 0.0 && seen.insert(number.to_bits());
-    let numbers: Vec<f64> = cells.column(0).map_while(|cell| cell.number).take_while(as_index).collect();
+    let is_new_index =
+        |number: &f64| *number >= 0.0 && number.fract() == 0.0 && seen.insert(number.to_bits());
+    let numbers: Vec<f64> = cells.column(0).map_while(|cell| cell.number).take_while(is_new_index).collect();
     if numbers.len() < cells.n_rows() {
         return Ok(None);
     }
@@ -33,7 +34,7 @@ pub fn check(
         2 * labels.iter().filter(|label| classes.binary_search(label).is_ok()).count() > numbers.len()
     });
     let is_no_target = !classes.is_empty() && !are_classes;
-    let doubt = format!(
+    let message = format!(
         "{} looks like row numbers, but is matched with the model's first feature, and {} with its target; remove \
          the row numbers, or if they are a feature, give --target {}",
         cells.title(0),
@@ -41,10 +42,10 @@ pub fn check(
         target + 1
     );
     if is_no_target && is_long_count {
-        return Err((None, doubt));
+        return Err(Fault::new(message));
     }
     let is_count_from_start = counts_up && numbers[0] <= 1.0;
     let is_doubtful =
         is_no_target || is_long_count || is_count_from_start || numbers.len() >= ROWS_WITHOUT_REPEAT;
-    Ok(is_doubtful.then_some(doubt))
+    Ok(is_doubtful.then_some(message))
 }
