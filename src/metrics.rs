@@ -10,8 +10,10 @@ use crate::error::{Error, Result};
 pub struct Confusion {
     classes: Vec<Label>,
     counts: BTreeMap<(usize, usize), u64>,
-    /// For each class, its true rows and the rows predicted as it.
-    totals: Vec<[u64; 2]>,
+    /// For each class, the rows that are of it.
+    true_totals: Vec<u64>,
+    /// For each class, the rows that were predicted as it.
+    predicted_totals: Vec<u64>,
 }
 
 impl Confusion {
@@ -19,17 +21,17 @@ impl Confusion {
     pub fn new(truth: &Labels, predicted: &Labels) -> Result<Self> {
         check_lengths(truth.codes().len(), predicted.codes().len())?;
         let both = truth.chain(predicted);
-        let (classes, (truth, predicted)) =
-            (both.classes().to_vec(), both.codes().split_at(truth.codes().len()));
-        let (mut counts, mut totals) = (BTreeMap::new(), vec![[0; 2]; classes.len()]);
-        for (truth, predicted) in
-            truth.iter().zip(predicted).map(|(&truth, &predicted)| (truth as usize, predicted as usize))
-        {
-            *counts.entry((truth, predicted)).or_default() += 1;
-            totals[truth][0] += 1;
-            totals[predicted][1] += 1;
+        let classes = both.classes().to_vec();
+        let (truth, predicted) = both.codes().split_at(truth.codes().len());
+        let mut counts = BTreeMap::new();
+        let mut true_totals = vec![0; classes.len()];
+        let mut predicted_totals = vec![0; classes.len()];
+        for (&truth, &predicted) in truth.iter().zip(predicted) {
+            *counts.entry((truth as usize, predicted as usize)).or_default() += 1;
+            true_totals[truth as usize] += 1;
+            predicted_totals[predicted as usize] += 1;
         }
-        Ok(Self { classes, counts, totals })
+        Ok(Self { classes, counts, true_totals, predicted_totals })
     }
 
     /// The classes of either list, ascending. The other methods take positions in this.
@@ -44,12 +46,12 @@ impl Confusion {
 
     /// The rows that truly are of this class.
     pub fn rows(&self, class: usize) -> u64 {
-        self.totals[class][0]
+        self.true_totals[class]
     }
 
     /// The rows that were predicted as this class.
     pub fn predicted(&self, class: usize) -> u64 {
-        self.totals[class][1]
+        self.predicted_totals[class]
     }
 
     /// The harmonic mean of this class's precision and recall.
@@ -81,14 +83,16 @@ impl Confusion {
 /// The root of the mean squared error.
 pub fn rmse(truth: &[f64], predicted: &[f64]) -> Result<f64> {
     check_lengths(truth.len(), predicted.len())?;
-    Ok((truth.iter().zip(predicted).map(|(a, b)| (a - b).powi(2)).sum::<f64>() / truth.len() as f64).sqrt())
+    let squared_error: f64 = truth.iter().zip(predicted).map(|(a, b)| (a - b).powi(2)).sum();
+    Ok((squared_error / truth.len() as f64).sqrt())
 }
 
 /// The share of the variance that the predictions explain. For a constant truth it is 1 if they match, or else 0.
 pub fn r2(truth: &[f64], predicted: &[f64]) -> Result<f64> {
     let mean = truth.iter().sum::<f64>() / truth.len() as f64;
-    let (error, spread) = (rmse(truth, predicted)?, rmse(truth, &vec![mean; truth.len()])?);
-    Ok(if spread > 0.0 { 1.0 - (error / spread).powi(2) } else { f64::from(error == 0.0) })
+    let error = rmse(truth, predicted)?;
+    let deviation = rmse(truth, &vec![mean; truth.len()])?;
+    Ok(if deviation > 0.0 { 1.0 - (error / deviation).powi(2) } else { f64::from(error == 0.0) })
 }
 
 /// The chance that a positive row scores above a negative one, with ties counting half.
@@ -96,16 +100,21 @@ pub fn roc_auc(is_positive: &[bool], scores: &[f64]) -> Result<f64> {
     check_lengths(is_positive.len(), scores.len())?;
     let mut ranked: Vec<(f64, bool)> = scores.iter().copied().zip(is_positive.iter().copied()).collect();
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut wins, mut positives, mut negatives) = (0.0, 0.0, 0.0);
+    // This is the Mann-Whitney U statistic, over the number of pairs.
+    let mut wins = 0.0;
+    let mut positives = 0.0;
+    let mut negatives = 0.0;
     for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
-        let up = tied.iter().filter(|(_, positive)| *positive).count() as f64;
-        let down = tied.len() as f64 - up;
-        (wins, positives, negatives) =
-            (wins + up * (negatives + down / 2.0), positives + up, negatives + down);
+        let tied_positives = tied.iter().filter(|(_, is_positive)| *is_positive).count() as f64;
+        let tied_negatives = tied.len() as f64 - tied_positives;
+        wins += tied_positives * (negatives + tied_negatives / 2.0);
+        positives += tied_positives;
+        negatives += tied_negatives;
     }
-    Some(wins / (positives * negatives))
-        .filter(|area| !area.is_nan())
-        .ok_or_else(|| Error::Data("ROC AUC needs rows of both kinds".into()))
+    if positives == 0.0 || negatives == 0.0 {
+        return Err(Error::Data("ROC AUC needs rows of both kinds".into()));
+    }
+    Ok(wins / (positives * negatives))
 }
 
 fn share(part: u64, whole: u64) -> f64 {

@@ -10,6 +10,7 @@ use crate::data::{Label, Labels, Scaling, Targets};
 use crate::error::{Error, Result, require};
 use crate::formulation::Task;
 use crate::kernel::Kernel;
+use crate::nystroem;
 use crate::solver::{Limits, Monitor, Observer, Solver};
 
 choice! {
@@ -144,18 +145,20 @@ impl Params {
         let can_scale = self.scale == Scaling::None || !matches!(self.kernel, Kernel::Precomputed);
         require(can_scale, "scale", self.scale, "none with a precomputed kernel")?;
         if self.multi_class == MultiClass::CrammerSinger {
-            let suits = task == Task::Svc
+            let is_supported = task == Task::Svc
                 && c.is_finite()
                 && !self.probability
                 && self.solver == Solver::Decomposition;
             require(
-                suits,
+                is_supported,
                 "multi_class",
                 self.multi_class,
                 "ovo or ovr, except in svc with a finite C, the decomposition solver and no probabilities",
             )?;
         }
-        self.n_landmarks.map_or(Ok(()), crate::nystroem::check_count)?;
+        if let Some(count) = self.n_landmarks {
+            nystroem::check_count(count)?;
+        }
         self.class_weight.check()?;
         self.kernel.check()?;
         self.compute.check()
@@ -172,14 +175,14 @@ impl Params {
 
     /// The sample weights of a call: its own, or else these parameters'.
     pub(crate) fn weights_or<'a>(&'a self, given: Option<&'a [f64]>) -> Result<Option<&'a [f64]>> {
-        let own = self.sample_weight.as_deref();
+        let stored = self.sample_weight.as_deref();
         require(
-            own.is_none() || given.is_none(),
+            stored.is_none() || given.is_none(),
             "sample_weight",
             "set",
             "unset in a call that is given weights",
         )?;
-        Ok(given.or(own))
+        Ok(given.or(stored))
     }
 
     /// The same parameters, as a model keeps them.
@@ -195,10 +198,11 @@ impl Params {
 impl ClassWeight {
     fn check(&self) -> Result<()> {
         let Self::Given(given) = self else { return Ok(()) };
-        given.iter().try_for_each(|(label, factor)| {
+        for (label, factor) in given {
             let value = format_args!("{factor} for the class {label}");
-            require((0.0..f64::INFINITY).contains(factor), "class_weight", value, "finite and not negative")
-        })
+            require((0.0..f64::INFINITY).contains(factor), "class_weight", value, "finite and not negative")?;
+        }
+        Ok(())
     }
 
     /// The factor for each class. `Balanced` counts each sample by its weight.
@@ -208,13 +212,13 @@ impl ClassWeight {
             Self::Uniform => {}
             Self::Balanced => {
                 let totals = labels.totals(weights);
-                let each =
-                    totals.iter().sum::<f64>() / totals.iter().filter(|&&total| total > 0.0).count() as f64;
-                factors
-                    .iter_mut()
-                    .zip(totals)
-                    .filter(|(_, total)| *total > 0.0)
-                    .for_each(|(factor, total)| *factor = each / total);
+                let n_weighted_classes = totals.iter().filter(|&&total| total > 0.0).count();
+                let mean_total = totals.iter().sum::<f64>() / n_weighted_classes as f64;
+                for (factor, total) in factors.iter_mut().zip(totals) {
+                    if total > 0.0 {
+                        *factor = mean_total / total;
+                    }
+                }
             }
             Self::Given(given) => {
                 for (label, factor) in given {
