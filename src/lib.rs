@@ -72,8 +72,8 @@ pub mod hardware {
 /// The largest inputs that a fit takes. The limits on files are in [`io`].
 pub mod limits {
     pub use crate::data::MAX_FEATURES;
+    pub use crate::model::MAX_CLASSES;
     pub use crate::nystroem::MAX_LANDMARKS;
-    pub use crate::train::MAX_CLASSES;
 }
 
 /// The stored form of a progress callback, for [`Params::progress`]. A builder takes a closure instead.

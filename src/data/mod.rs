@@ -19,7 +19,6 @@ pub use scaling::Scaling;
 pub(crate) use scaling::{Scaler, TargetScale};
 pub use schema::{Column, Role, Schema};
 pub(crate) use sparse::{Csr, FeatureIndex, for_each_with};
-pub(crate) use split::assign_folds;
 pub use split::{Split, k_fold, train_test_split};
 pub use targets::Targets;
 pub(crate) use targets::checked_weights;

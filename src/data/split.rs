@@ -59,12 +59,7 @@ pub fn k_fold(n_rows: usize, targets: &Targets, folds: usize, seed: u64) -> Resu
 }
 
 /// Each row's fold. The folds share each stratum evenly.
-pub(crate) fn assign_folds(
-    n_rows: usize,
-    stratum: impl Fn(usize) -> u32,
-    folds: usize,
-    seed: u64,
-) -> Vec<usize> {
+fn assign_folds(n_rows: usize, stratum: impl Fn(usize) -> u32, folds: usize, seed: u64) -> Vec<usize> {
     let mut fold_of = vec![0; n_rows];
     for (position, row) in stratified_order(n_rows, stratum, seed).into_iter().enumerate() {
         fold_of[row] = position % folds;

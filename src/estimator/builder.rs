@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use self::tasks::{Classifies, Kind, UsesC, UsesNu};
-use super::{Classifier, Detector, Regressor};
+use super::fitted::{Classifier, Detector, Regressor};
 use crate::backend::Device;
 use crate::data::{ClassLabel, IntoSamples, Labels, Scaling, Targets};
 use crate::error::Result;
@@ -147,12 +147,7 @@ macro_rules! fits {
         $(impl $classifier {
             /// Learns the labels `y` of the rows of `x`.
             pub fn fit<'a, 'b, L: ClassLabel + 'b>(&self, x: impl IntoSamples<'a>, y: impl IntoIterator<Item = &'b L>) -> Result<Classifier<L>> {
-                let y: Vec<&L> = y.into_iter().collect();
-                let labels = Labels::new(y.iter().copied())?;
-                let mut classes = vec![None; labels.classes().len()];
-                labels.codes().iter().zip(y).for_each(|(&code, label)| classes[code as usize] = Some(label));
-                let model = self.params.fit(x, &Targets::Labels(labels), None)?;
-                Ok(Classifier { model, classes: classes.into_iter().flatten().cloned().collect() })
+                fit_classifier(&self.params, x, y.into_iter().collect())
             }
         })+
         $(impl $regressor {
@@ -171,4 +166,19 @@ impl OneClass {
     pub fn fit<'a>(&self, x: impl IntoSamples<'a>) -> Result<Detector> {
         self.params.fit(x, &Targets::None, None).map(|model| Detector { model })
     }
+}
+
+fn fit_classifier<'a, L: ClassLabel>(
+    params: &Params,
+    x: impl IntoSamples<'a>,
+    y: Vec<&L>,
+) -> Result<Classifier<L>> {
+    let labels = Labels::new(y.iter().copied())?;
+    // The classifier returns the caller's own values, so it keeps one of each class.
+    let mut classes = vec![None; labels.classes().len()];
+    for (&class, label) in labels.codes().iter().zip(y) {
+        classes[class as usize] = Some(label);
+    }
+    let model = params.fit(x, &Targets::Labels(labels), None)?;
+    Ok(Classifier { model, classes: classes.into_iter().flatten().cloned().collect() })
 }

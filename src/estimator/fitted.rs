@@ -37,14 +37,9 @@ impl<L: ClassLabel> Classifier<L> {
 
     /// The class of each row. With probabilities on, it has the highest class weight times probability.
     pub fn predict<'a>(&self, x: impl IntoSamples<'a>) -> Result<Array1<L>> {
-        Ok(self
-            .model
-            .predict(x)?
-            .to_labels()?
-            .codes()
-            .iter()
-            .map(|&code| self.classes[code as usize].clone())
-            .collect())
+        let predicted = self.model.predict(x)?;
+        let labels = predicted.to_labels()?;
+        Ok(labels.codes().iter().map(|&class| self.classes[class as usize].clone()).collect())
     }
 
     /// The share of rows whose class is predicted rightly.
@@ -52,7 +47,9 @@ impl<L: ClassLabel> Classifier<L> {
     where
         L: 'b,
     {
-        Ok(Confusion::new(&Labels::new(y)?, &Labels::new(&self.predict(x)?)?)?.accuracy())
+        let truth = Labels::new(y)?;
+        let predicted = Labels::new(&self.predict(x)?)?;
+        Ok(Confusion::new(&truth, &predicted)?.accuracy())
     }
 }
 
@@ -68,10 +65,8 @@ impl Regressor {
         x: impl IntoSamples<'a>,
         y: impl IntoIterator<Item = &'b T>,
     ) -> Result<f64> {
-        r2(
-            &y.into_iter().map(|&value| value.into()).collect::<Vec<_>>(),
-            &self.model.predict(x)?.to_values()?,
-        )
+        let truth: Vec<f64> = y.into_iter().map(|&value| value.into()).collect();
+        r2(&truth, &self.model.predict(x)?.to_values()?)
     }
 }
 
@@ -82,12 +77,11 @@ impl Detector {
     }
 }
 
-fn expect(model: Model, suits: bool, wanted: &str) -> Result<Model> {
-    if suits {
-        Ok(model)
-    } else {
-        Err(Error::Data(format!("the model's task is {}, which is not {wanted}", model.task())))
+fn require_task(model: &Model, is_suitable: bool, wanted: &str) -> Result<()> {
+    if is_suitable {
+        return Ok(());
     }
+    Err(Error::Data(format!("the model's task is {}, which is not {wanted}", model.task())))
 }
 
 impl<L: ClassLabel> TryFrom<Model> for Classifier<L> {
@@ -98,9 +92,9 @@ impl<L: ClassLabel> TryFrom<Model> for Classifier<L> {
             L::from_label(label)
                 .ok_or_else(|| Error::Data(format!("the class {label} is no {}", std::any::type_name::<L>())))
         };
-        let (classes, suits) =
-            (model.labels().iter().map(convert).collect::<Result<_>>()?, model.task().is_classification());
-        Ok(Self { classes, model: expect(model, suits, "classification")? })
+        require_task(&model, model.task().is_classification(), "classification")?;
+        let classes = model.labels().iter().map(convert).collect::<Result<_>>()?;
+        Ok(Self { model, classes })
     }
 }
 
@@ -108,8 +102,8 @@ impl TryFrom<Model> for Regressor {
     type Error = Error;
 
     fn try_from(model: Model) -> Result<Self> {
-        let suits = model.task().is_regression();
-        Ok(Self { model: expect(model, suits, "regression")? })
+        require_task(&model, model.task().is_regression(), "regression")?;
+        Ok(Self { model })
     }
 }
 
@@ -117,8 +111,8 @@ impl TryFrom<Model> for Detector {
     type Error = Error;
 
     fn try_from(model: Model) -> Result<Self> {
-        let suits = model.task() == Task::OneClass;
-        Ok(Self { model: expect(model, suits, "novelty detection")? })
+        require_task(&model, model.task() == Task::OneClass, "novelty detection")?;
+        Ok(Self { model })
     }
 }
 

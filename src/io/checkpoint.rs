@@ -1,63 +1,52 @@
 //! A learner's checkpoint: a model file with more arrays, so it also opens as a model.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::model_file::{decode, intact, read_whole};
-use super::tensors::{Contents, Tensors};
-use super::write_atomically;
+use super::damage::{require_consistent, total_size};
+use super::model_file::{read_whole, write_whole};
+use super::model_tensors;
+use super::tensors::{TensorReader, TensorWriter};
 use crate::data::{Labels, Targets};
 use crate::error::{Error, Result};
-use crate::estimator::{Learner, LearnerState};
+use crate::estimator::Learner;
+use crate::model::Model;
 use crate::solver::Point;
-use crate::train::WarmStart;
+use crate::train::{LearnerState, WarmStart};
+
+/// No stream is this long, and a count below it cannot overflow as batches are added.
+const MAX_ROWS_SEEN: u64 = 1 << 62;
 
 impl Learner {
     /// Writes all that it takes to go on learning. Unlike a model file, this holds every row that was kept.
     pub fn save_checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, bytes) = (path.as_ref(), self.to_bytes()?);
-        write_atomically(path, |file| file.write_all(&bytes).map_err(Error::io(path)))
+        write_whole(path.as_ref(), &self.to_bytes()?)
     }
 
     /// Reads what [`Self::save_checkpoint`] wrote.
     pub fn load_checkpoint(path: impl AsRef<Path>) -> Result<Self> {
-        read(&read_whole(path.as_ref())?).map_err(|cause| Error::format(path.as_ref(), None, cause))
+        let path = path.as_ref();
+        read(&read_whole(path)?).map_err(|cause| Error::format(path, None, cause))
     }
 
     /// The contents of a checkpoint.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let past =
-            self.past.as_ref().ok_or_else(|| Error::Data("the learner has seen no batch yet".into()))?;
-        let (mut contents, memories) = (Contents::default(), || past.memories.iter());
-        past.model.write(&mut contents)?;
-        contents.put_json("learner", &(self.max_rows, past.n_seen))?;
-        contents.put_samples("learner.samples", &past.samples);
-        contents.put("learner.weights", &past.weights[..]);
-        contents.put("learner.places", &past.places[..]);
-        match &past.targets {
-            Targets::Labels(labels) => contents.put("learner.targets", labels.codes()),
-            Targets::Values(values) => contents.put("learner.targets", &values[..]),
+        let Some(state) = &self.state else {
+            return Err(Error::Data("the learner has seen no batch yet".into()));
+        };
+        let mut tensors = TensorWriter::default();
+        model_tensors::write(&state.model, &mut tensors)?;
+        tensors.put_json("learner", &(self.max_rows, state.n_seen))?;
+        tensors.put_samples("learner.samples", &state.samples);
+        tensors.put("learner.weights", &state.weights);
+        tensors.put("learner.places", &state.row_ids);
+        match &state.targets {
+            Targets::Labels(labels) => tensors.put("learner.targets", labels.codes()),
+            Targets::Values(values) => tensors.put("learner.targets", values),
             Targets::None => {}
         }
-        contents.put("learner.sizes", memories().map(|memory| memory.rows.len() as u64).collect::<Vec<_>>());
-        contents.put("learner.rows", memories().flat_map(|memory| &memory.rows).copied().collect::<Vec<_>>());
-        contents.put(
-            "learner.values",
-            memories().flat_map(|memory| &memory.point.beta).copied().collect::<Vec<_>>(),
-        );
-        // As bits, because NaN marks an output that is not known.
-        contents.put(
-            "learner.outputs",
-            memories()
-                .flat_map(|memory| &memory.point.kernel_sums)
-                .map(|output| output.to_bits())
-                .collect::<Vec<_>>(),
-        );
-        // Also as bits, because a bound may be infinite.
-        let bounds = memories().flat_map(|memory| &memory.point.error_bounds);
-        contents.put("learner.error_bounds", bounds.map(|bound| bound.to_bits()).collect::<Vec<_>>());
-        contents.into_bytes()
+        write_warm_starts(&state.warm_starts, &mut tensors);
+        tensors.into_bytes()
     }
 
     /// Reads what [`Self::to_bytes`] gave.
@@ -67,7 +56,8 @@ impl Learner {
 }
 
 fn read(bytes: &[u8]) -> Result<Learner, String> {
-    let (model, tensors) = (decode(bytes, None)?, Tensors::new(bytes)?);
+    let tensors = TensorReader::new(bytes)?;
+    let model = model_tensors::read(&tensors, None)?;
     if !tensors.has("learner") {
         return Err(
             "this is a model, which holds only its support vectors; learning goes on from a checkpoint"
@@ -75,61 +65,80 @@ fn read(bytes: &[u8]) -> Result<Learner, String> {
         );
     }
     let (max_rows, n_seen): (Option<usize>, u64) = tensors.json("learner")?;
-    let (samples, weights, places) = (
-        tensors.samples("learner.samples", model.n_features())?,
-        tensors.get("learner.weights")?,
-        tensors.get::<u64>("learner.places")?,
-    );
-    let targets = match model.task() {
-        task if task.is_regression() => Targets::Values(tensors.get("learner.targets")?),
-        task if task.is_classification() => Targets::Labels(
-            Labels::from_codes(model.labels().to_vec(), tensors.get("learner.targets")?)
-                .map_err(|cause| cause.to_string())?,
-        ),
-        _ => Targets::None,
-    };
-    let are_placed = places.is_sorted_by(|a, b| a < b) && places.last() < Some(&n_seen) && n_seen < 1 << 62;
-    intact(
-        are_placed
-            && [weights.len(), places.len()] == [samples.n_rows(); 2]
-            && targets.check_len(places.len()).is_ok(),
-        "rows",
-    )?;
-    let memories = memories(&tensors, model.machines().len(), model.task().variables_per_example())?;
-    let past = LearnerState { samples: Arc::new(samples), targets, weights, places, n_seen, memories, model };
-    Ok(Learner { params: past.model.params().clone(), max_rows, past: Some(past) })
+    let samples = tensors.samples("learner.samples", model.n_features())?;
+    let weights = tensors.get::<f64>("learner.weights")?;
+    let row_ids = tensors.get::<u64>("learner.places")?;
+    let targets = read_targets(&tensors, &model)?;
+
+    let n_rows = samples.n_rows();
+    let are_ids_valid =
+        row_ids.is_sorted_by(|a, b| a < b) && row_ids.last() < Some(&n_seen) && n_seen < MAX_ROWS_SEEN;
+    let are_complete =
+        weights.len() == n_rows && row_ids.len() == n_rows && targets.check_len(n_rows).is_ok();
+    require_consistent(are_ids_valid && are_complete, "rows")?;
+
+    let warm_starts = read_warm_starts(&tensors, &model)?;
+    let params = model.params().clone();
+    let state =
+        LearnerState { model, samples: Arc::new(samples), targets, weights, row_ids, n_seen, warm_starts };
+    Ok(Learner { params, max_rows, state: Some(state) })
 }
 
-fn memories(tensors: &Tensors<'_>, n_machines: usize, per_row: usize) -> Result<Vec<WarmStart>, String> {
-    let sizes = tensors.get::<u64>("learner.sizes")?;
-    let rows = tensors.get::<u64>("learner.rows")?;
-    let values = tensors.get::<f64>("learner.values")?;
-    let outputs = tensors.get::<u64>("learner.outputs")?;
-    let bounds = if tensors.has("learner.error_bounds") {
+fn read_targets(tensors: &TensorReader<'_>, model: &Model) -> Result<Targets, String> {
+    if model.task().is_regression() {
+        Ok(Targets::Values(tensors.get("learner.targets")?))
+    } else if model.task().is_classification() {
+        let codes = tensors.get("learner.targets")?;
+        let labels = Labels::from_codes(model.labels().to_vec(), codes).map_err(|cause| cause.to_string())?;
+        Ok(Targets::Labels(labels))
+    } else {
+        Ok(Targets::None)
+    }
+}
+
+fn write_warm_starts(warm_starts: &[WarmStart], tensors: &mut TensorWriter<'_>) {
+    let each = || warm_starts.iter();
+    tensors.put_each("learner.sizes", each().map(|start| start.row_ids.len() as u64));
+    tensors.put_each("learner.rows", each().flat_map(|start| &start.row_ids).copied());
+    tensors.put_each("learner.values", each().flat_map(|start| &start.point.beta).copied());
+    // These two are stored as bits, because NaN marks a sum that is not known, and a bound may be infinite.
+    let kernel_sums = each().flat_map(|start| &start.point.kernel_sums);
+    let error_bounds = each().flat_map(|start| &start.point.error_bounds);
+    tensors.put_each("learner.outputs", kernel_sums.map(|sum| sum.to_bits()));
+    tensors.put_each("learner.error_bounds", error_bounds.map(|bound| bound.to_bits()));
+}
+
+fn read_warm_starts(tensors: &TensorReader<'_>, model: &Model) -> Result<Vec<WarmStart>, String> {
+    let sizes = tensors.get_usizes("learner.sizes")?;
+    let row_ids = tensors.get::<u64>("learner.rows")?;
+    let beta = tensors.get::<f64>("learner.values")?;
+    let kernel_sums = tensors.get::<u64>("learner.outputs")?;
+    let error_bounds = if tensors.has("learner.error_bounds") {
         tensors.get::<u64>("learner.error_bounds")?
     } else {
-        // Format version 1 has no bounds, so the next batch computes its outputs again.
-        vec![f64::INFINITY.to_bits(); outputs.len()]
+        // Format version 1 has no bounds, so the next batch computes its kernel sums again.
+        vec![f64::INFINITY.to_bits(); kernel_sums.len()]
     };
-    let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size as usize));
-    intact(
-        sizes.len() == n_machines
-            && rows.len() == total
-            && [values.len(), outputs.len(), bounds.len()] == [total * per_row; 3],
-        "solutions",
-    )?;
-    let mut rows = rows.into_iter();
-    let mut values = values.into_iter();
-    let mut outputs = outputs.into_iter().map(f64::from_bits);
-    let mut bounds = bounds.into_iter().map(|bits| f64::from_bits(bits).abs());
-    let memory = |size: u64| {
-        let n_variables = size as usize * per_row;
+
+    let variables_per_row = model.task().variables_per_example();
+    let are_rows_complete =
+        sizes.len() == model.machines().len() && row_ids.len() == total_size(sizes.iter().copied());
+    let are_points_complete =
+        [beta.len(), kernel_sums.len(), error_bounds.len()] == [row_ids.len() * variables_per_row; 3];
+    require_consistent(are_rows_complete && are_points_complete, "solutions")?;
+
+    let mut row_ids = row_ids.into_iter();
+    let mut beta = beta.into_iter();
+    let mut kernel_sums = kernel_sums.into_iter().map(f64::from_bits);
+    let mut error_bounds = error_bounds.into_iter().map(|bits| f64::from_bits(bits).abs());
+    let take_warm_start = |n_rows: usize| {
+        let n_variables = n_rows * variables_per_row;
         let point = Point {
-            beta: values.by_ref().take(n_variables).collect(),
-            kernel_sums: outputs.by_ref().take(n_variables).collect(),
-            error_bounds: bounds.by_ref().take(n_variables).collect(),
+            beta: beta.by_ref().take(n_variables).collect(),
+            kernel_sums: kernel_sums.by_ref().take(n_variables).collect(),
+            error_bounds: error_bounds.by_ref().take(n_variables).collect(),
         };
-        WarmStart { rows: rows.by_ref().take(size as usize).collect(), point }
+        WarmStart { row_ids: row_ids.by_ref().take(n_rows).collect(), point }
     };
-    Ok(sizes.into_iter().map(memory).collect())
+    Ok(sizes.into_iter().map(take_warm_start).collect())
 }

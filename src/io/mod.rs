@@ -2,12 +2,14 @@
 
 mod atomic;
 mod checkpoint;
+mod damage;
 mod dataset;
 mod fault;
 mod libsvm;
 mod libsvm_model;
 mod memory;
 mod model_file;
+mod model_tensors;
 mod npy;
 mod number;
 mod options;

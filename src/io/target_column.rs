@@ -8,7 +8,7 @@ use super::number::Decimal;
 use super::options::{Reader, TargetKind};
 use crate::data::{Label, Labels, Targets};
 use crate::error::Result;
-use crate::train::MAX_CLASSES;
+use crate::model::MAX_CLASSES;
 
 /// More warnings of one kind would bury the others.
 const MAX_WARNINGS: usize = 5;

@@ -2,15 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Machine, probability};
+use super::machine::Machine;
+use super::probability;
 use crate::data::Label;
+
+/// The most classes that a model may have. One-vs-one then has half a million machines.
+pub const MAX_CLASSES: usize = 1000;
 
 /// A classifier's classes, and how its machines divide them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Classes {
     pub labels: Vec<Label>,
-    /// The class weights.
-    pub factors: Vec<f64>,
+    #[serde(rename = "factors")]
+    pub class_weights: Vec<f64>,
     /// Whether the probabilities are rates, which the class weights multiply when a class is chosen. In format
     /// version 1, which lacks this field, the weights are part of the probabilities already.
     #[serde(default)]
@@ -21,18 +25,27 @@ pub(crate) struct Classes {
     pub follows_libsvm: bool,
     /// A class that had no weight is never predicted.
     pub has_weight: Vec<bool>,
-    /// A machine for each pair, whose positive scores point to the second; or else one for each class.
-    pub by_pairs: bool,
+    /// Whether each pair has a machine, whose positive scores point to the second. Otherwise each class has one.
+    #[serde(rename = "by_pairs")]
+    pub is_one_vs_one: bool,
     /// The classes in the order in which they win ties.
     pub precedence: Vec<usize>,
+}
+
+/// The class with the highest value.
+struct Winner {
+    class: u32,
+    /// Its value less the next highest.
+    lead: f64,
 }
 
 impl Classes {
     pub fn n_machines(&self) -> usize {
         let count = self.labels.len();
-        if self.by_pairs { count * count.saturating_sub(1) / 2 } else { count }
+        if self.is_one_vs_one { count * count.saturating_sub(1) / 2 } else { count }
     }
 
+    /// The pairs in the order of their machines: (0, 1), (0, 2), … (1, 2), ….
     pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
         let count = self.labels.len();
         (0..count).flat_map(move |first| (first + 1..count).map(move |second| (first, second)))
@@ -40,77 +53,82 @@ impl Classes {
 
     /// The machine of two classes, and the sign that makes its scores point to `one`.
     pub fn machine_of(&self, one: usize, other: usize) -> (usize, f64) {
-        let (first, second) = (one.min(other), one.max(other));
-        (
-            first * (2 * self.labels.len() - first - 1) / 2 + second - first - 1,
-            if one == second { 1.0 } else { -1.0 },
-        )
+        let first = one.min(other);
+        let second = one.max(other);
+        // Each class i before `first` begins k - 1 - i pairs.
+        let earlier_pairs = first * (2 * self.labels.len() - first - 1) / 2;
+        let sign = if one == second { 1.0 } else { -1.0 };
+        (earlier_pairs + second - first - 1, sign)
+    }
+
+    pub(super) fn is_valid(&self) -> bool {
+        let count = self.labels.len();
+        let mut sorted_precedence = self.precedence.clone();
+        sorted_precedence.sort_unstable();
+        (2..=MAX_CLASSES).contains(&count)
+            && self.labels.is_sorted_by(|a, b| a < b)
+            && sorted_precedence.into_iter().eq(0..count)
+            && self.class_weights.len() == count
+            && self.has_weight.len() == count
+            && self.has_weight.contains(&true)
+            && (self.is_one_vs_one || count > 2)
     }
 
     /// The class with the highest weight times probability if the machines know probabilities, and otherwise
     /// the one with the most votes or the highest score.
     pub fn decide(&self, machines: &[Machine], scores: &[f64]) -> u32 {
         match self.probabilities(machines, scores) {
-            Some(probabilities) => self.best(&self.weigh(probabilities)).0,
+            Some(probabilities) => self.winner(&self.weigh(probabilities)).class,
             None if self.labels.len() == 2 => u32::from(self.points_to_second(0, 1, scores[0])),
-            None if self.by_pairs => self.best(&self.votes(scores)).0,
-            None => self.best(scores).0,
+            None if self.is_one_vs_one => self.winner(&self.votes(scores)).class,
+            None => self.winner(scores).class,
         }
     }
 
     /// Whether moving each score by up to `error` could change the class, or a score's sign.
-    pub fn is_fragile(&self, machines: &[Machine], scores: &[f64], error: f64) -> bool {
-        let near_zero = scores.iter().fold(false, |near, score| near | (score.abs() <= error));
-        near_zero
-            || match self.probabilities(machines, scores) {
-                Some(probabilities) => {
-                    let steepest = machines
-                        .iter()
-                        .filter_map(|machine| machine.sigmoid)
-                        .fold(0.0, |most, sigmoid| sigmoid.slope.abs().max(most));
-                    self.best(&self.weigh(probabilities)).1 <= 2.0 * steepest * error
-                }
-                None => !self.by_pairs && self.best(scores).1 <= 2.0 * error,
+    pub fn label_may_flip(&self, machines: &[Machine], scores: &[f64], error: f64) -> bool {
+        // A fold has no early exit, and so vectorises.
+        let is_near_zero = scores.iter().fold(false, |is_near, score| is_near | (score.abs() <= error));
+        if is_near_zero {
+            return true;
+        }
+        match self.probabilities(machines, scores) {
+            Some(probabilities) => {
+                let sigmoids = machines.iter().filter_map(|machine| machine.sigmoid);
+                let steepest = sigmoids.fold(0.0, |steepest, sigmoid| sigmoid.slope.abs().max(steepest));
+                self.winner(&self.weigh(probabilities)).lead <= 2.0 * steepest * error
             }
+            None => !self.is_one_vs_one && self.winner(scores).lead <= 2.0 * error,
+        }
     }
 
+    /// Each class's probability, if the machines know probabilities.
     pub fn probabilities(&self, machines: &[Machine], scores: &[f64]) -> Option<Vec<f64>> {
         machines.first()?.sigmoid?;
-        let each = machines
+        let of_machines = machines
             .iter()
             .zip(scores)
             .map(|(machine, &score)| machine.sigmoid.unwrap_or_default().at(score));
-        let mut shares: Vec<f64> = match self.labels.len() {
+        let mut probabilities: Vec<f64> = match self.labels.len() {
             2 if self.follows_libsvm => {
-                each.map(probability::clamp).flat_map(|second| [1.0 - second, second]).collect()
+                of_machines.map(probability::clamp).flat_map(|second| [1.0 - second, second]).collect()
             }
-            2 => each.flat_map(|second| [1.0 - second, second]).collect(),
-            count if self.by_pairs => {
-                // Classes without weight would pull the others together, so they stay out of the coupling.
-                let live: Vec<usize> = (0..count).filter(|&class| self.has_weight[class]).collect();
-                let rank =
-                    |class| if live.len() == count { Some(class) } else { live.binary_search(&class).ok() };
-                let pairs = self
-                    .pairs()
-                    .zip(each)
-                    .filter_map(|((first, second), share)| Some(((rank(first)?, rank(second)?), share)));
-                let coupled = probability::couple(live.len(), pairs);
-                (0..count).map(|class| rank(class).map_or(0.0, |at| coupled[at])).collect()
-            }
-            _ => each
+            2 => of_machines.flat_map(|second| [1.0 - second, second]).collect(),
+            _ if self.is_one_vs_one => self.couple(of_machines),
+            _ => of_machines
                 .zip(&self.has_weight)
-                .map(|(share, &live)| if live { share.max(f64::MIN_POSITIVE) } else { 0.0 })
+                .map(|(own, &has_weight)| if has_weight { own.max(f64::MIN_POSITIVE) } else { 0.0 })
                 .collect(),
         };
-        let total: f64 = shares.iter().sum();
-        shares.iter_mut().for_each(|share| *share /= total);
-        Some(shares)
+        let total: f64 = probabilities.iter().sum();
+        probabilities.iter_mut().for_each(|probability| *probability /= total);
+        Some(probabilities)
     }
 
-    /// A number for each class that ranks them: its own score, or else its votes, with scikit-learn's
-    /// tie-break by the sum of its pairs' scores.
-    pub fn rank(&self, scores: &[f64]) -> Vec<f64> {
-        if !self.by_pairs {
+    /// A number for each class that ranks them. In one-vs-one it is scikit-learn's `votes + s / (3 (|s| + 1))`,
+    /// where `s` sums the class's pairwise scores and so only breaks ties.
+    pub fn class_scores(&self, scores: &[f64]) -> Vec<f64> {
+        if !self.is_one_vs_one {
             return scores.to_vec();
         }
         let mut sums = vec![0.0; self.labels.len()];
@@ -118,62 +136,73 @@ impl Classes {
             sums[first] -= score;
             sums[second] += score;
         }
-        self.votes(scores)
-            .into_iter()
-            .zip(sums)
-            .map(|(votes, sum)| votes + sum / (3.0 * (sum.abs() + 1.0)))
-            .collect()
+        let votes = self.votes(scores);
+        votes.into_iter().zip(sums).map(|(votes, sum)| votes + sum / (3.0 * (sum.abs() + 1.0))).collect()
+    }
+
+    /// Pairwise coupling. Classes without weight would pull the others together, so they stay out of it.
+    fn couple(&self, of_pairs: impl Iterator<Item = f64>) -> Vec<f64> {
+        let count = self.labels.len();
+        let weighted: Vec<usize> = (0..count).filter(|&class| self.has_weight[class]).collect();
+        let position =
+            |class| if weighted.len() == count { Some(class) } else { weighted.binary_search(&class).ok() };
+        let pairs = self.pairs().zip(of_pairs).filter_map(|((first, second), of_second)| {
+            let pair = (position(first)?, position(second)?);
+            Some((pair, of_second))
+        });
+        let coupled = probability::couple(weighted.len(), pairs);
+        (0..count).map(|class| position(class).map_or(0.0, |position| coupled[position])).collect()
     }
 
     /// Each probability times its class weight. The weights are scaled to at most 1, so they magnify no error.
     fn weigh(&self, mut probabilities: Vec<f64>) -> Vec<f64> {
         if self.weighs_probabilities {
-            let largest = self.factors.iter().copied().fold(0.0, f64::max);
-            probabilities
-                .iter_mut()
-                .zip(&self.factors)
-                .for_each(|(share, factor)| *share *= factor / largest);
+            let largest = self.class_weights.iter().copied().fold(0.0, f64::max);
+            for (probability, weight) in probabilities.iter_mut().zip(&self.class_weights) {
+                *probability *= weight / largest;
+            }
         }
         probabilities
     }
 
     fn points_to_second(&self, first: usize, second: usize, score: f64) -> bool {
         if self.follows_libsvm && score == 0.0 {
-            return self.precedence.iter().find(|&&class| class == first || class == second) == Some(&first);
+            let earlier = self.precedence.iter().find(|&&class| class == first || class == second);
+            return earlier == Some(&first);
         }
         score >= 0.0
     }
 
+    /// Each class's votes. The pairs that begin with one class lie together, so the inner loop is over slices.
     fn votes(&self, mut scores: &[f64]) -> Vec<f64> {
         let mut votes = vec![0u32; self.labels.len()];
         for first in 0..votes.len() {
-            let (own, rest) = scores.split_at(votes.len() - first - 1);
-            let mut own_votes = 0;
-            for ((second, votes), &score) in votes.iter_mut().enumerate().skip(first + 1).zip(own) {
+            let (against_later, rest) = scores.split_at(votes.len() - first - 1);
+            let later_classes = votes.iter_mut().enumerate().skip(first + 1);
+            let mut first_votes = 0;
+            for ((second, second_votes), &score) in later_classes.zip(against_later) {
                 let is_for_second = self.points_to_second(first, second, score);
-                *votes += u32::from(is_for_second);
-                own_votes += u32::from(!is_for_second);
+                *second_votes += u32::from(is_for_second);
+                first_votes += u32::from(!is_for_second);
             }
-            votes[first] += own_votes;
+            votes[first] += first_votes;
             scores = rest;
         }
         votes.into_iter().map(f64::from).collect()
     }
 
-    /// The class with the highest merit, and its lead over the next.
-    fn best(&self, merits: &[f64]) -> (u32, f64) {
-        let (mut best, mut highest, mut next) = (0, f64::NEG_INFINITY, f64::NEG_INFINITY);
-        for (class, merit) in self
-            .precedence
-            .iter()
-            .filter(|&&class| self.has_weight[class])
-            .map(|&class| (class as u32, merits[class]))
-        {
-            next = next.max(merit.min(highest));
-            if merit > highest {
-                (best, highest) = (class, merit);
+    fn winner(&self, values: &[f64]) -> Winner {
+        let mut best = 0;
+        let mut highest = f64::NEG_INFINITY;
+        let mut next_highest = f64::NEG_INFINITY;
+        for &class in self.precedence.iter().filter(|&&class| self.has_weight[class]) {
+            let value = values[class];
+            next_highest = next_highest.max(value.min(highest));
+            if value > highest {
+                best = class;
+                highest = value;
             }
         }
-        (best, highest - next)
+        Winner { class: best as u32, lead: highest - next_highest }
     }
 }

@@ -45,6 +45,7 @@ fn nan_if_null<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
 }
 
 impl Report {
+    /// The report of a model from a LIBSVM file, which says nothing of its fit.
     pub(crate) fn imported() -> Self {
         Self { status: Status::Unknown, ..Self::default() }
     }

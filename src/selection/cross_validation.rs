@@ -1,7 +1,7 @@
 //! One set of parameters on several splits.
 
-use super::Search;
 use super::metric::Metric;
+use super::search::Search;
 use crate::data::{IntoSamples, Split, Targets, checked_weights};
 use crate::error::{Result, require};
 use crate::model::Model;

@@ -1,10 +1,15 @@
 //! Every combination of some parameters' values.
 
-use crate::data::{IntoSamples, Scaler};
+use crate::data::{IntoSamples, Samples, Scaler, Scaling};
 use crate::error::Result;
 use crate::formulation::Task;
 use crate::kernel::{Gamma, Kernel};
 use crate::params::Params;
+
+const DEFAULT_C: [f64; 4] = [0.1, 1.0, 10.0, 100.0];
+const DEFAULT_NU: [f64; 4] = [0.05, 0.1, 0.25, 0.5];
+/// These multiply the gamma that `scale` gives.
+const DEFAULT_GAMMA_FACTORS: [f64; 6] = [0.03, 0.1, 0.3, 1.0, 3.0, 10.0];
 
 /// Values to try. An empty list keeps the base's value, and a list that a task or kernel has no use for is ignored.
 #[derive(Clone, Debug, Default)]
@@ -24,36 +29,19 @@ impl Grid {
     /// kernels stop at that value itself, because above it they are slow to solve and seldom better.
     pub fn with_defaults<'a>(mut self, base: &Params, x: impl IntoSamples<'a>) -> Result<Self> {
         let samples = x.into_samples()?;
-        if self.gamma.is_empty()
-            && self.kernel.iter().chain([&base.kernel]).any(|kernel| kernel.gamma().is_some())
-        {
-            let scaled = Scaler::fit(base.scale, &samples, &vec![1.0; samples.n_rows()])?
-                .map(|scaler| scaler.apply(&samples))
-                .transpose()?;
-            if let Some(Gamma::Value(gamma)) =
-                Kernel::default().resolve(scaled.as_ref().unwrap_or(&samples), None)?.gamma()
-            {
-                // Two digits are plenty, and easy to type again.
-                let rounded = |value: f64| Gamma::Value(format!("{value:.1e}").parse().unwrap_or(value));
-                let most = if self
-                    .kernel
-                    .iter()
-                    .chain([&base.kernel])
-                    .all(|kernel| matches!(kernel, Kernel::Rbf { .. } | Kernel::Linear))
-                {
-                    6
-                } else {
-                    4
-                };
-                self.gamma = [0.03, 0.1, 0.3, 1.0, 3.0, 10.0]
-                    .iter()
-                    .take(most)
-                    .map(|factor| rounded(factor * gamma))
-                    .collect();
-            }
+        let kernels = || self.kernel.iter().chain([&base.kernel]);
+        if self.gamma.is_empty() && kernels().any(|kernel| kernel.gamma().is_some()) {
+            let suits_large_gamma =
+                kernels().all(|kernel| matches!(kernel, Kernel::Rbf { .. } | Kernel::Linear));
+            self.gamma = default_gammas(&samples, base.scale, suits_large_gamma)?;
         }
-        let or = |given: Vec<f64>, usual: [f64; 4]| if given.is_empty() { usual.to_vec() } else { given };
-        Ok(Self { c: or(self.c, [0.1, 1.0, 10.0, 100.0]), nu: or(self.nu, [0.05, 0.1, 0.25, 0.5]), ..self })
+        if self.c.is_empty() {
+            self.c = DEFAULT_C.to_vec();
+        }
+        if self.nu.is_empty() {
+            self.nu = DEFAULT_NU.to_vec();
+        }
+        Ok(self)
     }
 
     /// The earlier name of [`Self::with_defaults`].
@@ -76,20 +64,38 @@ impl Grid {
     }
 }
 
+fn default_gammas(samples: &Samples<'_>, scaling: Scaling, suits_large_gamma: bool) -> Result<Vec<Gamma>> {
+    let scaled = match Scaler::fit(scaling, samples, &vec![1.0; samples.n_rows()])? {
+        Some(scaler) => scaler.apply(samples)?,
+        None => samples.view(),
+    };
+    let Some(Gamma::Value(gamma)) = Kernel::default().resolve(&scaled, None)?.gamma() else {
+        return Ok(Vec::new());
+    };
+    // Two digits are plenty, and easy to type again.
+    let rounded = |value: f64| Gamma::Value(format!("{value:.1e}").parse().unwrap_or(value));
+    let factors = DEFAULT_GAMMA_FACTORS.into_iter().filter(|&factor| suits_large_gamma || factor <= 1.0);
+    Ok(factors.map(|factor| rounded(factor * gamma)).collect())
+}
+
+/// Replaces each candidate that has the `field` by a copy for each of the values.
 fn vary<T: Clone>(
-    all: Vec<Params>,
+    candidates: Vec<Params>,
     values: &[T],
     field: impl Fn(&mut Params) -> Option<&mut T>,
 ) -> Vec<Params> {
-    let with = |params: &Params, value: &T| {
-        let mut params = params.clone();
-        *field(&mut params)? = value.clone();
-        Some(params)
-    };
-    let variants = |params: Params| {
-        Some(values.iter().filter_map(|value| with(&params, value)).collect::<Vec<_>>())
-            .filter(|all| !all.is_empty())
-            .unwrap_or(vec![params])
-    };
-    all.into_iter().flat_map(variants).collect()
+    let mut varied = Vec::new();
+    for mut params in candidates {
+        if values.is_empty() || field(&mut params).is_none() {
+            varied.push(params);
+            continue;
+        }
+        for value in values {
+            if let Some(slot) = field(&mut params) {
+                *slot = value.clone();
+            }
+            varied.push(params.clone());
+        }
+    }
+    varied
 }

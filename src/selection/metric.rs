@@ -1,7 +1,7 @@
 //! The measures that a search can go by.
 
 use crate::choice::choice;
-use crate::data::{IntoSamples, Targets};
+use crate::data::{IntoSamples, Label, Targets};
 use crate::error::{Error, Result};
 use crate::metrics::{Confusion, r2, rmse, roc_auc};
 use crate::model::Model;
@@ -28,68 +28,79 @@ impl Metric {
     /// Measures a model.
     pub fn of<'a>(self, model: &Model, x: impl IntoSamples<'a>, targets: &Targets) -> Result<f64> {
         if self == Self::RocAuc {
-            return area(model, x, targets);
+            return mean_roc_auc(model, x, targets);
         }
         let predicted = model.predict(x)?;
-        match (self, targets) {
-            (_, Targets::None) => {
-                return Err(Error::Data(format!(
-                    "{self} needs a target for each row; in one-class, 1 for a usual row and -1 for a novel one"
-                )));
-            }
-            (Self::R2, _) if targets.to_values()?.len() < 2 => {
-                return Err(Error::Data("r2 needs two test rows; use fewer folds, or rmse".into()));
-            }
-            _ => {}
+        if matches!(targets, Targets::None) {
+            return Err(Error::Data(format!(
+                "{self} needs a target for each row; in one-class, 1 for a usual row and -1 for a novel one"
+            )));
         }
-        if matches!(self, Self::Rmse | Self::R2) {
-            return if self == Self::Rmse { rmse } else { r2 }(
-                &targets.to_values()?,
-                &predicted.to_values()?,
-            );
+        if self.is_for_regression() {
+            let truth = targets.to_values()?;
+            let predicted = predicted.to_values()?;
+            return match self {
+                Self::Rmse => rmse(&truth, &predicted),
+                _ if truth.len() < 2 => {
+                    Err(Error::Data("r2 needs two test rows; use fewer folds, or rmse".into()))
+                }
+                _ => r2(&truth, &predicted),
+            };
         }
         let predicted = predicted.to_labels()?;
         let confusion = Confusion::new(&*targets.to_labels()?, &predicted)?;
-        let classes = 0..confusion.classes().len();
-        Ok(match (self, predicted.classes()) {
-            (Self::BalancedAccuracy, _) => {
-                mean(classes.filter(|&class| confusion.rows(class) > 0).map(|class| confusion.recall(class)))
-            }
-            (Self::F1, [_, second]) => {
-                confusion.f1(confusion.classes().partition_point(|class| class < second))
-            }
-            (Self::F1, _) => mean(
-                classes
-                    .filter(|&class| confusion.rows(class) + confusion.predicted(class) > 0)
-                    .map(|class| confusion.f1(class)),
-            ),
+        Ok(match self {
+            Self::BalancedAccuracy => balanced_accuracy(&confusion),
+            Self::F1 => f1(&confusion, predicted.classes()),
             _ => confusion.accuracy(),
         })
     }
-}
 
-fn area<'a>(model: &Model, x: impl IntoSamples<'a>, targets: &Targets) -> Result<f64> {
-    let (truth, inlier) = (targets.to_labels()?, [crate::Label::Integer(1)]);
-    let (scores, classes) = match model.labels() {
-        [] => (model.decision_function(x)?, &inlier[..]),
-        [_, second] => (model.decision_function(x)?, std::slice::from_ref(second)),
-        all => (model.class_scores(x)?, all),
-    };
-    let each = classes.iter().zip(scores.columns()).map(|(class, scores)| {
-        roc_auc(&truth.iter().map(|label| label == class).collect::<Vec<_>>(), &scores.to_vec())
-    });
-    let areas: Vec<f64> = each.filter_map(Result::ok).collect();
-    if areas.is_empty() {
-        Err(Error::Data(
-            "ROC AUC needs two classes among the test rows; use no more folds than the rarest class has rows"
-                .into(),
-        ))
-    } else {
-        Ok(mean(areas.into_iter()))
+    pub(super) fn is_for_regression(self) -> bool {
+        matches!(self, Self::Rmse | Self::R2)
     }
 }
 
-fn mean(values: impl Iterator<Item = f64>) -> f64 {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    sum / count
+fn balanced_accuracy(confusion: &Confusion) -> f64 {
+    let present = (0..confusion.classes().len()).filter(|&class| confusion.rows(class) > 0);
+    mean(present.map(|class| confusion.recall(class)).collect())
+}
+
+fn f1(confusion: &Confusion, model_classes: &[Label]) -> f64 {
+    if let [_, second] = model_classes {
+        return confusion.f1(confusion.classes().partition_point(|class| class < second));
+    }
+    let occurs = |&class: &usize| confusion.rows(class) + confusion.predicted(class) > 0;
+    mean((0..confusion.classes().len()).filter(occurs).map(|class| confusion.f1(class)).collect())
+}
+
+/// The mean is over the classes that some test rows have, and others lack.
+fn mean_roc_auc<'a>(model: &Model, x: impl IntoSamples<'a>, targets: &Targets) -> Result<f64> {
+    let truth = targets.to_labels()?;
+    let scores =
+        if model.labels().len() > 2 { model.class_scores(x)? } else { model.decision_function(x)? };
+    // This is the class that each column of scores points to.
+    let positive_classes = match model.labels() {
+        [] => &[Label::Integer(1)],
+        [_, second] => std::slice::from_ref(second),
+        all => all,
+    };
+    let mut areas = Vec::new();
+    for (class, scores) in positive_classes.iter().zip(scores.columns()) {
+        let is_positive: Vec<bool> = truth.iter().map(|label| label == class).collect();
+        if let Ok(area) = roc_auc(&is_positive, &scores.to_vec()) {
+            areas.push(area);
+        }
+    }
+    if areas.is_empty() {
+        return Err(Error::Data(
+            "ROC AUC needs two classes among the test rows; use no more folds than the rarest class has rows"
+                .into(),
+        ));
+    }
+    Ok(mean(areas))
+}
+
+fn mean(values: Vec<f64>) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
 }

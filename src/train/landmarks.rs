@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use ndarray::Array1;
 
-use super::Subproblems;
+use super::targets::TrainingTargets;
 use crate::backend::Usage;
 use crate::data::{Samples, Storage};
 use crate::error::Result;
@@ -14,53 +14,62 @@ use crate::nystroem::{self, Nystroem};
 use crate::params::Params;
 use crate::solver::{Monitor, Status};
 
-/// The landmarks of a fit that ran out of time making more. Their features cost little more than reading the samples.
-const FEW_LANDMARKS: usize = 32;
+/// A fit that ran out of time making its features takes this many landmarks instead. Their features cost little
+/// more than reading the samples.
+const FALLBACK_LANDMARKS: usize = 32;
 
-pub(crate) struct Landmarks {
-    pub map: Nystroem,
-    /// What the features took.
+pub(super) struct Landmarks {
+    map: Nystroem,
+    /// The device's work on the features.
     pub usage: Usage,
-    /// `TimeLimit` if there are fewer landmarks for that reason.
+    /// This is `TimeLimit` if there are fewer landmarks for that reason.
     pub status: Status,
 }
 
 impl Landmarks {
-    /// Returns the features too. Landmarks come from the rows that have weight.
+    /// Chooses landmarks among the rows that have weight, and returns every row's features too.
     pub fn new(
         params: &Params,
         count: usize,
         kernel: &Kernel,
         samples: &Samples<'_>,
-        subproblems: &Subproblems,
+        targets: &TrainingTargets,
         monitor: &Monitor,
     ) -> Result<(Self, Samples<'static>)> {
-        let mut rows: Vec<usize> = subproblems.members.iter().flatten().map(|&row| row as usize).collect();
+        let mut rows: Vec<usize> = targets.rows_by_class.iter().flatten().map(|&row| row as usize).collect();
         rows.sort();
-        let make = |count: usize| {
+        let compute_features = |count: usize, status: Status| {
             let chosen = nystroem::choose(&rows, count, params.seed)?;
             let map = Nystroem::with_landmarks(kernel, samples, chosen, params.compute.clone())?;
             let (features, usage) = map.features::<f32>(samples, map.rank())?;
-            Ok((map, features, usage))
+            Ok((Self { map, usage, status }, features))
         };
-        let in_time = monitor.within_time_limit(|| make(count))?;
-        let status = if in_time.is_some() { Status::Converged } else { Status::TimeLimit };
-        let (map, features, usage) = in_time.map_or_else(|| make(count.min(FEW_LANDMARKS)), Ok)?;
-        let features =
-            Samples::new(features.dim(), Storage::Single(Cow::Owned(features.into_raw_vec_and_offset().0)))?;
-        Ok((Self { map, usage, status }, features))
+        let (landmarks, features) =
+            match monitor.within_time_limit(|| compute_features(count, Status::Converged))? {
+                Some(in_time) => in_time,
+                None => compute_features(count.min(FALLBACK_LANDMARKS), Status::TimeLimit)?,
+            };
+        let shape = features.dim();
+        let (values, _) = features.into_raw_vec_and_offset();
+        Ok((landmarks, Samples::new(shape, Storage::Single(Cow::Owned(values)))?))
     }
 
-    /// Replaces a machine's training rows by the landmarks' rows.
+    /// Turns a linear machine over the features `φ(x) = P k(x)` into a kernel machine over the landmarks:
+    /// `w · φ(x) = (Pᵀ w) · k(x)`, where `w = Σ βᵢ φ(xᵢ)`.
     pub fn rewrite(&self, machine: &mut Machine, features: &Samples<'_>) {
-        let mut weights = vec![0.0; self.map.rows().len()];
-        machine
-            .vectors
-            .iter()
-            .zip(&machine.coefficients)
-            .for_each(|(&row, &factor)| features.row(row as usize).add_to(factor, &mut weights));
-        machine.coefficients = Array1::from(weights).dot(self.map.projection()).to_vec();
+        let mut w = vec![0.0; self.map.rows().len()];
+        for (row, coefficient) in machine.terms() {
+            features.row(row).add_to(coefficient, &mut w);
+        }
+        machine.coefficients = Array1::from(w).dot(self.map.projection()).to_vec();
         machine.vectors = self.map.rows().iter().map(|&row| row as u32).collect();
         machine.at_bound = vec![false; machine.vectors.len()];
+    }
+
+    /// The landmarks that are these training rows.
+    pub fn select(&self, rows: &[usize]) -> Samples<'static> {
+        let position = |row| self.map.rows().partition_point(|other| other < row);
+        let positions: Vec<usize> = rows.iter().map(position).collect();
+        self.map.landmarks().select(&positions)
     }
 }

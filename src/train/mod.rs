@@ -1,16 +1,26 @@
 //! The training pipeline: from checked targets to solved machines, and from those to a model.
+//!
+//! It has three entries: `fit` for one fit, `incremental` for a batch, and `path` for the fits of a search.
+//! Each checks the `targets`, divides them into `subproblems`, has a `trainer` prepare the samples, solves the
+//! `machines`, and has `assemble` make the model.
 
 mod assemble;
 mod crammer_singer;
-pub(crate) mod diagnosis;
+mod diagnosis;
+mod feasibility;
+mod fit;
+mod incremental;
 mod landmarks;
+mod machines;
+pub(crate) mod path;
 mod platt;
+mod report;
+mod solve;
 mod subproblems;
+mod targets;
 mod trainer;
-pub(crate) mod warm_start;
+mod warm_start;
 
-pub(crate) use assemble::assemble;
-pub use subproblems::MAX_CLASSES;
-pub(crate) use subproblems::Subproblems;
-pub(crate) use trainer::{Trained, Trainer, solve};
-pub(crate) use warm_start::{FinalState, WarmStart, c_ratio};
+pub(crate) use fit::fit;
+pub(crate) use incremental::{LearnerState, fit_batch};
+pub(crate) use warm_start::WarmStart;

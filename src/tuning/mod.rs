@@ -6,3 +6,4 @@
 pub mod cpu;
 pub mod gpu;
 pub mod input;
+pub mod prediction;

@@ -103,7 +103,7 @@ fn a_failing_device_hands_over_to_the_cpu_or_is_an_error() {
             Compute { device, adapter: Some("(".into()), device_memory_bytes: Some(1 << 18), threads: None };
         let engine = crate::backend::Engine::new(&compute, 0.0).unwrap();
         let (context, evaluator) = (Context::open("(", true).unwrap(), reference.scorer().unwrap());
-        let crate::model::Scorer::Kernel(evaluator) = &**evaluator else {
+        let crate::model::scorer::Scorer::Kernel(evaluator) = evaluator else {
             panic!("an RBF model has an evaluator")
         };
         let scores = std::thread::scope(|scope| {
