@@ -42,7 +42,7 @@ pub enum ClassWeight {
 
 /// The parameters of any task, for programs that choose the task at run time. The builders, such as
 /// [`Svc`](crate::Svc), are typed views of this. A task ignores the parameters that it does not have.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Params {

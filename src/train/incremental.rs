@@ -132,10 +132,14 @@ fn check_supported(params: &Params, max_rows: Option<usize>) -> Result<()> {
 /// Replaces whatever the first batch decided by plain values, and refuses a change to the rules that decided it.
 fn freeze(params: &mut Params, model: &Model) -> Result<()> {
     let first = model.params();
-    let describe = |Params { task, kernel, scale, multi_class, .. }: &Params| {
-        format!("task {task}, kernel {kernel}, scale {scale}, multi_class {multi_class}")
-    };
-    if describe(params) != describe(first) {
+    let is_unchanged = params.task == first.task
+        && params.kernel == first.kernel
+        && params.scale == first.scale
+        && params.multi_class == first.multi_class;
+    if !is_unchanged {
+        let describe = |Params { task, kernel, scale, multi_class, .. }: &Params| {
+            format!("task {task}, kernel {kernel}, scale {scale}, multi_class {multi_class}")
+        };
         return Err(Error::Data(format!(
             "the first batch had {}, which cannot change to {}",
             describe(first),

@@ -32,16 +32,9 @@ pub(crate) fn group(candidates: &[Params]) -> Vec<Vec<usize>> {
         progress: None,
         ..params.without_weights()
     };
-    let key = |params: &Params| {
-        let custom = match &params.kernel {
-            crate::Kernel::Custom(function) => std::sync::Arc::as_ptr(function).addr(),
-            _ => 0,
-        };
-        format!("{custom} {params:?}")
-    };
     let mut paths: Vec<(Params, Vec<usize>)> = Vec::new();
     for (candidate, shared) in candidates.iter().map(shared_part).enumerate() {
-        match paths.iter_mut().find(|(of_path, _)| key(of_path) == key(&shared)) {
+        match paths.iter_mut().find(|(of_path, _)| *of_path == shared) {
             Some((_, path)) => path.push(candidate),
             None => paths.push((shared, vec![candidate])),
         }
