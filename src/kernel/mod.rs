@@ -1,14 +1,17 @@
 //! Kernels and their parameters.
 
+mod formula;
+mod gamma;
+
 use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
+pub(crate) use formula::Formula;
+pub use gamma::Gamma;
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Row, Samples};
+use crate::data::Samples;
 use crate::error::{Error, Result, require};
-use crate::numeric::simd::{Real, sum_over, vectorised};
 
 /// A similarity between two samples. The default is RBF with [`Gamma::Scale`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,53 +56,6 @@ impl<F: Fn(&[f64], &[f64]) -> f64 + Send + Sync> KernelFunction for F {
 impl fmt::Debug for dyn KernelFunction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("KernelFunction")
-    }
-}
-
-/// The kernel's scale: a number, or one of scikit-learn's two rules.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Gamma {
-    /// `1 / (features × the variance of all values)`, over the training rows. As in scikit-learn, sample weights
-    /// do not weigh that variance, but rows of weight zero are left out. A [`Gram`](crate::Gram) has no training
-    /// rows, and takes the variance as 1.
-    #[default]
-    Scale,
-    /// `1 / features`
-    Auto,
-    /// This number, which must be finite and not negative.
-    #[serde(untagged)]
-    Value(f64),
-}
-
-impl From<f64> for Gamma {
-    fn from(value: f64) -> Self {
-        Self::Value(value)
-    }
-}
-
-impl FromStr for Gamma {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "scale" => Ok(Self::Scale),
-            "auto" => Ok(Self::Auto),
-            _ => text
-                .parse()
-                .map(Self::Value)
-                .map_err(|_| Error::parameter("gamma", text, "a number, scale or auto")),
-        }
-    }
-}
-
-impl fmt::Display for Gamma {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Scale => f.write_str("scale"),
-            Self::Auto => f.write_str("auto"),
-            Self::Value(value) => value.fmt(f),
-        }
     }
 }
 
@@ -229,25 +185,14 @@ impl Kernel {
         self.resolve_over(&[samples], weights)
     }
 
-    /// `weights` is for one set only.
+    /// `weights` may be given only if there is one set.
     fn resolve_over(&self, sets: &[&Samples<'_>], weights: Option<&[f64]>) -> Result<Self> {
         self.check()?;
-        let width = sets.iter().map(|samples| samples.n_features()).fold(1, usize::max);
-        let n_features = width as f64;
-        let gamma = match self.gamma() {
-            Some(Gamma::Auto) => 1.0 / n_features,
-            Some(Gamma::Scale) => match variance(sets, width, weights) {
-                0.0 => 1.0,
-                variance if (n_features * variance).is_normal() => 1.0 / (n_features * variance),
-                _ => {
-                    return Err(Error::Data(
-                        "the variance of the samples is beyond float64; scale the features".into(),
-                    ));
-                }
-            },
-            _ => return Ok(self.clone()),
-        };
-        Ok(self.clone().with_gamma(gamma))
+        let mut kernel = self.clone();
+        if let Some(gamma) = kernel.gamma_mut() {
+            *gamma = Gamma::Value(gamma.resolve(sets, weights)?);
+        }
+        Ok(kernel)
     }
 
     pub(crate) fn may_be_indefinite(&self) -> bool {
@@ -281,49 +226,4 @@ impl fmt::Display for Kernel {
             _ => Ok(()),
         }
     }
-}
-
-/// What the backends apply to a dot product. The linear kernel is a polynomial of degree 1.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Formula {
-    Polynomial { gamma: f64, degree: u32, coef0: f64 },
-    Rbf { gamma: f64 },
-    Sigmoid { gamma: f64, coef0: f64 },
-}
-
-/// The variance of all values together, zeros included, in two passes so that an offset costs no digits.
-fn variance(sets: &[&Samples<'_>], width: usize, weights: Option<&[f64]>) -> f64 {
-    let rows = |samples: &Samples<'_>| {
-        (0..samples.n_rows()).filter(|&row| weights.is_none_or(|weights| weights[row] > 0.0))
-    };
-    let n_rows: usize = sets.iter().map(|samples| rows(samples).count()).sum();
-    let count = (n_rows as f64 * width as f64).max(1.0);
-    let sum = |samples: &Samples<'_>, centre: f64, squared: bool| {
-        let term = |value: f64| if squared { (value - centre) * (value - centre) } else { value };
-        vectorised(
-            #[inline(always)]
-            || {
-                let mut sum = 0.0;
-                for row in rows(samples) {
-                    let (stored, n_stored) = match samples.row(row) {
-                        Row::Single(values) => {
-                            (sum_over(values, values, |value, _| term(value.wide())), values.len())
-                        }
-                        Row::Double(values) | Row::Sparse(_, values) => {
-                            (sum_over(values, values, |value, _| term(value)), values.len())
-                        }
-                    };
-                    sum += if n_stored < width {
-                        stored + (width - n_stored) as f64 * term(0.0)
-                    } else {
-                        stored
-                    };
-                }
-                sum
-            },
-        )
-    };
-    let moment =
-        |centre, squared| sets.iter().map(|samples| sum(samples, centre, squared)).sum::<f64>() / count;
-    moment(moment(0.0, false), true)
 }

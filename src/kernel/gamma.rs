@@ -1,0 +1,128 @@
+//! The kernel's scale, and the rules that take it from samples.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Row, Samples};
+use crate::error::{Error, Result};
+use crate::numeric::simd::{Real, sum_over, vectorised};
+
+/// The kernel's scale: a number, or one of scikit-learn's two rules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gamma {
+    /// `1 / (features × the variance of all values)`, over the training rows. As in scikit-learn, sample weights
+    /// do not weigh that variance, but rows of weight zero are left out. A [`Gram`](crate::Gram) has no training
+    /// rows, and takes the variance as 1.
+    #[default]
+    Scale,
+    /// `1 / features`
+    Auto,
+    /// This number, which must be finite and not negative.
+    #[serde(untagged)]
+    Value(f64),
+}
+
+impl From<f64> for Gamma {
+    fn from(value: f64) -> Self {
+        Self::Value(value)
+    }
+}
+
+impl FromStr for Gamma {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "scale" => Ok(Self::Scale),
+            "auto" => Ok(Self::Auto),
+            _ => text
+                .parse()
+                .map(Self::Value)
+                .map_err(|_| Error::parameter("gamma", text, "a number, scale or auto")),
+        }
+    }
+}
+
+impl fmt::Display for Gamma {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scale => f.write_str("scale"),
+            Self::Auto => f.write_str("auto"),
+            Self::Value(value) => value.fmt(f),
+        }
+    }
+}
+
+impl Gamma {
+    /// The number for all these samples together. Rows of weight zero do not count.
+    pub(super) fn resolve(self, sets: &[&Samples<'_>], weights: Option<&[f64]>) -> Result<f64> {
+        let n_features = sets.iter().map(|samples| samples.n_features()).fold(1, usize::max);
+        match self {
+            Self::Value(gamma) => Ok(gamma),
+            Self::Auto => Ok(1.0 / n_features as f64),
+            Self::Scale => {
+                let total_variance = n_features as f64 * variance(sets, n_features, weights);
+                if total_variance == 0.0 {
+                    Ok(1.0)
+                } else if total_variance.is_normal() {
+                    Ok(1.0 / total_variance)
+                } else {
+                    Err(Error::Data(
+                        "the variance of the samples is beyond float64; scale the features".into(),
+                    ))
+                }
+            }
+        }
+    }
+}
+
+/// The variance of all values together, zeros included, in two passes so that an offset costs no digits.
+fn variance(sets: &[&Samples<'_>], n_features: usize, weights: Option<&[f64]>) -> f64 {
+    let n_rows: usize = sets.iter().map(|samples| counted_rows(samples, weights).count()).sum();
+    let n_values = (n_rows as f64 * n_features as f64).max(1.0);
+    let sum: f64 = sets.iter().map(|samples| sum_of_terms(samples, n_features, weights, |value| value)).sum();
+    let mean = sum / n_values;
+    let square = |value: f64| (value - mean) * (value - mean);
+    let sum_of_squares: f64 =
+        sets.iter().map(|samples| sum_of_terms(samples, n_features, weights, square)).sum();
+    sum_of_squares / n_values
+}
+
+#[inline(always)]
+fn counted_rows<'a>(samples: &'a Samples<'_>, weights: Option<&[f64]>) -> impl Iterator<Item = Row<'a>> {
+    let is_counted = move |&row: &usize| weights.is_none_or(|weights| weights[row] > 0.0);
+    (0..samples.n_rows()).filter(is_counted).map(|row| samples.row(row))
+}
+
+/// The sum of `term` over the first `n_features` values of each counted row, stored or not.
+fn sum_of_terms(
+    samples: &Samples<'_>,
+    n_features: usize,
+    weights: Option<&[f64]>,
+    term: impl Fn(f64) -> f64,
+) -> f64 {
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut total = 0.0;
+            for row in counted_rows(samples, weights) {
+                let (mut sum, n_stored) = match row {
+                    Row::Single(values) => {
+                        (sum_over(values, values, |value, _| term(value.wide())), values.len())
+                    }
+                    Row::Double(values) | Row::Sparse(_, values) => {
+                        (sum_over(values, values, |value, _| term(value)), values.len())
+                    }
+                };
+                if n_stored < n_features {
+                    sum += (n_features - n_stored) as f64 * term(0.0);
+                }
+                total += sum;
+            }
+            total
+        },
+    )
+}
