@@ -3,48 +3,58 @@
 use crate::data::{Csr, FeatureIndex, Row, Samples};
 use crate::numeric::simd::vectorised;
 use crate::threads;
+use crate::tuning::cpu::{ROWS_PER_SCORE_TASK, WEIGHT_COST};
 
-/// The weight vectors of a linear model, feature by feature.
+/// The weight vectors `w = Σⱼ cⱼ xⱼ` of a linear model, one for each output.
 pub(crate) struct Weights {
     feature_index: FeatureIndex,
-    /// A row for each feature of the vocabulary, and a column for each output.
+    /// A row for each position of `feature_index`, and a column for each output.
     by_feature: Csr,
-    /// Output by output, if that takes little more room.
+    /// The same, output by output, if the support vectors are dense.
     dense: Option<Vec<f64>>,
     n_outputs: usize,
 }
 
 impl Weights {
-    /// Each output is a sum of coefficients times samples.
+    /// Each output gives its rows of `samples`, and their coefficients.
     pub fn new<'a>(
         samples: &Samples<'_>,
         outputs: impl ExactSizeIterator<Item = (&'a [u32], &'a [f64])>,
     ) -> Self {
-        let (feature_index, n_outputs) = (samples.feature_index(), outputs.len());
-        let (mut by_feature, mut sum) =
-            (vec![Vec::new(); feature_index.len()], vec![0.0; feature_index.len()]);
+        let feature_index = samples.feature_index();
+        let n_outputs = outputs.len();
+        let mut entries_by_feature = vec![Vec::new(); feature_index.len()];
+        let mut vector = vec![0.0; feature_index.len()];
         for (output, (rows, coefficients)) in outputs.enumerate() {
             for (&row, &coefficient) in rows.iter().zip(coefficients) {
                 samples.row(row as usize).for_each(|feature, value| {
-                    feature_index.position(feature).into_iter().for_each(|at| sum[at] += coefficient * value);
+                    if let Some(position) = feature_index.position(feature) {
+                        vector[position] += coefficient * value;
+                    }
                 });
             }
-            for (entries, weight) in by_feature.iter_mut().zip(&mut sum).filter(|(_, weight)| **weight != 0.0)
-            {
-                entries.push((output, std::mem::take(weight)));
+            // This leaves the vector all zeros for the next output.
+            for (entries, weight) in entries_by_feature.iter_mut().zip(&mut vector) {
+                if *weight != 0.0 {
+                    entries.push((output, std::mem::take(weight)));
+                }
             }
         }
-        let mut csr = Csr::with_capacity(by_feature.len(), 0);
-        for entries in by_feature {
-            entries.into_iter().for_each(|(output, weight)| csr.push(output, weight));
-            csr.end_row();
+        let mut by_feature = Csr::with_capacity(feature_index.len(), 0);
+        for entries in entries_by_feature {
+            for (output, weight) in entries {
+                by_feature.push(output, weight);
+            }
+            by_feature.end_row();
         }
-        let mut weights = Self { feature_index, by_feature: csr, dense: None, n_outputs };
-        weights.dense =
-            (!samples.is_sparse() && samples.n_rows() > 0).then(|| weights.to_dense(samples.n_features()));
+        let mut weights = Self { feature_index, by_feature, dense: None, n_outputs };
+        if !samples.is_sparse() && samples.n_rows() > 0 {
+            weights.dense = Some(weights.to_dense(samples.n_features()));
+        }
         weights
     }
 
+    /// The weights, output by output.
     pub fn to_dense(&self, n_features: usize) -> Vec<f64> {
         let mut dense = vec![0.0; self.n_outputs * n_features];
         self.for_each(|output, feature, weight| dense[output * n_features + feature] = weight);
@@ -53,52 +63,56 @@ impl Weights {
 
     /// Visits each non-zero as output, feature and weight.
     pub fn for_each(&self, mut visit: impl FnMut(usize, usize, f64)) {
-        for at in 0..self.feature_index.len() {
-            self.of_feature(at)
-                .for_each(|output, weight| visit(output, self.feature_index.feature(at), weight));
+        for position in 0..self.feature_index.len() {
+            let feature = self.feature_index.feature(position);
+            self.at_position(position).for_each(|output, weight| visit(output, feature, weight));
         }
     }
 
-    /// The outputs, row by row.
+    /// `w · x` for each sample and output, row by row.
     pub fn apply(&self, samples: &Samples<'_>) -> Vec<f64> {
-        const ROWS: usize = 256;
-        let (width, mut out) = (self.feature_index.len(), vec![0.0; samples.n_rows() * self.n_outputs]);
-        let dense = self.dense.as_ref().filter(|_| samples.n_features() == width);
-        threads::for_each(
-            out.chunks_mut(ROWS * self.n_outputs).enumerate(),
-            self.work(samples),
-            |(chunk, out)| {
-                vectorised(
-                    #[inline(always)]
-                    || {
-                        for (row, out) in (chunk * ROWS..).zip(out.chunks_exact_mut(self.n_outputs)) {
-                            let row = samples.row(row);
-                            match dense {
-                                Some(dense) => out
-                                    .iter_mut()
-                                    .zip(dense.chunks_exact(width))
-                                    .for_each(|(out, weights)| *out = row.dot(weights)),
-                                None => row.for_each(|feature, value| {
-                                    self.feature_index
-                                        .position(feature)
-                                        .into_iter()
-                                        .for_each(|at| self.of_feature(at).add_to(value, out));
-                                }),
-                            }
+        let n_features = self.feature_index.len();
+        let dense = self.dense.as_ref().filter(|_| samples.n_features() == n_features);
+        let mut out = vec![0.0; samples.n_rows() * self.n_outputs];
+        let chunks =
+            out.chunks_mut(ROWS_PER_SCORE_TASK * self.n_outputs).zip((0..).step_by(ROWS_PER_SCORE_TASK));
+        threads::for_each(chunks, self.work(samples), |(out, first_row)| {
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (row, out) in (first_row..).zip(out.chunks_exact_mut(self.n_outputs)) {
+                        let row = samples.row(row);
+                        let Some(dense) = dense else {
+                            self.add_by_feature(row, out);
+                            continue;
+                        };
+                        for (out, vector) in out.iter_mut().zip(dense.chunks_exact(n_features)) {
+                            *out = row.dot(vector);
                         }
-                    },
-                );
-            },
-        );
+                    }
+                },
+            );
+        });
         out
     }
 
-    /// The price of [`Self::apply`], in the micro-kernel's multiply-adds.
+    /// The work of [`Self::apply`].
     pub fn work(&self, samples: &Samples<'_>) -> f64 {
-        20.0 * samples.non_zeros() as f64 * self.n_outputs as f64
+        WEIGHT_COST * samples.non_zeros() as f64 * self.n_outputs as f64
     }
 
-    fn of_feature(&self, position: usize) -> Row<'_> {
+    /// Adds `w · row` to each output, one non-zero of the row at a time.
+    #[inline(always)]
+    fn add_by_feature(&self, row: Row<'_>, out: &mut [f64]) {
+        row.for_each(|feature, value| {
+            if let Some(position) = self.feature_index.position(feature) {
+                self.at_position(position).add_to(value, out);
+            }
+        });
+    }
+
+    /// One feature's weights, as a sparse row over the outputs.
+    fn at_position(&self, position: usize) -> Row<'_> {
         let (outputs, weights) = self.by_feature.entries(position);
         Row::Sparse(outputs, weights)
     }

@@ -41,26 +41,31 @@ impl Values<'_> {
 
 /// `f32` or `f64`.
 pub trait Real: NdFloat + Pod {
+    /// pulp's register of this type.
     type Raw<S: Simd>: Pod;
     const PRECISION: Precision;
     const MANTISSA_BITS: u32;
     const EXPONENT_BIAS: u32;
 
+    /// The nearest value of this type.
     fn of(value: f64) -> Self;
+    /// The same value in float64.
     fn wide(self) -> f64;
     fn values(slice: &mut [Self]) -> Values<'_>;
     /// Moves the low bits of the mantissa into the exponent field.
     fn shift_into_exponent(self) -> Self;
 
+    // pulp names each operation once for each type. These give them one name, for `Pack` to call.
     fn raw_splat<S: Simd>(simd: S, value: Self) -> Self::Raw<S>;
-    fn raw_binary<S: Simd>(simd: S, op: Binary, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Raw<S>;
+    fn raw_binary<S: Simd>(simd: S, op: BinaryOp, a: Self::Raw<S>, b: Self::Raw<S>) -> Self::Raw<S>;
     fn raw_mul_add<S: Simd>(simd: S, operands: [Self::Raw<S>; 3]) -> Self::Raw<S>;
     fn raw_if_less<S: Simd>(simd: S, operands: [Self::Raw<S>; 4]) -> Self::Raw<S>;
     fn raw_largest<S: Simd>(simd: S, a: Self::Raw<S>) -> Self;
 }
 
+/// An operation on two registers, lane by lane. It is always a constant, so its `match` is compiled away.
 #[derive(Clone, Copy)]
-pub enum Binary {
+pub enum BinaryOp {
     Add,
     Sub,
     Mul,
@@ -98,9 +103,9 @@ macro_rules! real {
                 simd.$splat(value)
             }
             #[inline(always)]
-            fn raw_binary<S: Simd>(simd: S, op: Binary, a: S::$raw, b: S::$raw) -> S::$raw {
+            fn raw_binary<S: Simd>(simd: S, op: BinaryOp, a: S::$raw, b: S::$raw) -> S::$raw {
                 match op {
-                    $(Binary::$op => simd.$method(a, b),)+
+                    $(BinaryOp::$op => simd.$method(a, b),)+
                 }
             }
             #[inline(always)]
@@ -166,6 +171,7 @@ impl<S: Simd, T: Real> Pack<S, T> {
         bytemuck::cast_slice_mut(std::slice::from_mut(&mut self.raw))
     }
 
+    /// `self × factor + addend`, with one rounding where the processor can.
     #[inline(always)]
     pub fn mul_add(self, factor: Self, addend: Self) -> Self {
         Self::new(self.simd, T::raw_mul_add(self.simd, [self.raw, factor.raw, addend.raw]))
@@ -177,6 +183,7 @@ impl<S: Simd, T: Real> Pack<S, T> {
         Self::new(self.simd, T::raw_if_less(self.simd, [self.raw, other.raw, then.raw, otherwise.raw]))
     }
 
+    /// The greatest of the lanes.
     #[inline(always)]
     pub fn largest(self) -> T {
         T::raw_largest(self.simd, self.raw)
@@ -185,7 +192,8 @@ impl<S: Simd, T: Real> Pack<S, T> {
     /// The sum of the lanes, in float64.
     #[inline(always)]
     pub fn total(mut self) -> f64 {
-        let (simd, mut wide) = (self.simd, self.simd.splat_f64s(0.0));
+        let simd = self.simd;
+        let mut wide = simd.splat_f64s(0.0);
         for lanes in self.lanes().chunks(S::F64_LANES) {
             let mut part = Pack::<S, f64>::splat(simd, 0.0);
             for (to, from) in part.lanes().iter_mut().zip(lanes) {
@@ -198,16 +206,16 @@ impl<S: Simd, T: Real> Pack<S, T> {
 
     #[inline(always)]
     pub fn min(self, other: Self) -> Self {
-        self.binary(Binary::Min, other)
+        self.binary(BinaryOp::Min, other)
     }
 
     #[inline(always)]
     pub fn max(self, other: Self) -> Self {
-        self.binary(Binary::Max, other)
+        self.binary(BinaryOp::Max, other)
     }
 
     #[inline(always)]
-    fn binary(self, op: Binary, other: Self) -> Self {
+    fn binary(self, op: BinaryOp, other: Self) -> Self {
         Self::new(self.simd, T::raw_binary(self.simd, op, self.raw, other.raw))
     }
 }
@@ -219,7 +227,7 @@ macro_rules! operators {
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                self.binary(Binary::$op, other)
+                self.binary(BinaryOp::$op, other)
             }
         }
     )+};
@@ -235,9 +243,10 @@ pub fn vectorised<R>(body: impl FnOnce() -> R) -> R {
 /// The sum of `term` over two slices, in an order that vectorises and does not depend on the processor.
 #[inline(always)]
 pub fn sum_over<A: Copy, B: Copy>(a: &[A], b: &[B], term: impl Fn(A, B) -> f64) -> f64 {
-    let ((a_runs, a_rest), (b_runs, b_rest)) = (a.as_chunks::<8>(), b[..a.len()].as_chunks::<8>());
+    let (a_chunks, a_rest) = a.as_chunks::<8>();
+    let (b_chunks, b_rest) = b[..a.len()].as_chunks::<8>();
     let mut sums = [0.0; 8];
-    for (a, b) in a_runs.iter().zip(b_runs) {
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
         for lane in 0..8 {
             sums[lane] += term(a[lane], b[lane]);
         }
@@ -273,12 +282,10 @@ impl<T: Real> Aligned<T> {
 }
 
 impl Aligned<f64> {
-    /// Lends `len` values of any plain type, growing if it must. They hold whatever was there.
+    /// Lends the buffer as `len` values of any plain type. It grows if it must, and the values are whatever was there.
     pub fn lend<T: Pod>(&mut self, len: usize) -> &mut [T] {
-        self.0.resize(
-            self.0.len().max((len * size_of::<T>()).div_ceil(size_of::<CacheLine>())),
-            CacheLine::zeroed(),
-        );
+        let n_lines = (len * size_of::<T>()).div_ceil(size_of::<CacheLine>());
+        self.0.resize(self.0.len().max(n_lines), CacheLine::zeroed());
         &mut bytemuck::cast_slice_mut(&mut self.0)[..len]
     }
 }
