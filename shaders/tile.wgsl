@@ -1,17 +1,18 @@
 // What every shader starts with: its bindings, and how a tile is shared among a workgroup.
 //
-// A workgroup takes one task: up to 64 rows, against a run of columns that it walks 64 at a time.
+// A workgroup takes one task: up to 64 rows, against some columns that it takes 64 at a time.
 // Of each 64 by 64 tile, thread (x, y) holds rows y + 16 i and columns x + 16 j in a mat4x4, as [j][i].
 // A shader is this file, then formula.wgsl, then dense.wgsl or sparse.wgsl, then one entry point.
 
 const TILE = 64u;
+// The threads along each side of a workgroup, and the offsets of a thread's four rows or columns.
 const SIDE = 16u;
 const STEPS = vec4(0u, SIDE, 2u * SIDE, 3u * SIDE);
 
 struct Settings {
     formula: u32,
     degree: u32,
-    // The vec4s of features in a dense sample.
+    // The quads in a dense sample. A quad is four neighbouring features.
     quads: u32,
     gamma: f32,
     coef0: f32,
@@ -20,12 +21,12 @@ struct Settings {
 }
 
 // Each "first" is a position in the buffer of that name.
-struct Task {
+struct WorkgroupTask {
     first_row: u32,
     rows: u32,
     first_column: u32,
     columns: u32,
-    // The coefficients are in column_words, output by output.
+    // The coefficients are in column_indices, output by output.
     first_coefficient: u32,
     outputs: u32,
     first_result: u32,
@@ -34,19 +35,19 @@ struct Task {
 }
 
 @group(0) @binding(0) var<uniform> settings: Settings;
-@group(0) @binding(1) var<storage, read> tasks: array<Task>;
-// Where each of the job's rows starts in row_samples, and each of its columns in column_samples.
-@group(0) @binding(2) var<storage, read> row_words: array<u32>;
-@group(0) @binding(3) var<storage, read> column_words: array<u32>;
+@group(0) @binding(1) var<storage, read> tasks: array<WorkgroupTask>;
+// Where each of the dispatch's rows starts in row_samples, and each of its columns in column_samples.
+@group(0) @binding(2) var<storage, read> row_indices: array<u32>;
+@group(0) @binding(3) var<storage, read> column_indices: array<u32>;
 // A sample's first element starts with its half norm, and its features follow.
 @group(0) @binding(4) var<storage, read> row_samples: array<Element>;
 @group(0) @binding(5) var<storage, read> column_samples: array<Element>;
 // The bits of the float32 results. From the end backwards, each task then has two words of proof.
 @group(0) @binding(6) var<storage, read_write> results: array<u32>;
 
-// Sixteen steps of a matrix product: element [quad * TILE + n] holds four steps of row or column n.
-var<workgroup> row_slab: array<vec4<f32>, 256>;
-var<workgroup> column_slab: array<vec4<f32>, 256>;
+// The packed panels of a matrix product, four quads deep. Element [quad * TILE + n] is a quad of row or column n.
+var<workgroup> row_panel: array<vec4<f32>, 256>;
+var<workgroup> column_panel: array<vec4<f32>, 256>;
 
 // The tiles that this thread has computed, and the wrapping sums of the words that it and its workgroup have stored.
 var<private> tiles_done: u32 = 0u;
@@ -54,20 +55,20 @@ var<private> thread_checksum: u32 = 0u;
 var<workgroup> task_checksum: atomic<u32>;
 
 // Past the task's edge, the last row or column stands in, and its results are dropped.
-fn row_start(task: Task, row: u32) -> u32 {
-    return row_words[task.first_row + min(row, task.rows - 1u)];
+fn row_start(task: WorkgroupTask, row: u32) -> u32 {
+    return row_indices[task.first_row + min(row, task.rows - 1u)];
 }
 
-fn column_start(task: Task, column: u32) -> u32 {
-    return column_words[task.first_column + min(column, task.columns - 1u)];
+fn column_start(task: WorkgroupTask, column: u32) -> u32 {
+    return column_indices[task.first_column + min(column, task.columns - 1u)];
 }
 
-fn row_starts(task: Task, y: u32) -> vec4<u32> {
+fn row_starts(task: WorkgroupTask, y: u32) -> vec4<u32> {
     let rows = y + STEPS;
     return vec4(row_start(task, rows.x), row_start(task, rows.y), row_start(task, rows.z), row_start(task, rows.w));
 }
 
-fn column_starts(task: Task, x: u32) -> vec4<u32> {
+fn column_starts(task: WorkgroupTask, x: u32) -> vec4<u32> {
     let columns = x + STEPS;
     return vec4(
         column_start(task, columns.x), column_start(task, columns.y),
@@ -76,33 +77,35 @@ fn column_starts(task: Task, x: u32) -> vec4<u32> {
 }
 
 // One output's coefficients of columns x + 16 j, and zero past the edges.
-fn coefficients(task: Task, output: u32, x: u32) -> vec4<f32> {
+fn coefficients(task: WorkgroupTask, output: u32, x: u32) -> vec4<f32> {
     if output >= task.outputs {
         return vec4(0.0);
     }
     let at = task.first_coefficient + output * task.stride + min(x + STEPS, vec4(task.columns - 1u));
-    let values = bitcast<vec4<f32>>(vec4(column_words[at.x], column_words[at.y], column_words[at.z], column_words[at.w]));
-    return select(vec4(0.0), values, x + STEPS < vec4(task.columns));
+    let bits = vec4(column_indices[at.x], column_indices[at.y], column_indices[at.z], column_indices[at.w]);
+    return select(vec4(0.0), bitcast<vec4<f32>>(bits), x + STEPS < vec4(task.columns));
 }
 
-fn add_steps(sum: vec4<f32>, rows: mat4x4<f32>, column: vec4<f32>) -> vec4<f32> {
+// sum + rows * column, as a chain of fused multiply-adds in a fixed order.
+fn add_product(sum: vec4<f32>, rows: mat4x4<f32>, column: vec4<f32>) -> vec4<f32> {
     let half = fma(rows[1], column.yyyy, fma(rows[0], column.xxxx, sum));
     return fma(rows[3], column.wwww, fma(rows[2], column.zzzz, half));
 }
 
+// Adds one quad's terms to this thread's four by four sums.
 fn add_quad(sums: mat4x4<f32>, quad: u32, thread: vec2<u32>) -> mat4x4<f32> {
     let r = quad * TILE + thread.y + STEPS;
     let c = quad * TILE + thread.x + STEPS;
-    let rows = transpose(mat4x4(row_slab[r.x], row_slab[r.y], row_slab[r.z], row_slab[r.w]));
+    let rows = transpose(mat4x4(row_panel[r.x], row_panel[r.y], row_panel[r.z], row_panel[r.w]));
     return mat4x4(
-        add_steps(sums[0], rows, column_slab[c.x]), add_steps(sums[1], rows, column_slab[c.y]),
-        add_steps(sums[2], rows, column_slab[c.z]), add_steps(sums[3], rows, column_slab[c.w]),
+        add_product(sums[0], rows, column_panel[c.x]), add_product(sums[1], rows, column_panel[c.y]),
+        add_product(sums[2], rows, column_panel[c.z]), add_product(sums[3], rows, column_panel[c.w]),
     );
 }
 
-// Adds the product of the slabs' first quads, between two barriers. It has no loop, because some
+// Adds the product of the panels' first quads, between two barriers. It has no loop, because some
 // drivers silently stop an invocation after 65,535 iterations in all.
-fn add_slabs(start: mat4x4<f32>, quads: u32, thread: vec2<u32>) -> mat4x4<f32> {
+fn multiply_panels(start: mat4x4<f32>, quads: u32, thread: vec2<u32>) -> mat4x4<f32> {
     workgroupBarrier();
     var sums = add_quad(start, 0u, thread);
     if quads > 1u { sums = add_quad(sums, 1u, thread); }
@@ -133,7 +136,8 @@ fn store_proof(task_index: u32, thread: vec2<u32>) {
     }
 }
 
-fn store_column(task: Task, first: u32, stride: u32, y: u32, values: vec4<f32>) {
+// Stores this thread's four rows of one column, with rows `stride` apart.
+fn store_column(task: WorkgroupTask, first: u32, stride: u32, y: u32, values: vec4<f32>) {
     let rows = y + STEPS;
     if rows.x < task.rows { store(first + rows.x * stride, values.x); }
     if rows.y < task.rows { store(first + rows.y * stride, values.y); }
@@ -142,7 +146,7 @@ fn store_column(task: Task, first: u32, stride: u32, y: u32, values: vec4<f32>) 
 }
 
 // Stores this thread's share of a tile whose columns start at `first` of `width`.
-fn store_tile(task: Task, first: u32, width: u32, stride: u32, thread: vec2<u32>, values: mat4x4<f32>) {
+fn store_tile(task: WorkgroupTask, first: u32, width: u32, stride: u32, thread: vec2<u32>, values: mat4x4<f32>) {
     let columns = first + thread.x + STEPS;
     if columns.x < width { store_column(task, task.first_result + columns.x, stride, thread.y, values[0]); }
     if columns.y < width { store_column(task, task.first_result + columns.y, stride, thread.y, values[1]); }

@@ -1,4 +1,4 @@
-// Sums kernel values times up to 64 coefficient vectors, as a second matrix product through the slabs.
+// Sums kernel values times up to 64 coefficient vectors, as a second matrix product through the panels.
 
 @compute @workgroup_size(16, 16)
 fn wide_product(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>) {
@@ -6,19 +6,19 @@ fn wide_product(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocati
     let index = thread.y * SIDE + thread.x;
     var sums = mat4x4<f32>();
     for (var first = 0u; first < task.columns; first += TILE) {
-        // A thread's four columns make one quad, so each slab comes from four threads across.
+        // A thread's four columns make one quad, so each panel comes from four threads across.
         let by_row = transpose(kernel_tile(task, first, thread.xy));
-        for (var slab = 0u; slab < 4u; slab++) {
-            if thread.x / 4u == slab {
+        for (var panel = 0u; panel < 4u; panel++) {
+            if thread.x / 4u == panel {
                 let at = thread.x % 4u * TILE + thread.y + STEPS;
-                row_slab[at.x] = by_row[0];
-                row_slab[at.y] = by_row[1];
-                row_slab[at.z] = by_row[2];
-                row_slab[at.w] = by_row[3];
+                row_panel[at.x] = by_row[0];
+                row_panel[at.y] = by_row[1];
+                row_panel[at.z] = by_row[2];
+                row_panel[at.w] = by_row[3];
             }
-            column_slab[index] = coefficients(task, index % TILE, first + 4u * slab + index / TILE);
+            column_panel[index] = coefficients(task, index % TILE, first + 4u * panel + index / TILE);
             // Short sums, added afterwards, round less than one long one.
-            sums += add_slabs(mat4x4<f32>(), 4u, thread.xy);
+            sums += multiply_panels(mat4x4<f32>(), 4u, thread.xy);
         }
     }
     store_tile(task, 0u, task.outputs, task.outputs, thread.xy, sums);

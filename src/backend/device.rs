@@ -10,8 +10,8 @@ use crate::error::{Result, require};
 choice! {
     /// Where kernel values are computed. The QP is always solved on the CPU.
     Device as "device" {
-        /// A hardware GPU if there is one and the job repays opening it, and otherwise the CPU.
-        /// If the GPU fails, the job carries on on the CPU.
+        /// A hardware GPU if there is one and the work repays opening it, and otherwise the CPU.
+        /// If the GPU fails, the call carries on on the CPU.
         Auto = "auto",
         /// The CPU.
         Cpu = "cpu",
@@ -25,7 +25,8 @@ choice! {
 pub struct Compute {
     /// The kind of device.
     pub device: Device,
-    /// Use the adapter whose name contains this, in any case, even for a small job. See [`adapters`].
+    /// Use the adapter whose name contains this, in any case, even for little work.
+    /// See [`adapters`](crate::hardware::adapters).
     pub adapter: Option<String>,
     /// CPU threads. The default is the caller's rayon pool, `RAYON_NUM_THREADS`, or all cores.
     pub threads: Option<usize>,
@@ -41,7 +42,8 @@ impl From<Device> for Compute {
 
 impl Compute {
     pub(crate) fn check(&self) -> Result<()> {
-        let (threads, bytes) = (self.threads.unwrap_or(1), self.budget_bytes());
+        let threads = self.threads.unwrap_or(1);
+        let bytes = self.budget_bytes();
         require((1..=1024).contains(&threads), "threads", threads, "from 1 to 1024")?;
         require(bytes >= 1 << 18, "device_memory", format!("{bytes} bytes"), "at least 256 KiB")
     }
@@ -90,11 +92,6 @@ impl fmt::Display for AdapterKind {
             Self::Software => "software",
         })
     }
-}
-
-/// The adapters of this machine, the preferred one first.
-pub fn adapters() -> Vec<Adapter> {
-    super::gpu::adapters()
 }
 
 /// What the CPU backend has to work with.

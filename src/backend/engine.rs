@@ -3,31 +3,28 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::gpu::Gpu;
-use super::layout::DotProductKernel;
-use super::pairwise::Pairwise;
-use super::rounding::Method;
+use super::device::{Compute, Device, DeviceUsed, Usage};
+use super::dot_product::DotProductKernel;
+use super::gpu::{self, Gpu};
+use super::layout::KernelLayout;
+use super::resident::{Operands, ResidentExpansion};
+use super::rounding::{self, Method};
 use super::spot_check::SpotCheck;
-use super::{Compute, Device, Expansion, KernelLayout, PreparedSamples, RowSubset, Usage, cpu, outliers};
+use super::{cpu, outliers};
 use crate::error::{Error, Result};
-use crate::kernel::Formula;
 use crate::numeric::simd::{Precision, Values};
+use crate::tuning::gpu::{WORTH_OPENING, WORTH_SENDING};
 use crate::{cancel, threads, tuning};
-
-/// The multiply-adds that a CPU thread does in about half a second, which opening a GPU can take.
-const WORTH_OPENING: f64 = 2.5e10;
-/// Those that it does in a few round trips to a GPU that is open.
-const WORTH_SENDING: f64 = 2.5e8;
 
 /// Computes the kernel values of one fit, prediction or Gram matrix. Float64 is always the CPU's.
 pub(crate) struct Engine {
     gpu: Option<Gpu>,
-    /// A failure of the GPU is an error, not a reason to use the CPU.
-    insists: bool,
+    /// Whether a failure of the GPU is an error, rather than a reason to use the CPU.
+    gpu_required: bool,
     threads: Option<usize>,
     usage: Mutex<Usage>,
-    /// Seeds each spot check of the GPU.
-    spot_checks: AtomicU64,
+    /// Counts the spot checks of the GPU, and so seeds the next.
+    n_spot_checks: AtomicU64,
 }
 
 /// How a prediction cuts its rows into batches.
@@ -37,34 +34,38 @@ pub(crate) struct Batching {
     pub one_at_a_time: bool,
 }
 
+/// The choice of device, and what follows from it.
 impl Engine {
-    /// `multiply_adds` is the size of the whole job, if a GPU could do it, and otherwise zero.
-    pub fn new(compute: &Compute, multiply_adds: f64) -> Result<Self> {
+    /// `gpu_work` is the work of the whole call if a GPU could do it, and otherwise zero.
+    pub fn new(compute: &Compute, gpu_work: f64) -> Result<Self> {
         compute.check()?;
-        let per_thread = multiply_adds / compute.threads.unwrap_or_else(threads::default_count) as f64;
+        let per_thread = gpu_work / compute.threads.unwrap_or_else(threads::default_count) as f64;
+        let repays_gpu = per_thread > WORTH_OPENING || (per_thread > WORTH_SENDING && Gpu::is_open());
         let gpu = match compute.device {
-            Device::Cpu => None,
-            Device::Gpu => Some(Gpu::open(compute, true)?),
-            Device::Auto if compute.adapter.is_some() => Some(Gpu::open(compute, true)?),
-            Device::Auto if per_thread > WORTH_OPENING || (per_thread > WORTH_SENDING && Gpu::is_open()) => {
-                Gpu::open(compute, false).inspect_err(|cause| log::debug!("using the CPU: {cause}")).ok()
+            Device::Gpu => Some(Gpu::open(compute)?),
+            Device::Auto if compute.adapter.is_some() => Some(Gpu::open(compute)?),
+            Device::Auto if repays_gpu => {
+                Gpu::open_hardware(compute).inspect_err(|cause| log::debug!("using the CPU: {cause}")).ok()
             }
-            Device::Auto => None,
+            Device::Auto | Device::Cpu => None,
         };
         Ok(Self {
             gpu,
-            insists: compute.device == Device::Gpu,
+            gpu_required: compute.device == Device::Gpu,
             threads: compute.threads,
             usage: Mutex::default(),
-            spot_checks: AtomicU64::new(0),
+            n_spot_checks: AtomicU64::new(0),
         })
     }
 
-    /// Runs a job on this engine's threads.
-    pub fn run<R: Send>(&self, multiply_adds: f64, job: impl FnOnce() -> Result<R> + Send) -> Result<R> {
-        // Threads sleep while the GPU works for them. With more of them, more problems share each dispatch.
-        let crowd = self.gpu.as_ref().map(|_| threads::default_count().max(8));
-        threads::run(self.threads.or(crowd), multiply_adds, job)
+    /// Runs `body`, which has so much work, on this engine's threads.
+    pub fn run<R: Send>(&self, work: f64, body: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+        let gpu_threads = threads::default_count().max(tuning::gpu::MIN_THREADS);
+        let n_threads = match self.threads {
+            None if self.gpu.is_some() => Some(gpu_threads),
+            asked => asked,
+        };
+        threads::run(n_threads, work, body)
     }
 
     /// The batches that suit the device, for rows of so many scores each.
@@ -82,91 +83,122 @@ impl Engine {
         self.has_gpu() || cost > tuning::cpu::WORTH_MIRRORING
     }
 
+    /// The neighbouring rows that the GPU computes in one task. `None` on the CPU.
+    pub(super) fn rows_per_task(&self) -> Option<usize> {
+        if self.has_gpu() { Some(gpu::TILE) } else { None }
+    }
+
     pub(super) fn has_gpu(&self) -> bool {
-        self.gpu.is_some() && self.tally().fallback.is_none()
+        self.active_gpu().is_some()
     }
 
-    pub fn usage(&self) -> Usage {
-        let mut usage = Usage { device: super::DeviceUsed::Cpu, ..self.tally().clone() };
-        self.gpu.iter().for_each(|gpu| gpu.describe(&mut usage));
-        usage
+    /// Gives up the GPU, if it is in use, because the certificate has found its products wrong.
+    pub(super) fn distrust_gpu(&self) -> Result<()> {
+        let Some(gpu) = self.active_gpu() else { return Ok(()) };
+        let cause =
+            "its products were further from float64's than rounding explains, and it reported no error";
+        self.fall_back(gpu.distrust(cause.into()))
     }
 
-    /// Writes the kernel values, with rows `stride` apart. Those of a row or column that needs more than the
+    /// The GPU, unless it has failed.
+    fn active_gpu(&self) -> Option<&Gpu> {
+        self.gpu.as_ref().filter(|_| self.lock_usage().fallback.is_none())
+    }
+
+    /// Leaves the rest of the call to the CPU, or fails if the GPU is required.
+    fn fall_back(&self, cause: String) -> Result<()> {
+        if self.gpu_required {
+            return Err(Error::Device(format!(
+                "the GPU failed: {cause}; the device auto would carry on with the CPU"
+            )));
+        }
+        log::warn!("the GPU failed, so the CPU carries on: {cause}");
+        self.lock_usage().fallback.get_or_insert(cause);
+        Ok(())
+    }
+}
+
+/// Blocks and products. `rows` and `columns` are indices into the operands.
+impl Engine {
+    /// Writes `K(rows, columns)`, with rows `stride` apart. The values of a row or column that needs more than the
     /// precision of `out` are computed with more, and then rounded.
     pub fn block(
         &self,
-        space: &KernelLayout,
-        rows: RowSubset<'_>,
-        columns: RowSubset<'_>,
+        operands: Operands<'_>,
+        rows: &[u32],
+        columns: &[u32],
         mut out: Values<'_>,
         stride: usize,
     ) -> Result<()> {
         let base = Method::from(out.precision());
-        self.block_by(base, space, rows, columns, &mut out, stride)?;
-        if rows.operand.dearest_method.max(columns.operand.dearest_method) <= base {
+        self.block_by(base, operands, rows, columns, &mut out, stride)?;
+        if operands.rows.max_method.max(operands.columns.max_method) <= base {
             return Ok(());
         }
-        let compute = |method: Method, rows: RowSubset<'_>, columns: RowSubset<'_>, out: &mut [f64]| {
-            self.block_by(method, space, rows, columns, &mut Values::Double(out), columns.indices.len())
+        let compute = |method: Method, rows: &[u32], columns: &[u32], out: &mut [f64]| {
+            self.block_by(method, operands, rows, columns, &mut Values::Double(out), columns.len())
         };
+        let rows = operands.rows.subset(rows);
+        let columns = operands.columns.subset(columns);
         match out {
-            Values::Single(out) => outliers::mend_block(base, rows, columns, out, stride, compute),
-            Values::Double(out) => outliers::mend_block(base, rows, columns, out, stride, compute),
+            Values::Single(out) => outliers::correct_block(base, rows, columns, out, stride, compute),
+            Values::Double(out) => outliers::correct_block(base, rows, columns, out, stride, compute),
         }
     }
 
     /// The expansion's outputs, row by row. A row or column that needs more than `precision` gets it.
     pub fn product(
         &self,
-        space: &KernelLayout,
-        rows: RowSubset<'_>,
-        columns: &PreparedSamples<'_>,
-        expansion: &Expansion,
+        operands: Operands<'_>,
+        rows: &[u32],
+        terms: &ResidentExpansion,
         precision: Precision,
     ) -> Result<Vec<f64>> {
-        let base = if expansion.fits_float32 { Method::from(precision) } else { Method::Double };
-        let compute = |method: Method, rows: RowSubset<'_>, terms: &Expansion| {
-            self.product_by(method, space, rows, columns, terms)
+        let base = if terms.expansion.fits_float32 { Method::from(precision) } else { Method::Double };
+        let max_harmless = rounding::max_harmless_column_method(operands.layout.is_rbf());
+        let compute = |method: Method, rows: &[u32], terms: &ResidentExpansion| {
+            self.product_by(method, operands, rows, terms)
         };
-        // In RBF, a column much longer than the row is far from it, so its value and its error vanish together.
-        let harmless = if space.is_rbf() { Method::Double } else { Method::Single };
-        outliers::product(base, harmless, rows, columns, expansion, compute)
+        outliers::product(base, max_harmless, operands.rows.subset(rows), operands.columns, terms, compute)
     }
 
-    /// Gives up the GPU, if it is in use, because the certificate has found its products wrong.
-    pub fn distrust_gpu(&self) -> Result<()> {
-        let cause =
-            "its products were further from float64's than rounding explains, and it reported no error";
-        self.on_gpu(|gpu| Err(gpu.distrust(cause.into()))).map(drop)
-    }
-
+    /// A block by one method.
     fn block_by(
         &self,
         method: Method,
-        space: &KernelLayout,
-        rows: RowSubset<'_>,
-        columns: RowSubset<'_>,
+        operands: Operands<'_>,
+        rows: &[u32],
+        columns: &[u32],
         out: &mut Values<'_>,
         stride: usize,
     ) -> Result<()> {
-        let work = self.count(rows.indices.len(), columns.indices.len(), out.precision()) * space.cost();
-        let differences = by_differences(method, space);
-        match (differences.as_ref().unwrap_or(space), out) {
-            _ if work == 0.0 => {}
-            (KernelLayout::DotProductKernel(space), Values::Single(out)) => {
-                let attempt = |gpu: &Gpu| {
-                    gpu.block(space, rows, columns, out, stride)?;
-                    self.spot_check(gpu, space, rows, columns.operand, |check| {
-                        check.block(columns.indices, out, stride)
-                    })
-                };
-                if !self.on_gpu(attempt)? {
-                    cpu::block(space, rows, columns, out, stride, work);
-                }
+        let work = self.record_values(rows.len(), columns.len(), out.precision()) * operands.layout.cost();
+        if work == 0.0 {
+            return cancel::check();
+        }
+        let by_differences = layout_for(method, operands.layout);
+        let layout = by_differences.as_ref().unwrap_or(operands.layout);
+        if let (KernelLayout::DotProduct(kernel), Values::Single(out)) = (layout, &mut *out)
+            && let Some(gpu) = self.active_gpu()
+        {
+            let attempt = gpu
+                .block(kernel, operands.gpu_rows(rows), operands.gpu_columns(columns), out, stride)
+                .and_then(|()| {
+                    self.spot_check(gpu, kernel, operands, |check| check.block(rows, columns, out, stride))
+                });
+            match attempt {
+                Ok(()) => return cancel::check(),
+                Err(cause) => self.fall_back(cause)?,
             }
-            (KernelLayout::DotProductKernel(space), Values::Double(out)) => {
-                cpu::block(space, rows, columns, out, stride, work)
+        }
+        let rows = operands.rows.subset(rows);
+        let columns = operands.columns.subset(columns);
+        match (layout, out) {
+            (KernelLayout::DotProduct(kernel), Values::Single(out)) => {
+                cpu::block(kernel, rows, columns, out, stride, work)
+            }
+            (KernelLayout::DotProduct(kernel), Values::Double(out)) => {
+                cpu::block(kernel, rows, columns, out, stride, work)
             }
             (KernelLayout::Pairwise(kernel), Values::Single(out)) => {
                 kernel.block(rows, columns, out, stride, work)
@@ -175,99 +207,116 @@ impl Engine {
                 kernel.block(rows, columns, out, stride, work)
             }
         }
-        // Either device leaves out rows once the call is cancelled.
+        // Every device leaves out rows once the call is cancelled.
         cancel::check()
     }
 
+    /// A product by one method.
     fn product_by(
         &self,
         method: Method,
-        space: &KernelLayout,
-        rows: RowSubset<'_>,
-        columns: &PreparedSamples<'_>,
-        expansion: &Expansion,
+        operands: Operands<'_>,
+        rows: &[u32],
+        terms: &ResidentExpansion,
     ) -> Result<Vec<f64>> {
-        let work = self.count(rows.indices.len(), expansion.n_columns(), method.precision()) * space.cost();
-        let width = expansion.n_outputs;
-        let mut out = vec![0.0; rows.indices.len() * width];
-        let terms = (columns, expansion);
-        let differences = by_differences(method, space);
-        match (differences.as_ref().unwrap_or(space), method.precision()) {
-            _ if work == 0.0 => {}
-            (KernelLayout::DotProductKernel(space), Precision::Single) => {
-                let attempt = |gpu: &Gpu| {
-                    gpu.product(space, rows, terms, &mut out)?;
-                    self.spot_check(gpu, space, rows, columns, |check| check.product(expansion, &out))
-                };
-                if !self.on_gpu(attempt)? {
-                    out.fill(0.0);
-                    cpu::product(space, rows, terms, &expansion.single, &mut out, work);
-                }
+        let expansion = &terms.expansion;
+        let work = self.record_values(rows.len(), expansion.n_columns(), method.precision())
+            * operands.layout.cost();
+        let mut out = vec![0.0; rows.len() * expansion.n_outputs];
+        if work == 0.0 {
+            return cancel::check().map(|()| out);
+        }
+        let by_differences = layout_for(method, operands.layout);
+        let layout = by_differences.as_ref().unwrap_or(operands.layout);
+        if let (KernelLayout::DotProduct(kernel), Method::Single) = (layout, method)
+            && let Some(gpu) = self.active_gpu()
+        {
+            match self.product_on_gpu(gpu, kernel, operands, rows, terms, &mut out) {
+                Ok(()) => return cancel::check().map(|()| out),
+                Err(cause) => self.fall_back(cause)?,
             }
-            (KernelLayout::DotProductKernel(space), Precision::Double) => {
-                cpu::product(space, rows, terms, &expansion.double, &mut out, work)
+            out.fill(0.0);
+        }
+        let rows = operands.rows.subset(rows);
+        let columns = &operands.columns.prepared;
+        match (layout, method.precision()) {
+            (KernelLayout::DotProduct(kernel), Precision::Single) => {
+                cpu::product(kernel, rows, columns, expansion, &terms.on_cpu.single, &mut out, work)
+            }
+            (KernelLayout::DotProduct(kernel), Precision::Double) => {
+                cpu::product(kernel, rows, columns, expansion, &terms.on_cpu.double, &mut out, work)
             }
             (KernelLayout::Pairwise(kernel), _) => {
                 kernel.product(rows, &columns.samples, expansion, &mut out, work)
             }
         }
-        // Either device leaves out rows once the call is cancelled.
+        // Every device leaves out rows once the call is cancelled.
         cancel::check().map(|()| out)
+    }
+
+    fn product_on_gpu(
+        &self,
+        gpu: &Gpu,
+        kernel: &DotProductKernel,
+        operands: Operands<'_>,
+        rows: &[u32],
+        terms: &ResidentExpansion,
+        out: &mut [f64],
+    ) -> Result<(), String> {
+        let expansion = &terms.expansion;
+        for (index, part) in expansion.parts.iter().enumerate() {
+            let cache = terms.on_gpu.as_ref().map(|caches| &caches[index]);
+            let columns = operands.gpu_columns(&part.columns);
+            gpu.product(kernel, operands.gpu_rows(rows), columns, part, cache, out)?;
+        }
+        self.spot_check(gpu, kernel, operands, |check| check.product(rows, expansion, out))
     }
 
     fn spot_check<'a>(
         &self,
         gpu: &Gpu,
-        space: &'a DotProductKernel,
-        rows: RowSubset<'a>,
-        columns: &'a PreparedSamples<'a>,
+        kernel: &'a DotProductKernel,
+        operands: Operands<'a>,
         check: impl FnOnce(SpotCheck<'a>) -> Result<(), String>,
     ) -> Result<(), String> {
         if cancel::is_cancelled() {
             // The results that were left out are no fault of the device.
             return Ok(());
         }
-        let seed = self.spot_checks.fetch_add(1, Relaxed);
-        check(SpotCheck { space, rows, columns, seed }).map_err(|cause| gpu.distrust(cause))
+        let seed = self.n_spot_checks.fetch_add(1, Relaxed);
+        let spot_check = SpotCheck { kernel, rows: operands.rows, columns: operands.columns, seed };
+        check(spot_check).map_err(|cause| gpu.distrust(cause))
     }
+}
 
-    /// Whether the GPU did the work.
-    fn on_gpu(&self, work: impl FnOnce(&Gpu) -> Result<(), String>) -> Result<bool> {
-        match self.gpu.as_ref().filter(|_| self.has_gpu()).map(work) {
-            None => Ok(false),
-            Some(Ok(())) => Ok(true),
-            Some(Err(cause)) if self.insists => Err(Error::Device(format!(
-                "the GPU failed: {cause}; the device auto would carry on with the CPU"
-            ))),
-            Some(Err(cause)) => {
-                log::warn!("the GPU failed, so the CPU carries on: {cause}");
-                self.tally().fallback.get_or_insert(cause);
-                Ok(false)
-            }
+/// The record of what was computed.
+impl Engine {
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage { device: DeviceUsed::Cpu, ..self.lock_usage().clone() };
+        if let Some(gpu) = &self.gpu {
+            gpu.add_usage(&mut usage);
         }
+        usage
     }
 
-    /// Records so many kernel values, and returns their price in float32 ones.
-    pub(super) fn count(&self, n_rows: usize, n_columns: usize, precision: Precision) -> f64 {
-        let (values, mut usage) = (n_rows as u64 * n_columns as u64, self.tally());
-        usage.kernel_values += values;
-        usage.float64_values += if precision == Precision::Double { values } else { 0 };
-        values as f64 * if precision == Precision::Double { 2.0 } else { 1.0 }
+    /// Records a block of kernel values, and returns how many float32 ones would cost as much.
+    pub(super) fn record_values(&self, n_rows: usize, n_columns: usize, precision: Precision) -> f64 {
+        let n_values = n_rows as u64 * n_columns as u64;
+        let mut usage = self.lock_usage();
+        usage.kernel_values += n_values;
+        if precision == Precision::Single {
+            return n_values as f64;
+        }
+        usage.float64_values += n_values;
+        n_values as f64 * tuning::cpu::DOUBLE_FACTOR
     }
 
-    fn tally(&self) -> MutexGuard<'_, Usage> {
+    fn lock_usage(&self) -> MutexGuard<'_, Usage> {
         self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// The space that computes the same kernel from differences, if that is the method.
-fn by_differences(method: Method, space: &KernelLayout) -> Option<KernelLayout> {
-    match *space {
-        KernelLayout::DotProductKernel(DotProductKernel { formula: Formula::Rbf { gamma }, .. })
-            if method == Method::Differences =>
-        {
-            Some(KernelLayout::Pairwise(Pairwise::Rbf { gamma }))
-        }
-        _ => None,
-    }
+/// The layout that a method takes in place of the operands' own, if any.
+fn layout_for(method: Method, layout: &KernelLayout) -> Option<KernelLayout> {
+    if method == Method::Differences { layout.by_differences() } else { None }
 }

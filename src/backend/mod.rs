@@ -1,29 +1,42 @@
 //! Computes kernel values, on the CPU or a GPU.
 //!
-//! A [`KernelLayout`] says how samples are laid out for a kernel, and turns them into [`PreparedSamples`]s. An [`Engine`]
-//! computes blocks and products of two operands on the chosen device. Training reaches it through
-//! [`TrainingSet`], and prediction through [`Evaluator`].
+//! From the lowest layer to the highest:
+//!
+//! 1. A [`KernelLayout`] says how a kernel's values are computed, and turns samples into
+//!    [`PreparedSamples`](prepared::PreparedSamples). `rounding` says which arithmetic each row needs.
+//! 2. `cpu`, `gpu` and `pairwise` each compute *blocks* `K(rows, columns)` and *products* `K(rows, columns) Cᵀ`,
+//!    where the coefficients `C` are an [`Expansion`]. The first two define caches for their packed operands.
+//! 3. [`ResidentSamples`] and [`ResidentExpansion`] keep those caches beside their operands. An [`Engine`] sends
+//!    each block and product to a device.
+//! 4. Training reaches the engine through [`TrainingSet`], and prediction through [`Evaluator`].
+//!
+//! A *cost* is that of one value and *work* that of many, both in multiply-adds: see [`crate::tuning`].
 
-mod cache;
+mod centre;
 mod cpu;
 mod device;
+mod dot_product;
 mod engine;
 mod evaluator;
 mod expansion;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
 mod layout;
-mod linear;
 mod outliers;
 mod pairwise;
 mod precise;
+mod prepared;
+mod resident;
 mod rounding;
 mod spot_check;
 mod training;
 
-pub use device::{Adapter, AdapterKind, Compute, Cpu, Device, DeviceUsed, Usage, adapters, cpu};
+pub use device::{Adapter, AdapterKind, Compute, Cpu, Device, DeviceUsed, Usage, cpu};
+pub(crate) use dot_product::Purpose;
 pub(crate) use engine::Engine;
 pub(crate) use evaluator::Evaluator;
 pub(crate) use expansion::{Expansion, Part};
-pub(crate) use layout::{KernelLayout, PreparedSamples, RowSubset};
+pub use gpu::adapters;
+pub(crate) use layout::KernelLayout;
+pub(crate) use resident::{Operands, ResidentExpansion, ResidentSamples};
 pub(crate) use training::TrainingSet;

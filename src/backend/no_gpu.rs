@@ -1,24 +1,43 @@
-//! Stands in for the GPU backend when the `gpu` feature is off.
+//! Stands in for the GPU backend when the `gpu` feature is off. No [`Gpu`] can exist, so nothing is ever cached.
 
-use super::layout::DotProductKernel;
-use super::{Adapter, Compute, Expansion, PreparedSamples, RowSubset, Usage};
+use super::device::{Adapter, Compute, Usage};
+use super::dot_product::DotProductKernel;
+use super::expansion::Part;
+use super::prepared::RowSubset;
 use crate::error::{Error, Result};
-
-pub(crate) type Kept = std::marker::PhantomData<Gpu>;
 
 pub const TILE: usize = 1;
 
 pub(crate) enum Gpu {}
 
+#[derive(Default)]
+pub(crate) struct SampleCache {}
+
+#[derive(Default)]
+pub(crate) struct CoefficientCache {}
+
+pub(crate) type GpuSubset<'a> = RowSubset<'a>;
+
+/// The adapters of this machine: none, because this build has no GPU backend.
 pub fn adapters() -> Vec<Adapter> {
     Vec::new()
 }
 
+impl SampleCache {
+    pub fn with<'a>(&self, subset: RowSubset<'a>) -> GpuSubset<'a> {
+        subset
+    }
+}
+
 impl Gpu {
-    pub fn open(_: &Compute, _: bool) -> Result<Self> {
+    pub fn open(_: &Compute) -> Result<Self> {
         Err(Error::Device(
             "this build has no GPU backend; enable the gpu feature, or use the device cpu".into(),
         ))
+    }
+
+    pub fn open_hardware(compute: &Compute) -> Result<Self> {
+        Self::open(compute)
     }
 
     pub fn is_open() -> bool {
@@ -29,15 +48,15 @@ impl Gpu {
         match *self {}
     }
 
-    pub fn describe(&self, _: &mut Usage) {
+    pub fn add_usage(&self, _: &mut Usage) {
         match *self {}
     }
 
     pub fn block(
         &self,
         _: &DotProductKernel,
-        _: RowSubset<'_>,
-        _: RowSubset<'_>,
+        _: GpuSubset<'_>,
+        _: GpuSubset<'_>,
         _: &mut [f32],
         _: usize,
     ) -> Result<(), String> {
@@ -47,8 +66,10 @@ impl Gpu {
     pub fn product(
         &self,
         _: &DotProductKernel,
-        _: RowSubset<'_>,
-        _: (&PreparedSamples<'_>, &Expansion),
+        _: GpuSubset<'_>,
+        _: GpuSubset<'_>,
+        _: &Part,
+        _: Option<&CoefficientCache>,
         _: &mut [f64],
     ) -> Result<(), String> {
         match *self {}

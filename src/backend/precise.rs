@@ -2,7 +2,7 @@
 //!
 //! They read the samples as given, with no centre, so nothing has been rounded before.
 
-use super::KernelLayout;
+use super::layout::KernelLayout;
 use super::pairwise::Pairwise;
 use crate::data::{Row, Samples};
 use crate::kernel::Formula;
@@ -10,17 +10,18 @@ use crate::matrix::LinearFeatures;
 use crate::numeric::double_double::{CompensatedSum, DoubleDouble};
 use crate::numeric::simd::vectorised;
 use crate::threads;
+use crate::tuning::cpu::DOUBLE_DOUBLE_FACTOR;
 
 /// For each of `rows`, the sum over `columns` of coefficient times kernel value.
 pub fn product(
-    space: &KernelLayout,
+    layout: &KernelLayout,
     samples: &Samples<'_>,
     rows: &[u32],
     columns: &[u32],
     coefficients: &[f64],
 ) -> Vec<f64> {
-    let work = 200.0 * rows.len() as f64 * columns.len() as f64 * space.cost();
-    let of_formula = |formula: Formula, row: usize| {
+    let work = DOUBLE_DOUBLE_FACTOR * rows.len() as f64 * columns.len() as f64 * layout.cost();
+    let sum_by_formula = |formula: Formula, row: usize| {
         vectorised(
             #[inline(always)]
             || {
@@ -33,16 +34,16 @@ pub fn product(
         )
     };
     threads::map(rows.iter().map(|&row| row as usize), work, |row| {
-        let sum = match space {
-            KernelLayout::DotProductKernel(tiled) => of_formula(tiled.formula, row),
+        let sum = match layout {
+            KernelLayout::DotProduct(kernel) => sum_by_formula(kernel.formula, row),
             KernelLayout::Pairwise(Pairwise::Rbf { gamma }) => {
-                of_formula(Formula::Rbf { gamma: *gamma }, row)
+                sum_by_formula(Formula::Rbf { gamma: *gamma }, row)
             }
             // Precomputed and custom values are exact as they come.
-            KernelLayout::Pairwise(given) => {
+            KernelLayout::Pairwise(kernel) => {
                 let mut sum = CompensatedSum::default();
-                given.for_each(samples, row, samples, columns, |at, value| {
-                    sum.add(DoubleDouble::product(value, coefficients[at]));
+                kernel.for_each_value(samples.row(row), samples, columns, |position, value| {
+                    sum.add(DoubleDouble::product(value, coefficients[position]));
                 });
                 sum
             }
@@ -51,7 +52,7 @@ pub fn product(
     })
 }
 
-/// The same for the linear kernel, through the weight vector.
+/// The same for the linear kernel, as `x · w` with `w = Σⱼ cⱼ xⱼ`.
 pub fn linear_product(
     features: &dyn LinearFeatures,
     rows: &[u32],

@@ -9,15 +9,14 @@ use rand::rngs::Xoshiro256PlusPlus;
 use crate::backend::{Compute, Device, Usage};
 use crate::data::{Element, IntoSamples, Samples};
 use crate::error::{Result, require};
-use crate::gram::Gram;
+use crate::gram::{self, Gram};
 use crate::kernel::Kernel;
 use crate::numeric::simd::Precision;
 use crate::threads;
+use crate::tuning::cpu::NYSTROEM_BAND_VALUES;
 
 /// The most landmarks. Factorising their kernel matrix takes cubic time.
 pub const MAX_LANDMARKS: usize = 5000;
-/// Kernel values are turned into features this many at a time.
-const BAND_VALUES: usize = 1 << 22;
 
 /// The Nyström map (Williams and Seeger, 2001): features whose dot products approximate a kernel, and equal
 /// it where one of the two samples is a landmark.
@@ -56,18 +55,14 @@ impl Nystroem {
         rows: Vec<usize>,
         compute: impl Into<Compute>,
     ) -> Result<Self> {
-        let (samples, compute): (_, Compute) = (x.into_samples()?, compute.into());
+        let samples = x.into_samples()?;
+        let compute: Compute = compute.into();
         check_count(rows.len())?;
-        require(
-            rows.iter().all(|&row| row < samples.n_rows()),
-            "landmarks",
-            "out of range",
-            "rows of the samples",
-        )?;
-        let (kernel, landmarks) = (kernel.resolve(&samples, None)?, samples.select(&rows));
-        let values = Gram::new(kernel.clone())
-            .device(Compute { device: Device::Cpu, ..compute.clone() })
-            .compute(&landmarks, &landmarks)?;
+        let are_in_range = rows.iter().all(|&row| row < samples.n_rows());
+        require(are_in_range, "landmarks", "out of range", "rows of the samples")?;
+        let kernel = kernel.resolve(&samples, None)?;
+        let landmarks = samples.select(&rows);
+        let values = Gram::new(kernel.clone()).device(on_cpu(&compute)).compute(&landmarks, &landmarks)?;
         let projection = threads::run(compute.threads, (rows.len() as f64).powi(3), || {
             if kernel.may_be_indefinite() || matches!(kernel, Kernel::Custom(_)) {
                 threads::run_detached(move || projection::by_eigenvalues(&values))
@@ -86,7 +81,8 @@ impl Nystroem {
         projection: Array2<f64>,
     ) -> Result<Self> {
         let landmarks = landmarks.into_samples()?.into_owned();
-        let (size, shape) = (landmarks.n_rows(), projection.dim());
+        let size = landmarks.n_rows();
+        let shape = projection.dim();
         check_count(size)?;
         require(
             shape == (size, size),
@@ -127,7 +123,8 @@ impl Nystroem {
     /// The features, in the element type of `x`: one for each landmark. If some landmarks add nothing to
     /// the others, as many of the last features are zero.
     pub fn transform<'a, X: IntoSamples<'a>>(&self, x: X) -> Result<Array2<X::Element>> {
-        Ok(self.features(&x.into_samples()?, self.rows.len())?.0)
+        let (features, _) = self.features(&x.into_samples()?, self.rows.len())?;
+        Ok(features)
     }
 
     /// The features that are not always zero, and at least one.
@@ -136,7 +133,7 @@ impl Nystroem {
         self.projection.outer_iter().rposition(is_used).map_or(1, |last| last + 1)
     }
 
-    /// `width` is no less than the rank.
+    /// The first `width` features, `K(samples, landmarks) Pᵀ`. `width` must be no less than the rank.
     pub(crate) fn features<T: Element>(
         &self,
         samples: &Samples<'_>,
@@ -145,32 +142,36 @@ impl Nystroem {
         samples.check_width(self.landmarks.n_features(), "the map")?;
         let order = projection::column_order(&self.projection);
         let landmarks = self.landmarks.select(&order);
-        let (n_rows, size) = (samples.n_rows(), order.len());
-        let mut usage = Usage::default();
-        let projection =
-            Array2::from_shape_fn((self.rank(), size), |(row, at)| T::of(self.projection[[row, order[at]]]));
+        let n_landmarks = order.len();
+        let entry = |(row, column): (usize, usize)| T::of(self.projection[[row, order[column]]]);
+        let projection = Array2::from_shape_fn((self.rank(), n_landmarks), entry);
         let projection = (&projection).into_samples()?;
-        // In float64 the projection stays on the CPU, because it would magnify a GPU's rounding.
-        let second = if T::PRECISION == Precision::Double {
-            Compute { device: Device::Cpu, ..self.compute.clone() }
-        } else {
-            self.compute.clone()
-        };
-        let [kernel, linear] = [
-            Gram::new(self.kernel.clone()).device(self.compute.clone()),
-            Gram::new(Kernel::Linear).device(second),
-        ];
-        let (mut features, height) = (crate::gram::zeros((n_rows, width))?, BAND_VALUES / size);
-        let mut values = Array2::<T>::zeros((height.min(n_rows), size));
+
+        let kernel = Gram::new(self.kernel.clone()).device(self.compute.clone());
+        // The product with Pᵀ is a linear Gram matrix. In float64 it stays on the CPU, because it would magnify a
+        // GPU's rounding.
+        let linear = Gram::new(Kernel::Linear).device(match T::PRECISION {
+            Precision::Single => self.compute.clone(),
+            Precision::Double => on_cpu(&self.compute),
+        });
+
+        let mut usage = Usage::default();
+        let mut features = gram::zeros(samples.n_rows(), width)?;
+        let height = NYSTROEM_BAND_VALUES / n_landmarks;
+        let mut values = Array2::<T>::zeros((height.min(samples.n_rows()), n_landmarks));
         let bands = features.as_slice_mut().unwrap_or_default().chunks_mut(height * width);
-        for (out, first) in bands.zip((0..).step_by(height)) {
-            let band = samples.slice(first..first + out.len() / width);
+        for (out, first_row) in bands.zip((0..).step_by(height)) {
+            let band = samples.slice(first_row..first_row + out.len() / width);
             let mut values = values.slice_mut(s![..band.n_rows(), ..]);
             usage.add(&kernel.compute_into(&band, &landmarks, values.view_mut())?);
-            usage.add(&linear.write([(&values).into_samples()?, projection.view()], out, width)?);
+            usage.add(&linear.write((&values).into_samples()?, projection.view(), out, width)?);
         }
         Ok((features, usage))
     }
+}
+
+fn on_cpu(compute: &Compute) -> Compute {
+    Compute { device: Device::Cpu, ..compute.clone() }
 }
 
 /// `count` of the rows at random, or all if there are fewer, in their order.
@@ -179,7 +180,7 @@ pub(crate) fn choose(rows: &[usize], count: usize, seed: u64) -> Result<Vec<usiz
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut chosen = rand::seq::index::sample(&mut random, rows.len(), count.min(rows.len())).into_vec();
     chosen.sort_unstable();
-    Ok(chosen.into_iter().map(|at| rows[at]).collect())
+    Ok(chosen.into_iter().map(|position| rows[position]).collect())
 }
 
 pub(crate) fn check_count(count: usize) -> Result<()> {

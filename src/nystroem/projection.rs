@@ -1,4 +1,5 @@
-//! From the landmarks' kernel matrix `K` to a projection `P`, for which `PᵀP` inverts `K` in its strong directions.
+//! From the landmarks' kernel matrix `K` to a projection `P`, for which `PᵀP` is the pseudo-inverse of `K`
+//! without its negligible directions.
 //!
 //! `P` is square. Its rows past the rank are zero, and the others are triangular once its columns are put in
 //! order, which halves the work of applying it.
@@ -9,24 +10,25 @@ use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use ndarray::Array2;
 
 use crate::error::{Error, Result};
+use crate::tuning::cpu::CHOLESKY_BLOCK;
 use crate::{cancel, threads};
 
 /// Eigenvalues below this share of the largest are dropped: float32 would fill their features with noise.
-const WEAKEST: f64 = 1e-8;
+const MIN_EIGENVALUE: f64 = 1e-8;
 /// The same for pivots. Below float32's precision, a pivot's feature is smaller than its rounding error.
-const WEAKEST_PIVOT: f64 = f32::EPSILON as f64;
-/// The columns of a blocked step: enough for matrix products to run near their peak, and few enough that
-/// a step takes under a tenth of a second with the most landmarks.
-const BLOCK: usize = 64;
+const MIN_PIVOT: f64 = f32::EPSILON as f64;
+/// The columns of the Schur complement that one thread updates at a time.
+const UPDATE_COLUMNS: usize = 4 * CHOLESKY_BLOCK;
 
 /// For a positive semi-definite kernel: the inverse of its Cholesky factor over the pivots.
 pub fn by_cholesky(kernel: Array2<f64>) -> Result<Array2<f64>> {
     let size = kernel.nrows();
-    let (factor, pivots) = pivoted_cholesky(kernel.into_raw_vec_and_offset().0, size)?;
+    let (values, _) = kernel.into_raw_vec_and_offset();
+    let (factor, pivots) = pivoted_cholesky(values, size)?;
     let rank = pivots.len();
     let triangle = Mat::from_fn(rank, rank, |row, column| factor[column * size + pivots[row]]);
     let mut inverse = vec![0.0; rank * rank];
-    let blocks = inverse.chunks_mut(BLOCK * rank.max(1)).zip((0..).step_by(BLOCK));
+    let blocks = inverse.chunks_mut(CHOLESKY_BLOCK * rank.max(1)).zip((0..).step_by(CHOLESKY_BLOCK));
     threads::for_each_until_cancelled(blocks, (rank as f64).powi(3), |(columns, first)| {
         let width = columns.len() / rank;
         let height = rank - first;
@@ -45,24 +47,24 @@ pub fn by_cholesky(kernel: Array2<f64>) -> Result<Array2<f64>> {
     Ok(projection)
 }
 
-/// The columns of an `L` with `LLᵀ ≈ K`, and the pivot of each. Each pivot is the landmark that the earlier
-/// ones explain least. It is blocked as LAPACK's `dpstrf` is, but swaps no rows.
+/// The columns of an `L` with `LLᵀ ≈ K`, and the pivot of each. Each pivot is the landmark with the largest
+/// diagonal entry in the Schur complement. It is blocked as LAPACK's `dpstrf` is, but swaps no rows.
 fn pivoted_cholesky(mut schur: Vec<f64>, size: usize) -> Result<(Vec<f64>, Vec<usize>)> {
     let mut diagonal: Vec<f64> = schur.iter().step_by(size + 1).copied().collect();
-    let floor = WEAKEST_PIVOT * diagonal.iter().copied().fold(0.0, f64::max);
+    let min_pivot = MIN_PIVOT * diagonal.iter().copied().fold(0.0, f64::max);
     let mut factor: Vec<f64> = Vec::with_capacity(size * size);
     let mut pivots = Vec::new();
     loop {
         // The Schur complement lacks the updates of the columns from here on, until their block is full.
-        let pending = factor.len();
-        for _ in 0..BLOCK {
+        let block_start = factor.len();
+        for _ in 0..CHOLESKY_BLOCK {
             let larger = |best: usize, row: usize| if diagonal[row] > diagonal[best] { row } else { best };
             let pivot = (0..size).fold(0, larger);
-            if diagonal[pivot] <= floor {
+            if diagonal[pivot] <= min_pivot {
                 return Ok((factor, pivots));
             }
             let mut column = schur[pivot * size..][..size].to_vec();
-            for earlier in factor[pending..].chunks_exact(size) {
+            for earlier in factor[block_start..].chunks_exact(size) {
                 let multiplier = earlier[pivot];
                 column.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= multiplier * earlier);
             }
@@ -75,9 +77,9 @@ fn pivoted_cholesky(mut schur: Vec<f64>, size: usize) -> Result<(Vec<f64>, Vec<u
             factor.extend(column);
             pivots.push(pivot);
         }
-        let block = MatRef::from_column_major_slice(&factor[pending..], size, BLOCK);
-        let bands = schur.chunks_mut(4 * BLOCK * size).zip((0..).step_by(4 * BLOCK));
-        threads::for_each(bands, (2 * size * size * BLOCK) as f64, |(columns, first)| {
+        let block = MatRef::from_column_major_slice(&factor[block_start..], size, CHOLESKY_BLOCK);
+        let bands = schur.chunks_mut(UPDATE_COLUMNS * size).zip((0..).step_by(UPDATE_COLUMNS));
+        threads::for_each(bands, (2 * size * size * CHOLESKY_BLOCK) as f64, |(columns, first)| {
             let width = columns.len() / size;
             let columns = MatMut::from_column_major_slice_mut(columns, size, width);
             matmul(columns, Accum::Add, block, block.subrows(first, width).transpose(), -1.0, Par::Seq);
@@ -96,14 +98,20 @@ pub fn by_eigenvalues(kernel: &Array2<f64>) -> Result<Array2<f64>> {
             "the landmarks' kernel matrix has no eigenvalues in float64; scale the features".into(),
         )
     })?;
-    let strengths = eigen.S().column_vector().reverse_rows();
-    let directions = eigen.U().reverse_cols();
-    let rank = strengths.iter().take_while(|&&strength| strength > WEAKEST * strengths[0].max(0.0)).count();
-    let factors =
-        Mat::from_fn(rank, size, |at, landmark| directions[(size - 1 - landmark, at)] / strengths[at].sqrt())
-            .qr();
+    let eigenvalues = eigen.S().column_vector().reverse_rows();
+    let eigenvectors = eigen.U().reverse_cols();
+    let min_eigenvalue = MIN_EIGENVALUE * eigenvalues[0].max(0.0);
+    let rank = eigenvalues.iter().take_while(|&&eigenvalue| eigenvalue > min_eigenvalue).count();
+    // Λ^(-1/2) Uᵀ = QR gives the same PᵀP for P = R. With the landmarks reversed before and after, R is lower triangular.
+    let inverse_root = Mat::from_fn(rank, size, |row, column| {
+        eigenvectors[(size - 1 - column, row)] / eigenvalues[row].sqrt()
+    });
+    let factors = inverse_root.qr();
     let triangle = factors.R().reverse_rows_and_cols();
-    Ok(Array2::from_shape_fn((size, size), |at| if at.0 < rank { triangle[at] } else { 0.0 }))
+    Ok(Array2::from_shape_fn(
+        (size, size),
+        |(row, column)| if row < rank { triangle[(row, column)] } else { 0.0 },
+    ))
 }
 
 /// The columns that are not all zero, and at least one, in the order that makes the projection triangular.

@@ -1,108 +1,105 @@
-//! The dense micro-kernel: six rows against up to four registers of columns.
+//! The dense micro-kernel: [`MR`] rows against up to four registers of columns.
 
 use pulp::Simd;
 
-use super::{LINE_BYTES, Panel, ROWS, Strip};
-use crate::backend::RowSubset;
-use crate::backend::layout::{DOT_RUN, DotProductKernel};
+use super::panel::Panel;
+use super::strip::{Strip, micro_tile_lines};
+use crate::backend::dot_product::{DOT_CHUNK, DotProductKernel};
+use crate::backend::prepared::RowSubset;
 use crate::numeric::simd::{Aligned, Pack, Real};
+use crate::tuning::cpu::{LINE_BYTES, MR};
 
 /// A task's rows, centred and rounded. The last one is repeated to fill its strip.
-pub struct Dense<'a, T>(Vec<&'a [T]>);
+pub struct DenseRows<'a, T>(Vec<&'a [T]>);
 
-impl<'a, T: Real> Dense<'a, T> {
+impl<'a, T: Real> DenseRows<'a, T> {
     /// Rows that need no change are read where they are, so that fetching them overlaps the arithmetic.
+    /// Others are written to `buffer`.
     #[inline(always)]
-    pub fn new(side: RowSubset<'a>, space: &DotProductKernel, buffer: &'a mut Aligned<f64>) -> Self {
-        let (samples, depth) = (&side.operand.samples, space.centre.len());
-        let mut rows = Vec::with_capacity(side.indices.len() + ROWS);
-        if let Some(values) =
-            samples.dense_values().filter(|_| !space.is_centred && samples.n_features() >= depth)
+    pub fn new(subset: RowSubset<'a>, kernel: &DotProductKernel, buffer: &'a mut Aligned<f64>) -> Self {
+        let samples = &subset.prepared.samples;
+        let n_features = kernel.n_features();
+        let stride = samples.n_features();
+        let mut rows = Vec::with_capacity(subset.len() + MR);
+        if !kernel.is_centred
+            && stride >= n_features
+            && let Some(values) = samples.dense_values()
         {
-            rows.extend(
-                side.indices.iter().map(|&row| &values[row as usize * samples.n_features()..][..depth]),
-            );
+            rows.extend(subset.indices.iter().map(|&row| &values[row as usize * stride..][..n_features]));
         } else {
-            for (&row, out) in side
-                .indices
-                .iter()
-                .zip(buffer.lend(side.indices.len() * depth).chunks_exact_mut(depth.max(1)))
-            {
-                samples.row(row as usize).centred_into(&space.centre, out);
-                rows.push(&*out);
+            let copies = buffer.lend(subset.len() * n_features).chunks_exact_mut(n_features.max(1));
+            for (&row, copy) in subset.indices.iter().zip(copies) {
+                samples.row(row as usize).centred_into(&kernel.centre, copy);
+                rows.push(&*copy);
             }
         }
-        rows.resize(side.indices.len().next_multiple_of(ROWS), rows.last().copied().unwrap_or_default());
+        let last = rows.last().copied().unwrap_or_default();
+        rows.resize(subset.len().next_multiple_of(MR), last);
         Self(rows)
     }
 
+    /// Writes the dot products of the strip with this index, a chunk of features and a micro-tile at a time.
     #[inline(always)]
-    pub fn dots<S: Simd>(&self, simd: S, group: usize, panel: &Panel<T>, strip: &mut Strip<S, T>) {
-        let (packed, rows) = (Pack::<S, T>::view(&panel.features), &self.0.as_chunks::<ROWS>().0[group]);
-        let (line, mut first) = (LINE_BYTES / size_of::<T::Raw<S>>(), 0);
-        while first == 0 || first < panel.depth {
-            let (len, mut run, mut done) = ((panel.depth - first).min(DOT_RUN), *rows, 0);
-            for values in &mut run {
-                *values = &values[first..][..len];
+    pub fn dots<S: Simd>(&self, simd: S, index: usize, panel: &Panel<T>, strip: &mut Strip<S, T>) {
+        let packed = Pack::<S, T>::view(&panel.packed);
+        let rows = &self.0.as_chunks::<MR>().0[index];
+        let n_features = rows[0].len();
+        let registers_per_line = LINE_BYTES / size_of::<T::Raw<S>>();
+        let mut first_feature = 0;
+        // A panel of zeros takes one empty chunk, which clears the strip.
+        while first_feature == 0 || first_feature < panel.n_used_features {
+            let len = (panel.n_used_features - first_feature).min(DOT_CHUNK);
+            let mut chunk = *rows;
+            for values in &mut chunk {
+                *values = &values[first_feature..][..len];
             }
-            while done < strip.len() {
-                let across = line * tile_lines(widest_tile::<S>(), (strip.len() - done) / line);
-                let (packed, out) = (&packed[done * rows[0].len() + first * across..], &mut strip[done..]);
-                match across {
-                    1 => tile::<S, T, 1>(simd, run, packed, out, first > 0),
-                    2 => tile::<S, T, 2>(simd, run, packed, out, first > 0),
-                    4 => tile::<S, T, 4>(simd, run, packed, out, first > 0),
-                    8 => tile::<S, T, 8>(simd, run, packed, out, first > 0),
-                    _ => tile::<S, T, 16>(simd, run, packed, out, first > 0),
+            let accumulates = first_feature > 0;
+            let mut first_register = 0;
+            while first_register < strip.len() {
+                let lines_left = (strip.len() - first_register) / registers_per_line;
+                let n_registers = registers_per_line * micro_tile_lines::<S>(lines_left);
+                let packed = &packed[first_register * n_features + first_feature * n_registers..];
+                let out = &mut strip[first_register..];
+                match n_registers {
+                    1 => micro_kernel::<S, T, 1>(simd, chunk, packed, out, accumulates),
+                    2 => micro_kernel::<S, T, 2>(simd, chunk, packed, out, accumulates),
+                    4 => micro_kernel::<S, T, 4>(simd, chunk, packed, out, accumulates),
+                    8 => micro_kernel::<S, T, 8>(simd, chunk, packed, out, accumulates),
+                    _ => micro_kernel::<S, T, 16>(simd, chunk, packed, out, accumulates),
                 }
-                done += across;
+                first_register += n_registers;
             }
-            first += DOT_RUN;
+            first_feature += DOT_CHUNK;
         }
     }
 }
 
-/// The cache lines across the widest tile: four registers of AVX-512 or NEON, or two of AVX2.
+/// One micro-tile, [`MR`] rows by `NR` registers, as a sum of one outer product for each feature. It goes into the
+/// first `NR` registers of `out`, or is added to them.
 #[inline(always)]
-pub fn widest_tile<S: Simd>() -> usize {
-    (size_of::<[S::f32s; 4]>() / LINE_BYTES / if S::REGISTER_COUNT >= 32 { 1 } else { 2 }).max(1)
-}
-
-/// The cache lines across the next tile, when a panel has so many left.
-#[inline(always)]
-pub fn tile_lines(widest: usize, left: usize) -> usize {
-    match left {
-        _ if widest == 1 => 1,
-        4.. => 4,
-        2.. => 2,
-        _ => 1,
-    }
-}
-
-/// Sums a run of features into the first `ACROSS` registers of `out`, or adds it to them.
-#[inline(always)]
-fn tile<S: Simd, T: Real, const ACROSS: usize>(
+fn micro_kernel<S: Simd, T: Real, const NR: usize>(
     simd: S,
-    mut rows: [&[T]; ROWS],
+    mut rows: [&[T]; MR],
     packed: &[T::Raw<S>],
     out: &mut Strip<S, T>,
-    adds: bool,
+    accumulates: bool,
 ) {
-    let lines = &packed.as_chunks::<ACROSS>().0[..rows[0].len()];
+    // Slices of one known length leave the loop with no bounds checks.
+    let by_feature = &packed.as_chunks::<NR>().0[..rows[0].len()];
     for values in &mut rows {
-        *values = &values[..lines.len()];
+        *values = &values[..by_feature.len()];
     }
-    let mut sums = [[Pack::splat(simd, T::zero()); ROWS]; ACROSS];
-    for feature in 0..lines.len() {
+    let mut sums = [[Pack::splat(simd, T::zero()); MR]; NR];
+    for feature in 0..by_feature.len() {
         for (row, values) in rows.iter().enumerate() {
             let value = Pack::splat(simd, values[feature]);
-            for (sums, &columns) in sums.iter_mut().zip(&lines[feature]) {
+            for (sums, &columns) in sums.iter_mut().zip(&by_feature[feature]) {
                 sums[row] = value.mul_add(Pack::new(simd, columns), sums[row]);
             }
         }
     }
-    let out = out[..ACROSS].as_flattened_mut();
-    if adds {
+    let out = out[..NR].as_flattened_mut();
+    if accumulates {
         for (sum, &earlier) in sums.as_flattened_mut().iter_mut().zip(&*out) {
             *sum = *sum + Pack::new(simd, earlier);
         }

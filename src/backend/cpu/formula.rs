@@ -4,9 +4,10 @@ use std::f64::consts::LOG2_E;
 
 use pulp::Simd;
 
-use super::{ROWS, Strip};
+use super::strip::Strip;
 use crate::kernel::Formula;
 use crate::numeric::simd::{Pack, Precision, Real};
+use crate::tuning::cpu::MR;
 
 /// `2^x` on [-1/2, 1/2], lowest power first: minimax fits whose relative errors are
 /// 9e-8 and 2e-16, and which give exactly 1 at 0.
@@ -32,46 +33,56 @@ const EXP2_DOUBLE: &[f64] = &[
     7.038_183_678_439_454e-9,
 ];
 
-/// A formula, with its constants rounded once.
+/// Results stop this many powers of two short of the subnormals, which are slow, so that a coefficient does not take
+/// them there.
+const SUBNORMAL_MARGIN: f64 = 47.0;
+
+/// A [`Formula`], with its constants rounded once to `T`.
 #[derive(Clone, Copy)]
-pub enum Constants<T> {
+pub enum SimdFormula<T> {
     Polynomial { gamma: T, degree: u32, coef0: T },
-    Rbf(Decay<T>),
-    Sigmoid { gamma: T, coef0: T, decay: Decay<T> },
+    Rbf(Exp2<T>),
+    Sigmoid { gamma: T, coef0: T, exp2: Exp2<T> },
 }
 
 /// `2^(rate × x)` for `x` up to 0.
 #[derive(Clone, Copy)]
-pub struct Decay<T> {
+pub struct Exp2<T> {
     rate: T,
-    floor: T,
+    min_argument: T,
 }
 
-impl<T: Real> Decay<T> {
+impl<T: Real> Exp2<T> {
     fn new(rate: f64) -> Self {
-        // Values stop 2^47 short of the subnormals, which are slow, so that a coefficient does not take them there.
-        Self { rate: T::of(rate), floor: T::of((47.0 - f64::from(T::EXPONENT_BIAS)) / rate) }
+        let min_exponent = SUBNORMAL_MARGIN - f64::from(T::EXPONENT_BIAS);
+        Self { rate: T::of(rate), min_argument: T::of(min_exponent / rate) }
     }
 
+    /// With `rate × x = n + f` for a whole `n` and `|f| ≤ 1/2`, the result is `2^n` from its bits times a polynomial
+    /// in `f`, by Horner's rule.
+    ///
     /// Each step is taken for all the rows, because a processor's scheduler cannot see far enough ahead to
     /// overlap such long chains by itself.
     #[inline(always)]
-    fn at<S: Simd>(self, simd: S, mut x: [Pack<S, T>; ROWS]) -> [Pack<S, T>; ROWS] {
-        let (floor, rate) = (Pack::splat(simd, self.floor), Pack::splat(simd, self.rate));
+    fn apply<S: Simd>(self, simd: S, mut x: [Pack<S, T>; MR]) -> [Pack<S, T>; MR] {
+        let min_argument = Pack::splat(simd, self.min_argument);
+        let rate = Pack::splat(simd, self.rate);
         for x in &mut x {
-            *x = x.max(floor).min(rate.constant(0.0));
+            *x = x.max(min_argument).min(rate.constant(0.0));
         }
         // Adding this rounds to a whole number, and leaves it, biased, in the mantissa's low bits.
-        let magic = rate.constant(1.5 * (1u64 << T::MANTISSA_BITS) as f64 + f64::from(T::EXPONENT_BIAS));
-        let (mut wholes, mut fractions) = (x, x);
+        let rounding_shift =
+            rate.constant(1.5 * (1u64 << T::MANTISSA_BITS) as f64 + f64::from(T::EXPONENT_BIAS));
+        let mut wholes = x;
+        let mut fractions = x;
         for whole in &mut wholes {
-            *whole = whole.mul_add(rate, magic);
+            *whole = whole.mul_add(rate, rounding_shift);
         }
         for (fraction, &whole) in fractions.iter_mut().zip(&wholes) {
-            *fraction = fraction.mul_add(rate, magic - whole);
+            *fraction = fraction.mul_add(rate, rounding_shift - whole);
         }
         let terms = if T::PRECISION == Precision::Single { EXP2_SINGLE } else { EXP2_DOUBLE };
-        let mut series = [rate.constant(terms[terms.len() - 1]); ROWS];
+        let mut series = [rate.constant(terms[terms.len() - 1]); MR];
         for &term in terms.iter().rev().skip(1) {
             for (series, &fraction) in series.iter_mut().zip(&fractions) {
                 *series = series.mul_add(fraction, rate.constant(term));
@@ -87,50 +98,55 @@ impl<T: Real> Decay<T> {
     }
 }
 
-impl<T: Real> Constants<T> {
+impl<T: Real> SimdFormula<T> {
     pub fn new(formula: Formula) -> Self {
         match formula {
             Formula::Polynomial { gamma, degree, coef0 } => {
                 Self::Polynomial { gamma: T::of(gamma), degree, coef0: T::of(coef0) }
             }
-            Formula::Rbf { gamma } => Self::Rbf(Decay::new(2.0 * gamma * LOG2_E)),
+            Formula::Rbf { gamma } => Self::Rbf(Exp2::new(2.0 * gamma * LOG2_E)),
             Formula::Sigmoid { gamma, coef0 } => {
-                Self::Sigmoid { gamma: T::of(gamma), coef0: T::of(coef0), decay: Decay::new(2.0 * LOG2_E) }
+                Self::Sigmoid { gamma: T::of(gamma), coef0: T::of(coef0), exp2: Exp2::new(2.0 * LOG2_E) }
             }
         }
     }
 
+    /// Replaces each dot product of the strip with its kernel value.
+    ///
     /// The half norms are added to each other first, so that the matrix is symmetric to the bit.
     #[inline(always)]
     pub fn apply<S: Simd>(
         self,
         simd: S,
-        row_half_norms: &[T; ROWS],
+        row_half_norms: &[T; MR],
         column_half_norms: &[T],
         strip: &mut Strip<S, T>,
     ) {
-        let (zero, one) = (Pack::splat(simd, T::zero()), Pack::splat(simd, T::one()));
+        let zero = Pack::splat(simd, T::zero());
+        let one = Pack::splat(simd, T::one());
         match self {
-            Self::Rbf(decay) => {
+            // exp(-gamma |x - y|²) = 2^(2 gamma log₂e (x · y - |x|²/2 - |y|²/2))
+            Self::Rbf(exp2) => {
                 for (dots, &columns) in strip.iter_mut().zip(Pack::<S, T>::view(column_half_norms)) {
-                    let mut exponents = [zero; ROWS];
+                    let mut exponents = [zero; MR];
                     for ((exponent, &dot), &row) in exponents.iter_mut().zip(&*dots).zip(row_half_norms) {
                         *exponent =
                             Pack::new(simd, dot) - (Pack::splat(simd, row) + Pack::new(simd, columns));
                     }
-                    for (dot, value) in dots.iter_mut().zip(&decay.at(simd, exponents)) {
+                    for (dot, value) in dots.iter_mut().zip(&exp2.apply(simd, exponents)) {
                         *dot = value.raw;
                     }
                 }
             }
             Self::Polynomial { gamma, degree, coef0 } => {
                 for dots in strip {
-                    let mut bases = [zero; ROWS];
+                    let mut bases = [zero; MR];
                     for (base, &dot) in bases.iter_mut().zip(&*dots) {
                         *base =
                             Pack::new(simd, dot).mul_add(Pack::splat(simd, gamma), Pack::splat(simd, coef0));
                     }
-                    let mut powers = if degree == 0 { [one; ROWS] } else { bases };
+                    // Exponentiation by squaring, from the highest bit of the degree down.
+                    let mut powers = if degree == 0 { [one; MR] } else { bases };
                     for bit in (0..degree.max(1).ilog2()).rev() {
                         for (power, &base) in powers.iter_mut().zip(&bases) {
                             *power =
@@ -142,16 +158,18 @@ impl<T: Real> Constants<T> {
                     }
                 }
             }
-            Self::Sigmoid { gamma, coef0, decay } => {
+            // tanh(a) = sign(a) (1 - t) / (1 + t), where the tail t is exp(-2 |a|).
+            Self::Sigmoid { gamma, coef0, exp2 } => {
                 for dots in strip {
-                    let (mut arguments, mut exponents) = ([zero; ROWS], [zero; ROWS]);
+                    let mut arguments = [zero; MR];
+                    let mut exponents = [zero; MR];
                     for ((argument, exponent), &dot) in arguments.iter_mut().zip(&mut exponents).zip(&*dots) {
                         *argument =
                             Pack::new(simd, dot).mul_add(Pack::splat(simd, gamma), Pack::splat(simd, coef0));
                         *exponent = argument.min(zero - *argument);
                     }
                     for ((dot, argument), &tail) in
-                        dots.iter_mut().zip(&arguments).zip(&decay.at(simd, exponents))
+                        dots.iter_mut().zip(&arguments).zip(&exp2.apply(simd, exponents))
                     {
                         *dot = (argument.if_less(zero, tail - one, one - tail) / (one + tail)).raw;
                     }

@@ -1,37 +1,42 @@
-//! One task: some rows against all the panels.
+//! The macro-kernel: the loops around the micro-kernels, which take one task's rows past all the panels.
 
 use std::cell::RefCell;
 
 use pulp::{Simd, WithSimd};
 
-use super::binary::{self, Binary};
-use super::dense::Dense;
-use super::formula::Constants;
-use super::scatter::Table;
-use super::sparse::Sparse;
-use super::{PANEL_BYTES, Panel, ROWS, Strip};
-use crate::backend::layout::{DotProductKernel, Layout};
-use crate::backend::{Expansion, PreparedSamples, RowSubset};
+use super::binary::{self, BinaryRows};
+use super::dense::DenseRows;
+use super::formula::SimdFormula;
+use super::panel::Panel;
+use super::scatter::ScatterBuffer;
+use super::sparse::SparseRows;
+use super::strip::Strip;
+use crate::backend::dot_product::DotProductKernel;
+use crate::backend::expansion::Expansion;
+use crate::backend::prepared::{PreparedSamples, RowSubset};
 use crate::cancel;
 use crate::numeric::simd::{Aligned, Pack, Real};
+use crate::tuning::cpu::{GROUPS_BETWEEN_CHECKS, MR, PANEL_BYTES};
 
-pub struct Sweep<'a, T> {
-    pub space: &'a DotProductKernel,
+/// In a product, a lane adds up this many terms before its sum moves to float64, which bounds the rounding error.
+/// The panels that give so many are a *group*.
+const TERMS_PER_LANE: usize = 32;
+
+/// One task's inputs and output.
+pub struct MacroKernel<'a, T> {
+    pub kernel: &'a DotProductKernel,
     pub rows: RowSubset<'a>,
     pub columns: &'a PreparedSamples<'a>,
     pub panels: &'a [Panel<T>],
-    pub sink: Sink<'a, T>,
+    pub output: Output<'a, T>,
 }
 
-pub enum Sink<'a, T> {
+pub enum Output<'a, T> {
+    /// The kernel values are stored, with rows `stride` apart.
     Block { out: &'a mut [T], stride: usize },
+    /// The kernel values times their coefficients are added to each row's outputs.
     Product { out: &'a mut [f64], expansion: &'a Expansion },
 }
-
-/// A lane adds up this many values before its sum moves to float64, which bounds the rounding error.
-const RUN: usize = 32;
-/// So many runs of panels take at most some tens of milliseconds. After them a task looks for cancellation.
-const RUNS_BETWEEN_CHECKS: usize = 32;
 
 /// Each thread's buffers, kept because fresh pages cost more than a small task. Either precision uses them.
 #[derive(Default)]
@@ -39,137 +44,182 @@ struct Scratch {
     rows: Aligned<f64>,
     strip: Aligned<f64>,
     sums: Aligned<f64>,
-    table: Table,
+    scattered: ScatterBuffer,
 }
 
-/// A task's rows, ready for their micro-kernel.
-enum Staged<'a, T> {
-    Dense(Dense<'a, T>),
-    Sparse(Sparse<'a, T>),
-    Binary(Binary<'a>),
+/// A task's rows, in the form that their micro-kernel reads.
+enum PackedRows<'a, T> {
+    Dense(DenseRows<'a, T>),
+    Sparse(SparseRows<'a, T>),
+    Binary(BinaryRows<'a>),
 }
 
-impl<T: Real> Sweep<'_, T> {
+impl<T: Real> MacroKernel<'_, T> {
+    /// It leaves out the remaining panels once the call is cancelled.
     pub fn run(self) {
         thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
-        SCRATCH.with_borrow_mut(|scratch| pulp::Arch::new().dispatch(Task(self, scratch)));
+        SCRATCH.with_borrow_mut(|scratch| {
+            pulp::Arch::new().dispatch(WithScratch { macro_kernel: self, scratch })
+        });
     }
 }
 
-struct Task<'a, 's, T>(Sweep<'a, T>, &'s mut Scratch);
+struct WithScratch<'a, 's, T> {
+    macro_kernel: MacroKernel<'a, T>,
+    scratch: &'s mut Scratch,
+}
 
-impl<T: Real> WithSimd for Task<'_, '_, T> {
+impl<T: Real> WithSimd for WithScratch<'_, '_, T> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self(Sweep { space, rows, columns, panels, mut sink }, scratch) = self;
-        let staged = match space.layout {
-            Layout::Dense => Staged::Dense(Dense::new(rows, space, &mut scratch.rows)),
-            _ if rows.operand.is_binary && columns.is_binary => Staged::Binary(Binary::new(rows)),
-            _ => Staged::Sparse(Sparse::new(rows, &mut scratch.rows)),
-        };
-        let mut half_norms = vec![[T::zero(); ROWS]; rows.indices.len().div_ceil(ROWS)];
-        for (half_norm, &row) in half_norms.as_flattened_mut().iter_mut().zip(rows.indices) {
-            *half_norm = T::of(rows.operand.half_norms[row as usize]);
-        }
-        let (lanes, formula, sparse) =
-            (Pack::<S, T>::LANES, Constants::new(space.formula), (columns.sparse(), space.centre.len()));
-        let full = Pack::<S, T>::view_mut(scratch.strip.lend(ROWS * Panel::<T>::FULL)).as_chunks_mut().0;
+        let MacroKernel { kernel, rows, columns, panels, mut output } = self.macro_kernel;
+        let scratch = self.scratch;
+        let lanes = Pack::<S, T>::LANES;
+        let formula = SimdFormula::new(kernel.formula);
+        let packed_rows = PackedRows::new(kernel, rows, columns, &mut scratch.rows);
+        let half_norms = half_norms_by_strip::<T>(rows);
+        let full_strip = scratch.strip.lend(MR * Panel::<T>::FULL_WIDTH);
+        let full_strip = Pack::<S, T>::view_mut(full_strip).as_chunks_mut().0;
 
-        let run = (RUN * lanes / Panel::<T>::FULL).max(1);
-        let runs = panels.chunk_by(|a, b| a.part == b.part).flat_map(|part| part.chunks(run));
-        for (index, panels) in runs.enumerate() {
-            if index % RUNS_BETWEEN_CHECKS == RUNS_BETWEEN_CHECKS - 1 && cancel::is_cancelled() {
+        let group_len = (TERMS_PER_LANE * lanes / Panel::<T>::FULL_WIDTH).max(1);
+        let groups = panels.chunk_by(|a, b| a.part == b.part).flat_map(|part| part.chunks(group_len));
+        for (group_index, group) in groups.enumerate() {
+            if (group_index + 1) % GROUPS_BETWEEN_CHECKS == 0 && cancel::is_cancelled() {
                 return;
             }
-            let n_outputs = panels[0].coefficients.len() / panels[0].width();
-            let sums = scratch.sums.lend::<T>(half_norms.len() * n_outputs * ROWS * lanes);
+            // A product has a register of sums for each strip, output and row. A block has no outputs.
+            let n_outputs = group[0].n_outputs();
+            let sums = scratch.sums.lend::<T>(half_norms.len() * n_outputs * MR * lanes);
             sums.fill(T::zero());
             let sums = Pack::<S, T>::view_mut(sums).as_chunks_mut().0;
-            for panel in panels {
-                let (table, across) = (&mut scratch.table, panel.width() / lanes);
-                match staged {
-                    Staged::Dense(_) => {}
-                    Staged::Sparse(_) => table.fill(sparse, &panel.columns, Panel::<T>::FULL, T::of),
-                    Staged::Binary(_) => table.fill(sparse, &panel.columns, binary::WIDTH, |_| 1u8),
-                }
-                for (group, half_norms) in half_norms.iter().enumerate() {
-                    match &staged {
-                        Staged::Dense(rows) => rows.dots(simd, group, panel, &mut full[..across]),
-                        Staged::Sparse(rows) => rows.dots(simd, group, table, full),
-                        Staged::Binary(rows) => rows.dots::<S, T>(simd, group, table, &mut full[..across]),
+
+            for panel in group {
+                let scattered = &mut scratch.scattered;
+                let n_registers = panel.width() / lanes;
+                packed_rows.scatter(kernel, columns, panel, scattered);
+                for (index, half_norms) in half_norms.iter().enumerate() {
+                    match &packed_rows {
+                        PackedRows::Dense(rows) => {
+                            rows.dots(simd, index, panel, &mut full_strip[..n_registers])
+                        }
+                        PackedRows::Sparse(rows) => rows.dots(simd, index, scattered, full_strip),
+                        PackedRows::Binary(rows) => {
+                            rows.dots::<S, T>(simd, index, scattered, &mut full_strip[..n_registers])
+                        }
                     }
-                    let strip = &mut full[..across];
+                    let strip = &mut full_strip[..n_registers];
                     formula.apply(simd, half_norms, &panel.half_norms, strip);
-                    if let Sink::Block { out, stride } = &mut sink {
-                        let shape = (ROWS.min(rows.indices.len() - group * ROWS), panel.columns.len());
-                        store::<S, T>(
-                            strip,
-                            shape,
-                            &mut out[group * ROWS * *stride + panel.first..],
-                            *stride,
-                        );
+                    if let Output::Block { out, stride } = &mut output {
+                        let height = MR.min(rows.len() - index * MR);
+                        let out = &mut out[index * MR * *stride + panel.first_column..];
+                        store::<S, T>(strip, height, panel.columns.len(), out, *stride);
                     } else {
                         accumulate(
                             simd,
                             strip,
                             &panel.coefficients,
-                            &mut sums[group * n_outputs..][..n_outputs],
+                            &mut sums[index * n_outputs..][..n_outputs],
                         );
                     }
                 }
-                match staged {
-                    Staged::Dense(_) => {}
-                    Staged::Sparse(_) => table.clear(sparse, &panel.columns, PANEL_BYTES),
-                    Staged::Binary(_) => table.clear(sparse, &panel.columns, binary::WIDTH),
-                }
+                packed_rows.clear(kernel, columns, panel, scattered);
             }
-            if let Sink::Product { out, expansion } = &mut sink {
-                flush::<S, T>(simd, sums, &expansion.parts[panels[0].part].outputs, out, expansion.n_outputs);
+            if let Output::Product { out, expansion } = &mut output {
+                flush::<S, T>(simd, sums, &expansion.parts[group[0].part].outputs, out, expansion.n_outputs);
             }
         }
     }
 }
 
-/// Adds each register of sums, across its lanes and in float64, to its row's output.
-#[inline(always)]
-fn flush<S: Simd, T: Real>(simd: S, sums: &Strip<S, T>, outputs: &[usize], out: &mut [f64], stride: usize) {
-    for (sums, out) in sums.chunks_exact(outputs.len()).zip(out.chunks_mut(ROWS * stride)) {
-        for (row, out) in out.chunks_exact_mut(stride).enumerate().take(ROWS) {
-            for (sums, &output) in sums.iter().zip(outputs) {
-                out[output] += Pack::<S, T>::new(simd, sums[row]).total();
+impl<'a, T: Real> PackedRows<'a, T> {
+    #[inline(always)]
+    fn new(
+        kernel: &DotProductKernel,
+        rows: RowSubset<'a>,
+        columns: &PreparedSamples<'_>,
+        buffer: &'a mut Aligned<f64>,
+    ) -> Self {
+        if kernel.is_dense() {
+            Self::Dense(DenseRows::new(rows, kernel, buffer))
+        } else if rows.prepared.is_binary && columns.is_binary {
+            Self::Binary(BinaryRows::new(rows))
+        } else {
+            Self::Sparse(SparseRows::new(rows, buffer))
+        }
+    }
+
+    /// Scatters a panel, if these rows' micro-kernel reads it so.
+    #[inline(always)]
+    fn scatter(
+        &self,
+        kernel: &DotProductKernel,
+        columns: &PreparedSamples<'_>,
+        panel: &Panel<T>,
+        buffer: &mut ScatterBuffer,
+    ) {
+        let n_features = kernel.n_features();
+        match self {
+            Self::Dense(_) => {}
+            Self::Sparse(_) => {
+                buffer.fill(columns.sparse(), n_features, &panel.columns, Panel::<T>::FULL_WIDTH, T::of)
             }
+            Self::Binary(_) => {
+                buffer.fill(columns.sparse(), n_features, &panel.columns, binary::WIDTH, |_| 1u8)
+            }
+        }
+    }
+
+    /// Undoes [`Self::scatter`].
+    #[inline(always)]
+    fn clear(
+        &self,
+        kernel: &DotProductKernel,
+        columns: &PreparedSamples<'_>,
+        panel: &Panel<T>,
+        buffer: &mut ScatterBuffer,
+    ) {
+        let n_features = kernel.n_features();
+        match self {
+            Self::Dense(_) => {}
+            Self::Sparse(_) => buffer.clear(columns.sparse(), n_features, &panel.columns, PANEL_BYTES),
+            Self::Binary(_) => buffer.clear(columns.sparse(), n_features, &panel.columns, binary::WIDTH),
         }
     }
 }
 
+/// The rows' half norms, padded with zeros to whole strips.
 #[inline(always)]
-fn store<S: Simd, T: Real>(
-    strip: &Strip<S, T>,
-    (height, width): (usize, usize),
-    out: &mut [T],
-    stride: usize,
-) {
+fn half_norms_by_strip<T: Real>(rows: RowSubset<'_>) -> Vec<[T; MR]> {
+    let mut half_norms = vec![[T::zero(); MR]; rows.len().div_ceil(MR)];
+    for (half_norm, &row) in half_norms.as_flattened_mut().iter_mut().zip(rows.indices) {
+        *half_norm = T::of(rows.prepared.half_norms[row as usize]);
+    }
+    half_norms
+}
+
+/// Writes the first `height` rows and `width` columns of a strip.
+#[inline(always)]
+fn store<S: Simd, T: Real>(strip: &Strip<S, T>, height: usize, width: usize, out: &mut [T], stride: usize) {
     let lanes = Pack::<S, T>::LANES;
     for row in 0..height {
-        let mut pieces = out[row * stride..][..width].chunks_exact_mut(lanes);
-        for (out, registers) in pieces.by_ref().zip(strip) {
+        let mut whole_registers = out[row * stride..][..width].chunks_exact_mut(lanes);
+        for (out, registers) in whole_registers.by_ref().zip(strip) {
             out.copy_from_slice(bytemuck::cast_slice(&registers[row..=row]));
         }
-        for (lane, out) in pieces.into_remainder().iter_mut().enumerate() {
+        for (lane, out) in whole_registers.into_remainder().iter_mut().enumerate() {
             *out = bytemuck::cast_slice(&strip[width / lanes][row..=row])[lane];
         }
     }
 }
 
-/// `sums` has a register for each output and row.
+/// Adds a strip's values times their coefficients to `sums`, which has a register for each output and row.
 #[inline(always)]
 fn accumulate<S: Simd, T: Real>(simd: S, strip: &Strip<S, T>, coefficients: &[T], sums: &mut Strip<S, T>) {
-    for (sums, coefficients) in
-        sums.iter_mut().zip(Pack::<S, T>::view(coefficients).chunks_exact(strip.len()))
-    {
-        let mut partial = [Pack::splat(simd, T::zero()); ROWS];
+    let by_output = Pack::<S, T>::view(coefficients).chunks_exact(strip.len());
+    for (sums, coefficients) in sums.iter_mut().zip(by_output) {
+        let mut partial = [Pack::splat(simd, T::zero()); MR];
         for (values, &coefficient) in strip.iter().zip(coefficients) {
             for (partial, &value) in partial.iter_mut().zip(values) {
                 *partial = Pack::new(simd, value).mul_add(Pack::new(simd, coefficient), *partial);
@@ -177,6 +227,18 @@ fn accumulate<S: Simd, T: Real>(simd: S, strip: &Strip<S, T>, coefficients: &[T]
         }
         for (sum, &partial) in sums.iter_mut().zip(&partial) {
             *sum = (Pack::new(simd, *sum) + partial).raw;
+        }
+    }
+}
+
+/// Adds each register of sums, across its lanes and in float64, to its row's output. Rows are `stride` apart.
+#[inline(always)]
+fn flush<S: Simd, T: Real>(simd: S, sums: &Strip<S, T>, outputs: &[usize], out: &mut [f64], stride: usize) {
+    for (sums, out) in sums.chunks_exact(outputs.len()).zip(out.chunks_mut(MR * stride)) {
+        for (row, out) in out.chunks_exact_mut(stride).enumerate().take(MR) {
+            for (sums, &output) in sums.iter().zip(outputs) {
+                out[output] += Pack::<S, T>::new(simd, sums[row]).total();
+            }
         }
     }
 }

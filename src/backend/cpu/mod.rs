@@ -1,8 +1,11 @@
-//! Blocks and products on the CPU's vector units.
+//! Blocks and products on the CPU's vector units, arranged as BLIS arranges a matrix product (Van Zee and
+//! van de Geijn, 2015).
 //!
-//! Columns are packed into panels, a few registers wide. Six rows at a time meet a panel in a micro-kernel,
-//! and the resulting strip goes through the formula and into the output without leaving the first-level cache.
-//! A value's arithmetic does not depend on where it falls in a tile or a task, so neither do its bits.
+//! Columns are packed into *panels*, a few registers wide. Each thread's *task* is some rows, which the macro-kernel
+//! takes past all the panels. A micro-kernel gives the dot products of [`MR`] rows with one panel, a *strip*. The strip
+//! goes through the kernel's formula and into the output without leaving the first-level cache.
+//!
+//! A value's arithmetic does not depend on where it falls in a strip or a task, so neither do its bits.
 
 mod binary;
 mod dense;
@@ -11,90 +14,85 @@ mod macro_kernel;
 mod panel;
 mod scatter;
 mod sparse;
+mod strip;
 
 use std::sync::OnceLock;
 
-use macro_kernel::{Sink, Sweep};
-pub(super) use panel::Panel;
+use macro_kernel::{MacroKernel, Output};
+use panel::Panel;
 
-use super::layout::{DotProductKernel, Layout};
-use super::{Expansion, PreparedSamples, RowSubset};
+use super::dot_product::DotProductKernel;
+use super::expansion::Expansion;
+use super::prepared::{PreparedSamples, RowSubset};
 use crate::numeric::simd::Real;
 use crate::threads;
+use crate::tuning::cpu::{
+    DENSE_TASK_SUMS, DENSE_TASK_VALUES, MIN_DENSE_TASK_ROWS, MIN_SPARSE_TASK_ROWS, MR, SPARSE_TASK_SUMS,
+};
 
-/// The rows of a strip. With four registers across, 24 of AVX-512's and NEON's 32 hold sums; with two, 12 of AVX2's 16.
-const ROWS: usize = 6;
-const LINE_BYTES: usize = 64;
-/// The width of a full panel.
-const PANEL_BYTES: usize = 4 * LINE_BYTES;
+/// An expansion's panels in each precision, packed when a product first needs them.
+#[derive(Default)]
+pub(crate) struct PanelCache {
+    pub single: OnceLock<Vec<Panel<f32>>>,
+    pub double: OnceLock<Vec<Panel<f64>>>,
+}
 
-/// For each register across a panel, one register for each row.
-type Strip<S, T> = [[<T as Real>::Raw<S>; ROWS]];
-
+/// Writes `K(rows, columns)`, with rows `stride` apart.
 pub fn block<T: Real>(
-    space: &DotProductKernel,
+    kernel: &DotProductKernel,
     rows: RowSubset<'_>,
     columns: RowSubset<'_>,
     out: &mut [T],
     stride: usize,
     work: f64,
 ) {
-    let panels = Panel::of_columns(space, columns);
-    let height = task_height(space, rows.indices.len(), 0);
-    threads::for_each_until_cancelled(
-        out.chunks_mut(height * stride).zip(rows.indices.chunks(height)),
-        work,
-        |(out, indices)| {
-            let rows = rows.operand.subset(indices);
-            Sweep {
-                space,
-                rows,
-                columns: columns.operand,
-                panels: &panels,
-                sink: Sink::Block { out, stride },
-            }
-            .run();
-        },
-    );
+    let panels = Panel::of_columns(kernel, columns);
+    let height = rows_per_task(kernel, rows.len(), 0);
+    let tasks = out.chunks_mut(height * stride).zip(rows.indices.chunks(height));
+    threads::for_each_until_cancelled(tasks, work, |(out, indices)| {
+        let rows = rows.prepared.subset(indices);
+        let output = Output::Block { out, stride };
+        MacroKernel { kernel, rows, columns: columns.prepared, panels: &panels, output }.run();
+    });
 }
 
 /// Adds the product to `out`, which has the expansion's outputs for each row.
 pub fn product<T: Real>(
-    space: &DotProductKernel,
+    kernel: &DotProductKernel,
     rows: RowSubset<'_>,
-    (columns, expansion): (&PreparedSamples<'_>, &Expansion),
-    packed: &OnceLock<Vec<Panel<T>>>,
+    columns: &PreparedSamples<'_>,
+    expansion: &Expansion,
+    panel_cache: &OnceLock<Vec<Panel<T>>>,
     out: &mut [f64],
     work: f64,
 ) {
-    // Packing runs on the pool, where a thread that holds the lock could pick up a job that needs it.
-    let fresh = packed.get().is_none().then(|| Panel::of_expansion(space, columns, expansion));
-    let panels = packed.get_or_init(|| fresh.unwrap_or_default());
-    let outputs = expansion.parts.iter().map(|part| part.outputs.len()).max().unwrap_or(0);
-    let height = task_height(space, rows.indices.len(), outputs);
-    threads::for_each_until_cancelled(
-        out.chunks_mut(height * expansion.n_outputs).zip(rows.indices.chunks(height)),
-        work,
-        |(out, indices)| {
-            Sweep {
-                space,
-                rows: rows.operand.subset(indices),
-                columns,
-                panels,
-                sink: Sink::Product { out, expansion },
-            }
-            .run();
-        },
-    );
+    let panels = match panel_cache.get() {
+        Some(panels) => panels,
+        None => {
+            // Packing runs on the pool, where a thread that holds the lock could pick up work that needs it.
+            let panels = Panel::of_expansion(kernel, columns, expansion);
+            panel_cache.get_or_init(|| panels)
+        }
+    };
+    let max_outputs = expansion.parts.iter().map(|part| part.outputs.len()).max().unwrap_or(0);
+    let height = rows_per_task(kernel, rows.len(), max_outputs);
+    let tasks = out.chunks_mut(height * expansion.n_outputs).zip(rows.indices.chunks(height));
+    threads::for_each_until_cancelled(tasks, work, |(out, indices)| {
+        let rows = rows.prepared.subset(indices);
+        let output = Output::Product { out, expansion };
+        MacroKernel { kernel, rows, columns, panels, output }.run();
+    });
 }
 
-/// The rows of one task: enough to repay fetching each panel, few enough to stay in cache and to share out.
-fn task_height(space: &DotProductKernel, n_rows: usize, n_outputs: usize) -> usize {
-    let most = match space.layout {
-        Layout::Dense => ((1 << 17) / space.centre.len().max(1)).min(384 / n_outputs.max(1)).max(24),
-        // Each task scatters each panel afresh, which costs as much as some 40 rows.
-        Layout::Sparse { .. } => (2048 / n_outputs.max(1)).max(256),
+/// BLIS's `MC`: enough rows to repay fetching each panel, and few enough to stay in cache and to share evenly.
+fn rows_per_task(kernel: &DotProductKernel, n_rows: usize, n_outputs: usize) -> usize {
+    let max_rows = if kernel.is_dense() {
+        let by_values = DENSE_TASK_VALUES / kernel.n_features().max(1);
+        let by_sums = DENSE_TASK_SUMS / n_outputs.max(1);
+        by_values.min(by_sums).max(MIN_DENSE_TASK_ROWS)
+    } else {
+        (SPARSE_TASK_SUMS / n_outputs.max(1)).max(MIN_SPARSE_TASK_ROWS)
     };
-    let tasks = n_rows.div_ceil(most).next_multiple_of(threads::available()).max(1);
-    n_rows.div_ceil(tasks).max(1).next_multiple_of(ROWS)
+    let n_tasks = n_rows.div_ceil(max_rows).next_multiple_of(threads::available()).max(1);
+    n_rows.div_ceil(n_tasks).max(1).next_multiple_of(MR)
 }

@@ -5,125 +5,146 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use super::dense::{tile_lines, widest_tile};
-use super::{LINE_BYTES, PANEL_BYTES};
-use crate::backend::layout::{DotProductKernel, Layout};
-use crate::backend::{Expansion, PreparedSamples, RowSubset};
+use super::strip::micro_tile_lines;
+use crate::backend::dot_product::DotProductKernel;
+use crate::backend::expansion::Expansion;
+use crate::backend::prepared::{PreparedSamples, RowSubset};
 use crate::numeric::simd::{Aligned, Real};
 use crate::threads;
+use crate::tuning::cpu::{COPY_COST, LINE_BYTES, PANEL_BYTES};
+
+/// The columns that are packed at once, so that each store fills much of a cache line: a line of float64 values.
+const PACK_WIDTH: usize = LINE_BYTES / size_of::<f64>();
 
 /// Up to [`PANEL_BYTES`] of columns side by side, padded with zeros to whole cache lines.
 pub(crate) struct Panel<T> {
     pub columns: Vec<u32>,
-    /// The expansion's part that these columns are from, and where in it (or in the block) they start.
+    /// In a product, the index of the expansion's part that these columns are from.
     pub part: usize,
-    pub first: usize,
+    /// The position of the first column in its block or part.
+    pub first_column: usize,
     pub half_norms: Aligned<T>,
-    /// Tile by tile, and in each feature by feature. Empty in a sparse layout, where the panel is scattered as it is used.
-    pub features: Aligned<T>,
+    /// The centred values, as `[micro-tile][feature][column]`. It is empty in the sparse format, where the panel is
+    /// scattered as it is used.
+    pub packed: Aligned<T>,
     /// The features up to the last that any column has, which halves the work of a triangular matrix.
-    pub depth: usize,
-    /// Output by output.
+    pub n_used_features: usize,
+    /// In a product, `[output][column]`.
     pub coefficients: Aligned<T>,
 }
 
 impl<T: Real> Panel<T> {
-    pub const FULL: usize = PANEL_BYTES / size_of::<T>();
+    pub const FULL_WIDTH: usize = PANEL_BYTES / size_of::<T>();
 
+    /// The columns, with their padding.
     pub fn width(&self) -> usize {
         self.half_norms.len()
     }
 
-    pub fn of_columns(space: &DotProductKernel, columns: RowSubset<'_>) -> Vec<Self> {
-        let work = Self::work(space, columns.indices.len());
-        threads::map(Self::spans(columns.indices.len()), work, |span| Self::new(space, columns, span))
+    pub fn n_outputs(&self) -> usize {
+        self.coefficients.len() / self.width()
     }
 
+    /// The panels of a block.
+    pub fn of_columns(kernel: &DotProductKernel, columns: RowSubset<'_>) -> Vec<Self> {
+        let work = packing_work(kernel, columns.len());
+        threads::map(Self::ranges(columns.len()), work, |range| Self::new(kernel, columns, range))
+    }
+
+    /// The panels of a product, part by part.
     pub fn of_expansion(
-        space: &DotProductKernel,
+        kernel: &DotProductKernel,
         columns: &PreparedSamples<'_>,
         expansion: &Expansion,
     ) -> Vec<Self> {
         let parts = expansion.parts.iter().enumerate();
-        let spans = parts
-            .flat_map(|(index, part)| Self::spans(part.columns.len()).map(move |span| (index, part, span)));
-        threads::map(spans, Self::work(space, expansion.n_columns()), |(index, part, span)| {
-            let panel = Self::new(space, columns.subset(&part.columns), span.clone());
+        let ranges =
+            parts.flat_map(|(index, part)| Self::ranges(part.columns.len()).map(move |range| (index, range)));
+        threads::map(ranges, packing_work(kernel, expansion.n_columns()), |(index, range)| {
+            let part = &expansion.parts[index];
+            let panel = Self::new(kernel, columns.subset(&part.columns), range.clone());
             let mut coefficients = Aligned::zeros(part.outputs.len() * panel.width());
-            for (packed, (_, given)) in coefficients.chunks_exact_mut(panel.width()).zip(part.rows()) {
-                packed.iter_mut().zip(&given[span.clone()]).for_each(|(to, &from)| *to = T::of(from));
+            for (packed, (_, given)) in coefficients.chunks_exact_mut(panel.width()).zip(part.by_output()) {
+                packed.iter_mut().zip(&given[range.clone()]).for_each(|(to, &from)| *to = T::of(from));
             }
             Self { part: index, coefficients, ..panel }
         })
     }
 
-    fn spans(len: usize) -> impl Iterator<Item = Range<usize>> {
-        (0..len).step_by(Self::FULL).map(move |first| first..len.min(first + Self::FULL))
+    /// The positions of each panel's columns.
+    fn ranges(n_columns: usize) -> impl Iterator<Item = Range<usize>> {
+        (0..n_columns)
+            .step_by(Self::FULL_WIDTH)
+            .map(move |first| first..n_columns.min(first + Self::FULL_WIDTH))
     }
 
-    fn work(space: &DotProductKernel, n_columns: usize) -> f64 {
-        if matches!(space.layout, Layout::Dense) {
-            30.0 * (n_columns * space.centre.len()) as f64
+    fn new(kernel: &DotProductKernel, all_columns: RowSubset<'_>, range: Range<usize>) -> Self {
+        let prepared = all_columns.prepared;
+        let columns = &all_columns.indices[range.clone()];
+        let half_norms = columns.iter().map(|&column| T::of(prepared.half_norms[column as usize]));
+        let (packed, n_used_features) = if kernel.is_dense() {
+            let packing =
+                Packing { centre: &kernel.centre, columns: prepared.subset(columns), element: PhantomData };
+            pulp::Arch::new().dispatch(packing)
         } else {
-            0.0
-        }
-    }
-
-    fn new(space: &DotProductKernel, side: RowSubset<'_>, span: Range<usize>) -> Self {
-        let (operand, columns) = (side.operand, &side.indices[span.clone()]);
-        let half_norms = Aligned::collect(
-            columns.iter().map(|&column| T::of(operand.half_norms[column as usize])),
-            T::zero(),
-        );
-        let (features, depth) = match space.layout {
-            Layout::Dense => {
-                pulp::Arch::new().dispatch(Packing::<T>(space, operand.subset(columns), PhantomData))
-            }
-            Layout::Sparse { .. } => (Aligned::zeros(0), 0),
+            (Aligned::zeros(0), 0)
         };
         Self {
             columns: columns.to_vec(),
             part: 0,
-            first: span.start,
-            half_norms,
-            depth,
-            features,
+            first_column: range.start,
+            half_norms: Aligned::collect(half_norms, T::zero()),
+            packed,
+            n_used_features,
             coefficients: Aligned::zeros(0),
         }
     }
 }
 
-/// Gives a panel's `features` and `depth`.
-struct Packing<'a, T>(&'a DotProductKernel, RowSubset<'a>, PhantomData<T>);
+fn packing_work(kernel: &DotProductKernel, n_columns: usize) -> f64 {
+    if kernel.is_dense() { COPY_COST * (n_columns * kernel.n_features()) as f64 } else { 0.0 }
+}
+
+/// Gives a dense panel's `packed` and `n_used_features`. The width of its micro-tiles depends on the processor.
+struct Packing<'a, T> {
+    centre: &'a [f64],
+    columns: RowSubset<'a>,
+    element: PhantomData<T>,
+}
 
 impl<T: Real> WithSimd for Packing<'_, T> {
     type Output = (Aligned<T>, usize);
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) -> Self::Output {
-        let Self(DotProductKernel { centre, .. }, RowSubset { operand, indices: mut columns }, _) = self;
-        let (depth, line) = (centre.len(), LINE_BYTES / size_of::<T>());
-        let mut features = Aligned::zeros(depth * columns.len().next_multiple_of(line));
-        // Eight columns at a time, so that each store fills much of a cache line.
-        let (mut staged, mut rest, mut used) = (vec![T::zero(); 8 * depth], &mut features[..], 0);
-        while !rest.is_empty() {
-            let (width, tile, own);
-            width = line * tile_lines(widest_tile::<S>(), columns.len().div_ceil(line));
-            (tile, rest) = rest.split_at_mut(depth * width);
-            (own, columns) = columns.split_at(width.min(columns.len()));
-            for (group, columns) in own.chunks(8).enumerate() {
-                for (&column, out) in columns.iter().zip(staged.chunks_exact_mut(depth)) {
-                    operand.samples.row(column as usize).centred_into(centre, out);
+        let samples = &self.columns.prepared.samples;
+        let n_features = self.centre.len();
+        let line_len = LINE_BYTES / size_of::<T>();
+        let mut packed = Aligned::zeros(n_features * self.columns.len().next_multiple_of(line_len));
+        let mut centred = vec![T::zero(); PACK_WIDTH * n_features];
+        let mut n_used_features = 0;
+        let mut first_column = 0;
+        while first_column * n_features < packed.len() {
+            let columns_left = &self.columns.indices[first_column..];
+            let width = line_len * micro_tile_lines::<S>(columns_left.len().div_ceil(line_len));
+            let columns = &columns_left[..width.min(columns_left.len())];
+            let tile = &mut packed[first_column * n_features..][..width * n_features];
+            for (group, columns) in columns.chunks(PACK_WIDTH).enumerate() {
+                for (&column, out) in columns.iter().zip(centred.chunks_exact_mut(n_features)) {
+                    samples.row(column as usize).centred_into(self.centre, out);
                 }
-                staged[columns.len() * depth..].fill(T::zero());
-                let staged: [&[T]; 8] = std::array::from_fn(|lane| &staged[lane * depth..][..depth]);
-                for (feature, line) in (0..depth).zip(tile.chunks_exact_mut(width)) {
-                    line.as_chunks_mut::<8>().0[group] = staged.map(|column| column[feature]);
+                centred[columns.len() * n_features..].fill(T::zero());
+                let centred: [&[T]; PACK_WIDTH] =
+                    std::array::from_fn(|lane| &centred[lane * n_features..][..n_features]);
+                for (feature, values) in (0..n_features).zip(tile.chunks_exact_mut(width)) {
+                    values.as_chunks_mut::<PACK_WIDTH>().0[group] = centred.map(|column| column[feature]);
                 }
             }
-            used =
-                used.max(tile.iter().rposition(|&value| value != T::zero()).map_or(0, |at| at / width + 1));
+            if let Some(last) = tile.iter().rposition(|&value| value != T::zero()) {
+                n_used_features = n_used_features.max(last / width + 1);
+            }
+            first_column += width;
         }
-        (features, used)
+        (packed, n_used_features)
     }
 }

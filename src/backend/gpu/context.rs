@@ -9,9 +9,7 @@ use super::instance;
 use super::shader::Pipelines;
 use crate::backend::device::{Adapter, AdapterKind};
 use crate::error::{Error, Result};
-
-/// A dispatch is sized to take under two seconds, so a device that is silent for this long has hung.
-const PATIENCE: Duration = Duration::from_secs(30);
+use crate::tuning::gpu::dispatch::TIMEOUT;
 
 /// An open device.
 pub struct Context {
@@ -19,39 +17,50 @@ pub struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub pipelines: Pipelines,
-    /// The first error. After one, no result of this device is trusted, and the next job opens it afresh.
+    /// The first error. After one, no result of this device is trusted, and the next call opens it afresh.
     failure: Arc<OnceLock<String>>,
     /// How long to wait for a dispatch.
-    pub patience_millis: AtomicU64,
+    pub timeout_millis: AtomicU64,
+    /// Counts the dispatches, from 1.
     dispatches: AtomicU32,
 }
 
 /// Each device, with the name that it was asked for by.
 static OPEN: Mutex<Vec<(String, Arc<Context>)>> = Mutex::new(Vec::new());
 
-/// The adapters, best first. A driver does not survive `fork`, so a child of the process that loaded it has none.
-fn found() -> Option<&'static [(Adapter, wgpu::Adapter)]> {
-    static FOUND: LazyLock<(u32, Vec<(Adapter, wgpu::Adapter)>)> = LazyLock::new(|| {
-        let describe = |adapter: wgpu::Adapter| {
-            let info = adapter.get_info();
-            let kind = match info.device_type {
-                wgpu::DeviceType::DiscreteGpu => AdapterKind::Discrete,
-                wgpu::DeviceType::IntegratedGpu => AdapterKind::Integrated,
-                wgpu::DeviceType::VirtualGpu => AdapterKind::Virtual,
-                wgpu::DeviceType::Other => AdapterKind::Other,
-                wgpu::DeviceType::Cpu => AdapterKind::Software,
-            };
-            (Adapter { name: info.name, backend: info.backend.to_string(), kind }, adapter)
-        };
-        let enumerate =
-            |instance: wgpu::Instance| pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
-        let mut ranked: Vec<_> = instance::load().into_iter().flat_map(enumerate).map(describe).collect();
-        ranked.sort_by_key(|(adapter, _)| adapter.kind);
-        (std::process::id(), ranked)
-    });
-    (FOUND.0 == std::process::id()).then_some(&FOUND.1)
+/// The adapters that a process found, the best first.
+struct Found {
+    process: u32,
+    adapters: Vec<(Adapter, wgpu::Adapter)>,
 }
 
+/// The adapters, the best first. A driver does not survive `fork`, so a child of the process that loaded it gets `None`.
+fn found() -> Option<&'static [(Adapter, wgpu::Adapter)]> {
+    static FOUND: LazyLock<Found> = LazyLock::new(|| {
+        let handles = match instance::load() {
+            Some(instance) => pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all())),
+            None => Vec::new(),
+        };
+        let mut adapters: Vec<_> = handles.into_iter().map(|handle| (describe(&handle), handle)).collect();
+        adapters.sort_by_key(|(adapter, _)| adapter.kind);
+        Found { process: std::process::id(), adapters }
+    });
+    if FOUND.process == std::process::id() { Some(&FOUND.adapters) } else { None }
+}
+
+fn describe(handle: &wgpu::Adapter) -> Adapter {
+    let info = handle.get_info();
+    let kind = match info.device_type {
+        wgpu::DeviceType::DiscreteGpu => AdapterKind::Discrete,
+        wgpu::DeviceType::IntegratedGpu => AdapterKind::Integrated,
+        wgpu::DeviceType::VirtualGpu => AdapterKind::Virtual,
+        wgpu::DeviceType::Other => AdapterKind::Other,
+        wgpu::DeviceType::Cpu => AdapterKind::Software,
+    };
+    Adapter { name: info.name, backend: info.backend.to_string(), kind }
+}
+
+/// The adapters of this machine, the preferred one first.
 pub fn adapters() -> Vec<Adapter> {
     found().unwrap_or_default().iter().map(|(adapter, _)| adapter.clone()).collect()
 }
@@ -61,14 +70,13 @@ impl Context {
         OPEN.try_lock().is_ok_and(|open| !open.is_empty())
     }
 
-    /// The best adapter whose name, with its backend, contains `name`.
-    pub fn open(name: &str, software_will_do: bool) -> Result<Arc<Self>> {
+    /// The best adapter of an accepted kind whose name, with its backend, contains `name`.
+    pub fn open(name: &str, accepts: fn(AdapterKind) -> bool) -> Result<Arc<Self>> {
         let forked = "the GPU cannot be used after fork; start processes by spawn, or use the device cpu";
         let found = found().ok_or_else(|| Error::Device(forked.into()))?;
         let title = |adapter: &Adapter| format!("{} ({})", adapter.name, adapter.backend);
         let suits = |adapter: &Adapter| {
-            (software_will_do || adapter.kind != AdapterKind::Software)
-                && title(adapter).to_lowercase().contains(&name.to_lowercase())
+            accepts(adapter.kind) && title(adapter).to_lowercase().contains(&name.to_lowercase())
         };
         let Some((adapter, handle)) = found.iter().find(|(adapter, _)| suits(adapter)) else {
             let titles: Vec<String> = found.iter().map(|(adapter, _)| title(adapter)).collect();
@@ -101,7 +109,8 @@ impl Context {
         let (device, queue) = pollster::block_on(handle.request_device(&wanted))
             .map_err(|cause| Error::Device(format!("{} cannot be opened: {cause}", adapter.name)))?;
         let failure = Arc::new(OnceLock::new());
-        let (on_error, on_loss) = (failure.clone(), failure.clone());
+        let on_error = failure.clone();
+        let on_loss = failure.clone();
         device.on_uncaptured_error(Arc::new(move |error| {
             _ = on_error.set(error.to_string().trim().to_owned())
         }));
@@ -114,30 +123,29 @@ impl Context {
             queue,
             pipelines: Pipelines::default(),
             failure,
-            patience_millis: AtomicU64::new(PATIENCE.as_millis() as u64),
+            timeout_millis: AtomicU64::new(TIMEOUT.as_millis() as u64),
             dispatches: AtomicU32::new(1),
         })
     }
 
-    /// A number that is far from the last dispatches'.
+    /// A number that is far from the last dispatches': their count times 2³² over the golden ratio.
     pub fn next_nonce(&self) -> u32 {
         self.dispatches.fetch_add(1, Relaxed).wrapping_mul(0x9E37_79B1)
     }
 
-    pub fn patience(&self) -> Duration {
-        Duration::from_millis(self.patience_millis.load(Relaxed))
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_millis.load(Relaxed))
     }
 
     /// Waits until a submission has finished, or the device has hung.
     pub fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<(), String> {
-        let wait =
-            wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(self.patience()) };
+        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(self.timeout()) };
         self.guard(|| match self.device.poll(wait) {
             Ok(_) => Ok(()),
             Err(wgpu::PollError::Timeout) => {
                 // Dropping a queue waits for its work, which would hang the caller after all.
                 std::mem::forget(self.queue.clone());
-                Err(self.fail(format!("it did not answer within {:?}", self.patience())))
+                Err(self.fail(format!("it did not answer within {:?}", self.timeout())))
             }
             Err(cause) => Err(self.fail(cause)),
         })
@@ -145,13 +153,21 @@ impl Context {
 
     /// Runs calls into wgpu, which reports a failure by callback, by result or, when the device is lost, by panic.
     pub fn guard<R>(&self, calls: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
-        self.failure.get().map_or(Ok(()), |cause| Err(cause.clone()))?;
+        self.check()?;
         let outcome =
             catch_unwind(AssertUnwindSafe(calls)).unwrap_or_else(|_| Err(self.fail("the driver gave up")));
-        self.failure.get().map_or(outcome, |cause| Err(cause.clone()))
+        self.check()?;
+        outcome
     }
 
-    /// Records a failure of the device itself, which a job that is merely too large for it is not.
+    fn check(&self) -> Result<(), String> {
+        match self.failure.get() {
+            Some(cause) => Err(cause.clone()),
+            None => Ok(()),
+        }
+    }
+
+    /// Records a failure of the device itself, and returns its first. Work that is merely too large for it is none.
     pub fn fail(&self, cause: impl ToString) -> String {
         self.failure.get_or_init(|| cause.to_string()).clone()
     }

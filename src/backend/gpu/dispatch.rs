@@ -1,21 +1,23 @@
 //! One dispatch: its upload, its submission and its results.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::ops::Range;
+use std::sync::mpsc;
 
-use wgpu::BufferUsages as Use;
+use wgpu::BufferUsages;
 
-use super::Gpu;
 use super::proof::Proof;
-use super::shader::{Settings, Shader, Task};
+use super::session::Session;
+use super::shader::{Settings, Shader, WorkgroupTask};
 
-/// The bindings of `tile.wgsl`.
-pub struct Job {
+/// A shader, and the bindings of `tile.wgsl`.
+pub struct Dispatch {
     pub shader: Shader,
     pub settings: Settings,
-    pub tasks: Vec<Task>,
-    pub row_words: Vec<u32>,
-    pub column_words: Words,
+    pub tasks: Vec<WorkgroupTask>,
+    /// Where each row starts in `row_samples`.
+    pub row_indices: Vec<u32>,
+    /// The same for the columns. A product's coefficients follow, as float32 bits.
+    pub column_indices: IndexBuffer,
     pub row_samples: wgpu::Buffer,
     pub column_samples: wgpu::Buffer,
     pub n_results: usize,
@@ -24,48 +26,35 @@ pub struct Job {
 }
 
 #[derive(Clone)]
-pub enum Words {
+pub enum IndexBuffer {
+    /// Not uploaded yet, so another dispatch's can be appended.
     Host(Vec<u32>),
     Device(wgpu::Buffer),
 }
 
-/// A job on its way.
-pub struct Flight {
+/// A dispatch that has been submitted, and whose results have not been read.
+pub struct PendingDispatch {
     submission: Option<wgpu::SubmissionIndex>,
     readback: wgpu::Buffer,
+    /// Hears when `readback` can be read.
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
     proof: Proof,
 }
 
-impl Job {
-    pub fn submit(&self, gpu: &Gpu) -> Flight {
-        let device = &gpu.context.device;
-        let proof = Proof::new(&self.tasks, gpu.context.next_nonce());
-        let size = 4 * (self.n_results + proof.n_words()) as u64;
-        let pipeline = gpu.context.pipelines.get(device, self.shader);
-        let (results, readback) =
-            (gpu.buffer(size, Use::STORAGE | Use::COPY_SRC), gpu.buffer(size, Use::MAP_READ | Use::COPY_DST));
-        let column_words = match &self.column_words {
-            Words::Host(words) => &gpu.upload(words, Use::STORAGE),
-            Words::Device(buffer) => buffer,
-        };
-        let (settings, tasks) = (
-            gpu.upload(&[self.settings.with_nonce(proof.nonce)], Use::UNIFORM),
-            gpu.upload(&self.tasks, Use::STORAGE),
-        );
-        let row_words = gpu.upload(&self.row_words, Use::STORAGE);
-        let buffers =
-            [&settings, &tasks, &row_words, column_words, &self.row_samples, &self.column_samples, &results];
-        let entries = (0..)
-            .zip(buffers)
-            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() });
-        let (layout, entries) = (&pipeline.get_bind_group_layout(0), &entries.collect::<Vec<_>>());
-        let bindings = device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries });
+impl Dispatch {
+    pub fn submit(&self, session: &Session) -> PendingDispatch {
+        let context = &session.context;
+        let proof = Proof::new(&self.tasks, context.next_nonce());
+        let size = (size_of::<u32>() * (self.n_results + proof.n_words())) as u64;
+        let results = session.allocate(size, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
+        let readback = session.allocate(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+        let pipeline = context.pipelines.get(&context.device, self.shader);
+        let bind_group = self.bind(session, &pipeline, proof.nonce, &results);
 
-        let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
+        let mut encoder = context.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
         pass.set_pipeline(&pipeline);
-        pass.set_bind_group(0, &bindings, &[]);
+        pass.set_bind_group(0, &bind_group, &[]);
         pass.dispatch_workgroups(self.tasks.len() as u32, 1, 1);
         drop(pass);
         encoder.copy_buffer_to_buffer(&results, 0, &readback, 0, size);
@@ -73,89 +62,86 @@ impl Job {
         encoder.map_buffer_on_submit(&readback, wgpu::MapMode::Read, .., move |outcome| {
             _ = sender.send(outcome)
         });
-        gpu.dispatches.fetch_add(1, Relaxed);
-        gpu.bytes_downloaded.fetch_add(size, Relaxed);
-        Flight { submission: gpu.context.queue.submit([encoder.finish()]), readback, mapped, proof }
+        session.record_dispatch(size);
+        PendingDispatch { submission: context.queue.submit([encoder.finish()]), readback, mapped, proof }
     }
 
-    /// Takes on another job over the same samples, if there is room, and returns where its results start.
-    fn absorb(&mut self, other: &Self) -> Option<usize> {
-        let alike = (self.shader, self.settings, &self.row_samples, &self.column_samples)
-            == (other.shader, other.settings, &other.row_samples, &other.column_samples);
-        let (Words::Host(words), Words::Host(more), true) =
-            (&mut self.column_words, &other.column_words, alike && self.load + other.load <= 1.0)
-        else {
-            return None;
+    /// Uploads what is still on the host, and binds everything in the order of `tile.wgsl`.
+    fn bind(
+        &self,
+        session: &Session,
+        pipeline: &wgpu::ComputePipeline,
+        nonce: u32,
+        results: &wgpu::Buffer,
+    ) -> wgpu::BindGroup {
+        let settings = session.upload(&[self.settings.with_nonce(nonce)], BufferUsages::UNIFORM);
+        let tasks = session.upload(&self.tasks, BufferUsages::STORAGE);
+        let row_indices = session.upload(&self.row_indices, BufferUsages::STORAGE);
+        let column_indices = match &self.column_indices {
+            IndexBuffer::Host(words) => &session.upload(words, BufferUsages::STORAGE),
+            IndexBuffer::Device(buffer) => buffer,
         };
-        let (rows, columns, results) = (self.row_words.len() as u32, words.len() as u32, self.n_results);
-        self.tasks.extend(other.tasks.iter().map(|&task| Task {
-            first_row: task.first_row + rows,
-            first_column: task.first_column + columns,
-            first_coefficient: task.first_coefficient + columns,
-            first_result: task.first_result + results as u32,
+        let buffers = [
+            &settings,
+            &tasks,
+            &row_indices,
+            column_indices,
+            &self.row_samples,
+            &self.column_samples,
+            results,
+        ];
+        let entries: Vec<_> = (0..)
+            .zip(buffers)
+            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
+            .collect();
+        let layout = pipeline.get_bind_group_layout(0);
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries };
+        session.context.device.create_bind_group(&descriptor)
+    }
+
+    /// Appends the tasks of another dispatch over the same samples, if there is room, and returns where its results
+    /// will lie.
+    pub fn try_append(&mut self, other: &Self) -> Option<Range<usize>> {
+        let is_compatible = self.shader == other.shader
+            && self.settings == other.settings
+            && self.row_samples == other.row_samples
+            && self.column_samples == other.column_samples;
+        if !is_compatible || self.load + other.load > 1.0 {
+            return None;
+        }
+        let IndexBuffer::Host(column_indices) = &mut self.column_indices else { return None };
+        let IndexBuffer::Host(other_column_indices) = &other.column_indices else { return None };
+
+        let row_offset = self.row_indices.len() as u32;
+        let column_offset = column_indices.len() as u32;
+        let result_offset = self.n_results;
+        self.tasks.extend(other.tasks.iter().map(|&task| WorkgroupTask {
+            first_row: task.first_row + row_offset,
+            first_column: task.first_column + column_offset,
+            first_coefficient: task.first_coefficient + column_offset,
+            first_result: task.first_result + result_offset as u32,
             ..task
         }));
-        self.row_words.extend(&other.row_words);
-        words.extend(more);
+        self.row_indices.extend(&other.row_indices);
+        column_indices.extend(other_column_indices);
         self.n_results += other.n_results;
         self.load += other.load;
-        Some(results)
+        Some(result_offset..self.n_results)
     }
 }
 
-impl Flight {
-    pub fn land(self, gpu: &Gpu, read: impl FnOnce(&[f32])) -> Result<(), String> {
-        let context = &gpu.context;
+impl PendingDispatch {
+    /// Waits for the results, checks their proof, and hands them to `read`.
+    pub fn wait(self, session: &Session, read: impl FnOnce(&[f32])) -> Result<(), String> {
+        let context = &session.context;
         let submission = self.submission.ok_or_else(|| context.fail("the device refused the work"))?;
         context.wait(submission)?;
         // Another thread's poll may be the one that runs the callback.
-        let mapped = self.mapped.recv_timeout(context.patience()).map_err(|cause| context.fail(cause))?;
+        let mapped = self.mapped.recv_timeout(context.timeout()).map_err(|cause| context.fail(cause))?;
         mapped.map_err(|cause| context.fail(cause))?;
         let bytes = self.readback.get_mapped_range(..).map_err(|cause| context.fail(cause))?;
-        read(self.proof.check(bytemuck::cast_slice(&bytes)).map_err(|cause| context.fail(cause))?);
+        let results = self.proof.check(bytemuck::cast_slice(&bytes)).map_err(|cause| context.fail(cause))?;
+        read(results);
         Ok(())
-    }
-}
-
-type Reply = mpsc::Sender<Result<Vec<f32>, String>>;
-
-/// Lets the problems of a fit share dispatches. Jobs gather while the GPU is busy, and the next
-/// thread to get its turn sends all of them. Meanwhile the other threads solve their blocks.
-#[derive(Default)]
-pub struct Batcher {
-    waiting: Mutex<Vec<(Job, Reply)>>,
-    turn: Mutex<()>,
-}
-
-impl Batcher {
-    pub fn run(&self, gpu: &Gpu, job: Job) -> Result<Vec<f32>, String> {
-        let (reply, results) = mpsc::channel();
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner).push((job, reply));
-        loop {
-            let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-            match results.try_recv() {
-                Ok(results) => return results,
-                Err(mpsc::TryRecvError::Disconnected) => return Err("a shared dispatch failed".into()),
-                Err(mpsc::TryRecvError::Empty) => self.send_oldest(gpu),
-            }
-        }
-    }
-
-    fn send_oldest(&self, gpu: &Gpu) {
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mut batch, reply) = waiting.remove(0);
-        let mut members = vec![(0..batch.n_results, reply)];
-        waiting.retain(|(job, reply)| {
-            batch
-                .absorb(job)
-                .map(|first| members.push((first..first + job.n_results, reply.clone())))
-                .is_none()
-        });
-        drop(waiting);
-        let mut all = Vec::new();
-        let outcome = gpu.context.guard(|| batch.submit(gpu).land(gpu, |results| all = results.to_vec()));
-        for (span, reply) in members {
-            _ = reply.send(outcome.clone().map(|()| all[span].to_vec()));
-        }
     }
 }

@@ -1,8 +1,10 @@
 //! Checks the proof that each task of a dispatch leaves: see `store_proof` in `tile.wgsl`.
 
-use super::shader::{TILE, Task};
+use super::shader::{TILE, WorkgroupTask};
 use crate::numeric::simd::vectorised;
 
+/// What a dispatch must leave after its results. For each task, from the last backwards, that is a stamp,
+/// `nonce + index + tiles`, and the wrapping sum of the words that it stored.
 pub struct Proof {
     pub nonce: u32,
     /// The tiles that each task must compute.
@@ -10,7 +12,7 @@ pub struct Proof {
 }
 
 impl Proof {
-    pub fn new(tasks: &[Task], nonce: u32) -> Self {
+    pub fn new(tasks: &[WorkgroupTask], nonce: u32) -> Self {
         Self { nonce, tiles: tasks.iter().map(|task| task.columns.div_ceil(TILE as u32)).collect() }
     }
 
@@ -24,9 +26,8 @@ impl Proof {
         let (results, proofs) = words.split_at(words.len() - self.n_words());
         let mut claimed_checksum = 0u32;
         let mut n_unfinished = 0;
-        for ((index, tiles), &[stamp, checksum]) in
-            (0u32..).zip(&self.tiles).zip(proofs.as_chunks().0.iter().rev())
-        {
+        let by_task = proofs.as_chunks().0.iter().rev();
+        for ((index, tiles), &[stamp, checksum]) in (0u32..).zip(&self.tiles).zip(by_task) {
             n_unfinished += usize::from(stamp != self.nonce.wrapping_add(index + tiles));
             claimed_checksum = claimed_checksum.wrapping_add(checksum);
         }

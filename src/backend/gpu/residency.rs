@@ -1,140 +1,150 @@
 //! Puts samples on the device: for good if they fit, and otherwise piece by piece.
 
-use std::any::Any;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use super::Gpu;
-use super::context::Context;
-use crate::backend::layout::{DotProductKernel, Layout};
-use crate::backend::{PreparedSamples, RowSubset};
+use super::cache::DeviceCache;
+use super::session::Session;
+use crate::backend::dot_product::DotProductKernel;
+use crate::backend::prepared::{PreparedSamples, RowSubset};
 
-/// Something on one device, kept for as long as its owner lives.
+/// The 32-bit words of an `Element` in `dense.wgsl`, and in `sparse.wgsl`.
+const DENSE_ELEMENT_WORDS: usize = 4;
+const SPARSE_ELEMENT_WORDS: usize = 2;
+/// The feature that ends a sparse sample.
+const END: u32 = u32::MAX;
+
+/// All of some prepared samples on a device, or `None` if they do not fit.
 #[derive(Default)]
-pub(crate) struct Kept(Mutex<Option<Holding>>);
+pub(crate) struct SampleCache(DeviceCache<Option<DeviceSamples>>);
 
-/// The device and the budget that a value was made for, and the value.
-type Holding = (Arc<Context>, u64, Arc<dyn Any + Send + Sync>);
+/// Some rows, with the cache of all the samples that they are among.
+#[derive(Clone, Copy)]
+pub(crate) struct GpuSubset<'a> {
+    pub(super) subset: RowSubset<'a>,
+    cache: &'a SampleCache,
+}
 
-impl Kept {
-    pub(super) fn get<T: Send + Sync + 'static>(&self, gpu: &Gpu, make: impl FnOnce() -> T) -> Arc<T> {
-        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let current = slot
-            .take()
-            .filter(|(context, budget, _)| Arc::ptr_eq(context, &gpu.context) && *budget == gpu.budget_bytes);
-        let value = current.and_then(|(.., value)| value.downcast().ok()).unwrap_or_else(|| Arc::new(make()));
-        *slot = Some((gpu.context.clone(), gpu.budget_bytes, value.clone()));
-        value
+impl SampleCache {
+    /// Every subset must be of the same samples.
+    pub fn with<'a>(&'a self, subset: RowSubset<'a>) -> GpuSubset<'a> {
+        GpuSubset { subset, cache: self }
     }
 }
 
-/// Samples on the device, and where each starts.
-pub struct Placed {
-    pub samples: wgpu::Buffer,
+/// Samples on the device.
+pub struct DeviceSamples {
+    pub buffer: wgpu::Buffer,
+    /// The element at which each sample starts.
     pub starts: Vec<u32>,
 }
 
-/// One side of a block or product.
-pub struct Placement<'a> {
-    gpu: &'a Gpu,
-    space: &'a DotProductKernel,
-    side: RowSubset<'a>,
-    whole: Arc<Option<Placed>>,
+/// Supplies the rows, or the columns, of a block or product to its dispatches.
+pub struct SampleSource<'a> {
+    session: &'a Session,
+    kernel: &'a DotProductKernel,
+    pub subset: RowSubset<'a>,
+    resident: Arc<Option<DeviceSamples>>,
 }
 
-impl<'a> Placement<'a> {
-    pub fn new(gpu: &'a Gpu, space: &'a DotProductKernel, side: RowSubset<'a>) -> Self {
-        let operand = side.operand;
-        let whole = operand.on_gpu.get(gpu, || {
-            let all = operand.all();
-            let bytes: usize = all.iter().map(|&row| bytes(space, operand, row)).sum();
-            (bytes <= gpu.limits.resident_bytes).then(|| upload(gpu, space, operand.subset(&all)))
+impl<'a> SampleSource<'a> {
+    /// It uploads all the samples, if they fit and are not on the device yet.
+    pub fn new(session: &'a Session, kernel: &'a DotProductKernel, rows: GpuSubset<'a>) -> Self {
+        let prepared = rows.subset.prepared;
+        let resident = rows.cache.0.get_or_make(session, || {
+            let all = prepared.all_indices();
+            let bytes: usize = all.iter().map(|&row| sample_bytes(kernel, prepared, row)).sum();
+            if bytes > session.limits.resident_bytes {
+                return None;
+            }
+            Some(upload(session, kernel, prepared.subset(&all)))
         });
-        Self { gpu, space, side, whole }
+        Self { session, kernel, subset: rows.subset, resident }
     }
 
     pub fn is_resident(&self) -> bool {
-        self.whole.is_some()
+        self.resident.is_some()
     }
 
-    /// The most elements that any of the samples has.
-    pub fn longest(&self) -> usize {
-        match self.space.layout {
-            Layout::Dense => self.space.centre.len().div_ceil(4),
-            Layout::Sparse { .. } => self
-                .side
-                .indices
-                .iter()
-                .map(|&row| self.side.operand.sparse().entries(row as usize).0.len())
-                .max()
-                .unwrap_or(0),
+    /// The most terms that any of the subset's samples brings to a dot product.
+    pub fn max_terms(&self) -> usize {
+        if self.kernel.is_dense() {
+            return self.kernel.n_features().next_multiple_of(DENSE_ELEMENT_WORDS);
         }
+        self.subset.indices.iter().map(|&row| self.subset.prepared.sparse_len(row)).max().unwrap_or(0)
     }
 
-    /// Cuts the side into pieces of at most `most` samples that each fit a binding.
-    pub fn pieces(&self, most: usize) -> Result<Vec<Range<usize>>, String> {
-        let (mut pieces, mut first, mut filled, limit) = (Vec::new(), 0, 0, self.gpu.limits.piece_bytes);
-        for (at, &row) in self.side.indices.iter().enumerate() {
-            let size = if self.is_resident() { 0 } else { bytes(self.space, self.side.operand, row) };
-            if size > limit {
+    /// Cuts the subset's positions into pieces of at most `max_len` samples that each fit a binding.
+    pub fn pieces(&self, max_len: usize) -> Result<Vec<Range<usize>>, String> {
+        let limit = self.session.limits.piece_bytes;
+        let mut pieces = Vec::new();
+        let mut first = 0;
+        let mut piece_bytes = 0;
+        for (position, &row) in self.subset.indices.iter().enumerate() {
+            let bytes =
+                if self.is_resident() { 0 } else { sample_bytes(self.kernel, self.subset.prepared, row) };
+            if bytes > limit {
                 return Err(format!(
-                    "a sample takes {size} bytes, and the device memory budget leaves room for {limit}"
+                    "a sample takes {bytes} bytes, and the device memory budget leaves room for {limit}"
                 ));
             }
-            if at - first == most || filled + size > limit {
-                pieces.push(first..at);
-                (first, filled) = (at, 0);
+            if position - first == max_len || piece_bytes + bytes > limit {
+                pieces.push(first..position);
+                first = position;
+                piece_bytes = 0;
             }
-            filled += size;
+            piece_bytes += bytes;
         }
-        pieces.push(first..self.side.indices.len());
+        pieces.push(first..self.subset.len());
         Ok(pieces)
     }
 
-    pub fn place(&self, piece: Range<usize>) -> Placed {
-        let indices = &self.side.indices[piece];
-        match &*self.whole {
-            Some(whole) => Placed {
-                samples: whole.samples.clone(),
-                starts: indices.iter().map(|&row| whole.starts[row as usize]).collect(),
+    /// A piece's samples. They are uploaded unless they are resident.
+    pub fn load(&self, piece: Range<usize>) -> DeviceSamples {
+        let indices = &self.subset.indices[piece];
+        match &*self.resident {
+            Some(all) => DeviceSamples {
+                buffer: all.buffer.clone(),
+                starts: indices.iter().map(|&row| all.starts[row as usize]).collect(),
             },
-            None => upload(self.gpu, self.space, self.side.operand.subset(indices)),
+            None => upload(self.session, self.kernel, self.subset.prepared.subset(indices)),
         }
     }
 }
 
-fn bytes(space: &DotProductKernel, operand: &PreparedSamples<'_>, row: u32) -> usize {
-    match space.layout {
-        Layout::Dense => 16 * (1 + space.centre.len().div_ceil(4)),
-        Layout::Sparse { .. } => 8 * (2 + operand.sparse().entries(row as usize).0.len()),
-    }
+/// A sample is an element for its half norm, and then its features. A sparse one has one more element, to end it.
+fn sample_bytes(kernel: &DotProductKernel, prepared: &PreparedSamples<'_>, row: u32) -> usize {
+    let n_words = if kernel.is_dense() {
+        DENSE_ELEMENT_WORDS + kernel.n_features().next_multiple_of(DENSE_ELEMENT_WORDS)
+    } else {
+        SPARSE_ELEMENT_WORDS * (2 + prepared.sparse_len(row))
+    };
+    size_of::<u32>() * n_words
 }
 
-/// In the layouts of `dense.wgsl` and `sparse.wgsl`.
-fn upload(gpu: &Gpu, space: &DotProductKernel, RowSubset { operand, indices }: RowSubset<'_>) -> Placed {
-    let (mut words, mut starts) = (Vec::new(), Vec::with_capacity(indices.len()));
-    for &row in indices {
-        let (first, half_norm) = (words.len(), (operand.half_norms[row as usize] as f32).to_bits());
-        if matches!(space.layout, Layout::Dense) {
-            starts.push((first / 4) as u32);
-            words.resize(first + bytes(space, operand, row) / 4, 0);
+/// Uploads the rows in the layout of `dense.wgsl` or `sparse.wgsl`.
+fn upload(session: &Session, kernel: &DotProductKernel, rows: RowSubset<'_>) -> DeviceSamples {
+    let prepared = rows.prepared;
+    let mut words: Vec<u32> = Vec::new();
+    let mut starts = Vec::with_capacity(rows.len());
+    for &row in rows.indices {
+        let first = words.len();
+        let half_norm = (prepared.half_norms[row as usize] as f32).to_bits();
+        if kernel.is_dense() {
+            starts.push((first / DENSE_ELEMENT_WORDS) as u32);
+            words.resize(first + sample_bytes(kernel, prepared, row) / size_of::<u32>(), 0);
             words[first] = half_norm;
-            operand
-                .samples
-                .row(row as usize)
-                .centred_into::<f32>(&space.centre, bytemuck::cast_slice_mut(&mut words[first + 4..]));
+            let values: &mut [f32] = bytemuck::cast_slice_mut(&mut words[first + DENSE_ELEMENT_WORDS..]);
+            prepared.samples.row(row as usize).centred_into(&kernel.centre, values);
         } else {
-            starts.push((first / 2) as u32);
-            let (features, values) = operand.sparse().entries(row as usize);
+            starts.push((first / SPARSE_ELEMENT_WORDS) as u32);
+            let (features, values) = prepared.sparse_row(row);
+            let elements =
+                features.iter().zip(values).map(|(&feature, &value)| [(value as f32).to_bits(), feature]);
             words.extend([half_norm, 0]);
-            words.extend(
-                features
-                    .iter()
-                    .zip(values)
-                    .flat_map(|(&feature, &value)| [(value as f32).to_bits(), feature]),
-            );
-            words.extend([0, u32::MAX]);
+            words.extend(elements.flatten());
+            words.extend([0, END]);
         }
     }
-    Placed { samples: gpu.upload(&words, wgpu::BufferUsages::STORAGE), starts }
+    DeviceSamples { buffer: session.upload(&words, wgpu::BufferUsages::STORAGE), starts }
 }

@@ -5,17 +5,45 @@ use std::sync::{Mutex, PoisonError};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::backend::layout::{DotProductKernel, Layout};
+use crate::backend::dot_product::DotProductKernel;
 use crate::kernel::Formula;
 
 /// The rows of a task, and the columns of one of its tiles.
 pub const TILE: usize = 64;
 
+/// The formulas' numbers, as in `formula.wgsl`.
+const POLYNOMIAL: u32 = 0;
+const RBF: u32 = 1;
+const SIGMOID: u32 = 2;
+
+/// A shader's entry point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stage {
+    /// Stores the kernel values.
     Block,
+    /// Sums them into up to four outputs, in registers.
     Product,
+    /// Sums them into up to [`TILE`] outputs, through workgroup memory.
     WideProduct,
+}
+
+impl Stage {
+    pub fn for_outputs(n_outputs: usize) -> Self {
+        match n_outputs {
+            0 => Self::Block,
+            1..=4 => Self::Product,
+            _ => Self::WideProduct,
+        }
+    }
+
+    /// The name of the function, of its file and of its label on the GPU.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Block => "block",
+            Self::Product => "product",
+            Self::WideProduct => "wide_product",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,32 +53,21 @@ pub struct Shader {
 }
 
 impl Shader {
-    pub fn new(stage: Stage, space: &DotProductKernel) -> Self {
-        Self { stage, sparse: matches!(space.layout, Layout::Sparse { .. }) }
-    }
-
-    /// The entry point's name, and the WGSL.
-    pub fn source(self) -> (&'static str, String) {
-        let (name, entry) = match self.stage {
-            Stage::Block => ("block", include_str!("../../../shaders/block.wgsl")),
-            Stage::Product => ("product", include_str!("../../../shaders/product.wgsl")),
-            Stage::WideProduct => ("wide_product", include_str!("../../../shaders/wide_product.wgsl")),
-        };
-        let dots = if self.sparse {
+    /// The WGSL.
+    pub fn source(self) -> String {
+        let tile = include_str!("../../../shaders/tile.wgsl");
+        let formula = include_str!("../../../shaders/formula.wgsl");
+        let dot_products = if self.sparse {
             include_str!("../../../shaders/sparse.wgsl")
         } else {
             include_str!("../../../shaders/dense.wgsl")
         };
-        (
-            name,
-            [
-                include_str!("../../../shaders/tile.wgsl"),
-                include_str!("../../../shaders/formula.wgsl"),
-                dots,
-                entry,
-            ]
-            .concat(),
-        )
+        let entry_point = match self.stage {
+            Stage::Block => include_str!("../../../shaders/block.wgsl"),
+            Stage::Product => include_str!("../../../shaders/product.wgsl"),
+            Stage::WideProduct => include_str!("../../../shaders/wide_product.wgsl"),
+        };
+        [tile, formula, dot_products, entry_point].concat()
     }
 }
 
@@ -61,17 +78,20 @@ pub struct Pipelines(Mutex<HashMap<Shader, wgpu::ComputePipeline>>);
 impl Pipelines {
     pub fn get(&self, device: &wgpu::Device, shader: Shader) -> wgpu::ComputePipeline {
         let mut pipelines = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        pipelines.entry(shader).or_insert_with(|| compile(device, shader.source())).clone()
+        pipelines
+            .entry(shader)
+            .or_insert_with(|| compile(device, shader.stage.name(), shader.source()))
+            .clone()
     }
 
     /// Puts other WGSL in a shader's place.
     #[cfg(test)]
     pub fn replace(&self, device: &wgpu::Device, shader: Shader, source: String) {
-        self.0.lock().unwrap().insert(shader, compile(device, (shader.source().0, source)));
+        self.0.lock().unwrap().insert(shader, compile(device, shader.stage.name(), source));
     }
 }
 
-fn compile(device: &wgpu::Device, (name, source): (&str, String)) -> wgpu::ComputePipeline {
+fn compile(device: &wgpu::Device, name: &str, source: String) -> wgpu::ComputePipeline {
     let source = wgpu::ShaderSource::Wgsl(source.into());
     device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label: Some(name),
@@ -101,20 +121,18 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(space: &DotProductKernel) -> Self {
-        let (formula, gamma, degree, coef0) = match space.formula {
-            Formula::Polynomial { gamma, degree, coef0 } => (0, gamma, degree, coef0),
-            Formula::Rbf { gamma } => (1, gamma, 0, 0.0),
-            Formula::Sigmoid { gamma, coef0 } => (2, gamma, 0, coef0),
+    pub fn new(kernel: &DotProductKernel) -> Self {
+        let shared = Self {
+            quads: kernel.n_features().div_ceil(4) as u32,
+            gamma: kernel.formula.gamma() as f32,
+            ..Self::zeroed()
         };
-        Self {
-            formula,
-            degree,
-            quads: space.centre.len().div_ceil(4) as u32,
-            gamma: gamma as f32,
-            coef0: coef0 as f32,
-            nonce: 0,
-            padding: [0; 2],
+        match kernel.formula {
+            Formula::Polynomial { degree, coef0, .. } => {
+                Self { formula: POLYNOMIAL, degree, coef0: coef0 as f32, ..shared }
+            }
+            Formula::Rbf { .. } => Self { formula: RBF, ..shared },
+            Formula::Sigmoid { coef0, .. } => Self { formula: SIGMOID, coef0: coef0 as f32, ..shared },
         }
     }
 
@@ -126,7 +144,7 @@ impl Settings {
 /// As in `tile.wgsl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Task {
+pub struct WorkgroupTask {
     pub first_row: u32,
     pub rows: u32,
     pub first_column: u32,

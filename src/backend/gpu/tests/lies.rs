@@ -48,31 +48,34 @@ const SPOILS_ONE_TASK: Lie = Lie {
     altered: "let word = bitcast<u32>(value + select(0.0, 3.0, at / 64u == 6u));",
     complaint: "reported no error",
 };
-/// Far longer than the patience that goes with it, and then it ends by itself.
+/// Far longer than the timeout that goes with it, and then it ends by itself.
 const HANGS: Lie = Lie {
     honest: TASK,
     altered: "let task = tasks[group.x];
-              for (var turn = 0u; turn < 9000u; turn++) { thread_checksum += turn * thread_checksum + row_words[0]; }",
+              for (var turn = 0u; turn < 9000u; turn++) { thread_checksum += turn * thread_checksum + row_indices[0]; }",
     complaint: "did not answer",
 };
 
 impl Lie {
-    /// Runs a job on a device whose shaders for these stages tell this lie. Under `auto` it must be right, and
+    /// Makes a call on a device whose shaders for these stages tell this lie. Under `auto` it must be right, and
     /// under `gpu` an error.
-    fn expose(&self, stages: &[Stage], job: impl Fn(Compute) -> Result<(Array2<f64>, Usage)>) {
-        let (expected, _) = job(Device::Cpu.into()).unwrap();
+    fn expose(&self, stages: &[Stage], call: impl Fn(Compute) -> Result<(Array2<f64>, Usage)>) {
+        let (expected, _) = call(Device::Cpu.into()).unwrap();
         for device in [Device::Auto, Device::Gpu] {
-            let context = Context::open(ADAPTER, true).unwrap();
+            let context = Context::open(ADAPTER, |_| true).unwrap();
             for shader in stages.iter().map(|&stage| Shader { stage, sparse: false }) {
-                let (_, source) = shader.source();
+                let source = shader.source();
                 assert!(source.contains(self.honest));
                 context.pipelines.replace(&context.device, shader, source.replace(self.honest, self.altered));
             }
             if self.altered == HANGS.altered {
-                context.patience_millis.store(1, Relaxed);
+                context.timeout_millis.store(1, Relaxed);
             }
-            let complaint = match job(Compute { device, adapter: Some(ADAPTER.into()), ..Compute::default() })
-            {
+            let complaint = match call(Compute {
+                device,
+                adapter: Some(ADAPTER.into()),
+                ..Compute::default()
+            }) {
                 Ok((found, usage)) if device == Device::Auto => {
                     assert!((found - &expected).iter().all(|error| error.abs() < 2e-3), "{}", self.altered);
                     assert!(usage.dispatches > 0);

@@ -1,5 +1,6 @@
 //! The shaders' portability, and what happens when the device fails.
 
+mod batching;
 mod lies;
 
 use std::ops::ControlFlow;
@@ -17,7 +18,8 @@ fn every_shader_is_baseline_webgpu_and_translates_to_msl_and_hlsl() {
         .into_iter()
         .flat_map(|stage| [(stage, false), (stage, true)])
     {
-        let (name, source) = Shader { stage, sparse }.source();
+        let name = stage.name();
+        let source = Shader { stage, sparse }.source();
         let module = naga::front::wgsl::parse_str(&source)
             .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
         let info = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module).unwrap();
@@ -77,7 +79,7 @@ fn a_failing_device_hands_over_to_the_cpu_or_is_an_error() {
         [lose, exhaust, miscompile].into_iter().flat_map(|fail| [(fail, Device::Auto), (fail, Device::Gpu)])
     {
         // The name is this test's alone, and so is the device that it opens.
-        let context = Context::open("(", true).unwrap();
+        let context = Context::open("(", |_| true).unwrap();
         let saboteur = move |progress: &crate::Progress| {
             if progress.iterations > 300 {
                 fail(&context);
@@ -102,8 +104,8 @@ fn a_failing_device_hands_over_to_the_cpu_or_is_an_error() {
         let compute =
             Compute { device, adapter: Some("(".into()), device_memory_bytes: Some(1 << 18), threads: None };
         let engine = crate::backend::Engine::new(&compute, 0.0).unwrap();
-        let (context, evaluator) = (Context::open("(", true).unwrap(), reference.scorer().unwrap());
-        let crate::model::scorer::Scorer::Kernel(evaluator) = evaluator else {
+        let context = Context::open("(", |_| true).unwrap();
+        let crate::model::scorer::Scorer::Kernel(evaluator) = reference.scorer().unwrap() else {
             panic!("an RBF model has an evaluator")
         };
         let scores = std::thread::scope(|scope| {

@@ -1,0 +1,234 @@
+//! Kernels that are a formula of dot products, and the form in which the micro-kernels and shaders read their samples.
+
+use std::ops::Range;
+
+use super::centre;
+use crate::data::{Csr, FeatureIndex, Row, Samples, Storage, for_each_with};
+use crate::kernel::Formula;
+use crate::numeric::simd::{sum_over, vectorised};
+use crate::threads;
+use crate::tuning::cpu::{
+    COPY_COST, FORMULA_COST, MANY_FEATURES_TO_CENTRE, ROWS_PER_COPY_TASK, SPARSE_TERM_COST,
+};
+
+/// A dense dot product adds up chunks of this many features, which rounds less than one long sum. It plays the part of
+/// BLIS's `KC`. `dense.wgsl` has the same number.
+pub const DOT_CHUNK: usize = 128;
+
+/// Up to this `gamma |centre|²`, leaving the rows uncentred costs under one digit.
+const HARMLESS_OFFSET: f64 = 2.0;
+
+/// What samples are prepared for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Each row is streamed past the columns many times.
+    Training,
+    /// Each row is streamed about once, for a prediction or a Gram matrix.
+    Evaluation,
+}
+
+/// A kernel's formula, with the format and the centre that suit its columns.
+pub(crate) struct DotProductKernel {
+    pub formula: Formula,
+    pub format: Format,
+    /// What is subtracted from each feature. It is all zeros for any kernel but RBF.
+    pub centre: Vec<f64>,
+    /// If not, dense rows can be read where they are.
+    pub is_centred: bool,
+    /// The terms of a typical dot product.
+    pub mean_terms: f64,
+}
+
+/// How rows are read. It follows the share of zeros in the columns, however they are stored.
+pub(crate) enum Format {
+    Dense,
+    Sparse {
+        /// Renumbers the features.
+        feature_index: FeatureIndex,
+        /// The features whose centre is not zero, by their original numbers.
+        centred_features: Vec<u32>,
+    },
+}
+
+/// What the micro-kernels need besides the samples themselves.
+pub(super) struct Arranged {
+    /// In the sparse format, the renumbered and centred rows. It is empty if the samples are those already.
+    pub sparse_copy: Csr,
+    /// `|x - centre|² / 2` for each row.
+    pub half_norms: Vec<f64>,
+}
+
+impl Arranged {
+    pub fn with_capacity(n_rows: usize, non_zeros: usize) -> Self {
+        Self { sparse_copy: Csr::with_capacity(0, non_zeros), half_norms: Vec::with_capacity(n_rows) }
+    }
+}
+
+impl DotProductKernel {
+    pub(super) fn new(formula: Formula, columns: &Samples<'_>, purpose: Purpose) -> Self {
+        if columns.mostly_zero() || columns.n_rows() == 0 {
+            Self::sparse(formula, columns)
+        } else {
+            Self::dense(formula, columns, purpose)
+        }
+    }
+
+    fn dense(formula: Formula, columns: &Samples<'_>, purpose: Purpose) -> Self {
+        let n_features = columns.n_features();
+        let mut kernel = Self {
+            formula,
+            format: Format::Dense,
+            centre: vec![0.0; n_features],
+            is_centred: false,
+            mean_terms: n_features as f64,
+        };
+        if let Formula::Rbf { gamma } = formula {
+            let centre = centre::of_dense(columns, gamma);
+            let squared_offset: f64 = centre.iter().map(|mean| mean * mean).sum();
+            let is_cheap = purpose == Purpose::Evaluation || n_features < MANY_FEATURES_TO_CENTRE;
+            if is_cheap || gamma * squared_offset > HARMLESS_OFFSET {
+                kernel.centre = centre;
+                kernel.is_centred = true;
+            }
+        }
+        kernel
+    }
+
+    fn sparse(formula: Formula, columns: &Samples<'_>) -> Self {
+        let feature_index = columns.feature_index();
+        let centre = match formula {
+            Formula::Rbf { gamma } => centre::of_sparse(columns, &feature_index, gamma),
+            _ => vec![0.0; feature_index.len()],
+        };
+        let centred_features = (0..centre.len())
+            .filter(|&position| centre[position] != 0.0)
+            .map(|position| feature_index.feature(position) as u32)
+            .collect();
+        Self {
+            formula,
+            format: Format::Sparse { feature_index, centred_features },
+            centre,
+            is_centred: formula.is_rbf(),
+            mean_terms: columns.non_zeros() as f64 / columns.n_rows().max(1) as f64,
+        }
+    }
+
+    /// The features that take part in dot products, after any renumbering.
+    #[inline(always)]
+    pub fn n_features(&self) -> usize {
+        self.centre.len()
+    }
+
+    #[inline(always)]
+    pub fn is_dense(&self) -> bool {
+        matches!(self.format, Format::Dense)
+    }
+
+    /// The cost of one value.
+    pub fn cost(&self) -> f64 {
+        let term_cost = if self.is_dense() { 1.0 } else { SPARSE_TERM_COST };
+        FORMULA_COST + term_cost * self.mean_terms
+    }
+
+    /// The most terms of any dot product. `sparse_rows` are the rows in the sparse format.
+    pub(super) fn max_terms(&self, sparse_rows: &Csr) -> usize {
+        if self.is_dense() {
+            return self.n_features();
+        }
+        sparse_rows.starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0)
+    }
+
+    /// Features that the columns lack add nothing to a dot product, so they count in the norms alone.
+    pub(super) fn arrange(&self, samples: &Samples<'_>) -> Arranged {
+        let n_rows = samples.n_rows();
+        if let Some(csr) = self.usable_as_stored(samples) {
+            let half_norm = |row: usize| {
+                let (_, values) = csr.entries(row);
+                values.iter().fold(0.0, |sum, value| sum + value * value) / 2.0
+            };
+            let half_norms = (0..n_rows).map(half_norm).collect();
+            return Arranged { sparse_copy: Csr::with_capacity(0, 0), half_norms };
+        }
+        let work = COPY_COST * samples.non_zeros() as f64;
+        let pieces = threads::map((0..n_rows).step_by(ROWS_PER_COPY_TASK), work, |first| {
+            self.arrange_rows(samples, first..n_rows.min(first + ROWS_PER_COPY_TASK))
+        });
+        let non_zeros = pieces.iter().map(|piece| piece.sparse_copy.values.len()).sum();
+        let mut whole = Arranged::with_capacity(n_rows, non_zeros);
+        for piece in pieces {
+            whole.sparse_copy.append(&piece.sparse_copy);
+            whole.half_norms.extend(piece.half_norms);
+        }
+        whole
+    }
+
+    /// The samples' own sparse rows, if they need neither renumbering nor centring.
+    fn usable_as_stored<'a>(&self, samples: &'a Samples<'_>) -> Option<&'a Csr> {
+        match (&self.format, samples.storage()) {
+            (
+                Format::Sparse { feature_index: FeatureIndex::All(_), centred_features },
+                Storage::Sparse(csr),
+            ) if centred_features.is_empty() && samples.n_features() <= self.n_features() => Some(csr),
+            _ => None,
+        }
+    }
+
+    fn arrange_rows(&self, samples: &Samples<'_>, rows: Range<usize>) -> Arranged {
+        let n_features = self.n_features();
+        let has_extra_features = samples.n_features() > n_features;
+        let mut arranged = Arranged::with_capacity(rows.len(), 0);
+        let rows = rows.map(|row| samples.row(row));
+        vectorised(
+            #[inline(always)]
+            || match &self.format {
+                Format::Dense => {
+                    let mut centred = vec![0.0; n_features];
+                    for row in rows {
+                        row.centred_into(&self.centre, &mut centred);
+                        let extra = if has_extra_features { row.squared_norm_from(n_features) } else { 0.0 };
+                        let squared_norm = sum_over(&centred, &centred, |a, b| a * b) + extra;
+                        arranged.half_norms.push(squared_norm / 2.0);
+                    }
+                }
+                Format::Sparse { feature_index, centred_features } => {
+                    for row in rows {
+                        let squared_norm = self.append_sparse(
+                            row,
+                            feature_index,
+                            centred_features,
+                            &mut arranged.sparse_copy,
+                        );
+                        arranged.half_norms.push(squared_norm / 2.0);
+                    }
+                }
+            },
+        );
+        arranged
+    }
+
+    /// Appends the renumbered and centred row to `csr`, and returns its squared norm.
+    #[inline(always)]
+    fn append_sparse(
+        &self,
+        row: Row<'_>,
+        feature_index: &FeatureIndex,
+        centred_features: &[u32],
+        csr: &mut Csr,
+    ) -> f64 {
+        let mut squared_norm = 0.0;
+        for_each_with(
+            row,
+            centred_features,
+            #[inline(always)]
+            |feature, mut value| {
+                if let Some(position) = feature_index.position(feature) {
+                    value -= self.centre[position];
+                    csr.push(position, value);
+                }
+                squared_norm += value * value;
+            },
+        );
+        csr.end_row();
+        squared_norm
+    }
+}

@@ -1,0 +1,199 @@
+//! Kernel columns over one set of rows. When it is full, the least recently used column makes room.
+
+use std::collections::HashMap;
+
+use super::direct::DirectMatrix;
+use crate::error::Result;
+use crate::numeric::simd::{Real, vectorised};
+use crate::threads;
+use crate::tuning::cpu::{
+    BAND_VALUES, COPY_COST, GATHER_COST, MIN_BAND_ROWS, ROWS_PER_COPY_TASK, STREAM_COST, TRANSPOSE_COLUMNS,
+    TRANSPOSE_ROWS,
+};
+
+/// Every call must give the same `cached_rows`, in ascending order, until [`Self::clear`].
+#[derive(Default)]
+pub struct ColumnCache<T> {
+    by_sample: HashMap<u32, Column<T>>,
+    /// Counts the products.
+    clock: u64,
+    /// Holds freshly computed values, row by row.
+    scratch: Vec<T>,
+}
+
+struct Column<T> {
+    last_used: u64,
+    values: Vec<T>,
+}
+
+impl<T: Real> ColumnCache<T> {
+    pub fn clear(&mut self) {
+        self.by_sample.clear();
+    }
+
+    /// Writes `K(samples, samples)`. It computes only the values whose row and column are both uncached.
+    pub fn block(
+        &mut self,
+        matrix: DirectMatrix<'_>,
+        cached_rows: &[u32],
+        samples: &[u32],
+        out: &mut [T],
+        stride: usize,
+    ) -> Result<()> {
+        let positions: Option<Vec<usize>> =
+            samples.iter().map(|sample| cached_rows.binary_search(sample).ok()).collect();
+        let Some(positions) = positions else {
+            return matrix.rectangle(samples, samples, T::values(out), stride);
+        };
+        let (hits, misses): (Vec<usize>, Vec<usize>) =
+            (0..samples.len()).partition(|&row| self.by_sample.contains_key(&samples[row]));
+        let missing: Vec<u32> = misses.iter().map(|&row| samples[row]).collect();
+        self.compute_into_scratch(matrix, &missing, &missing)?;
+
+        // By symmetry, a cached column gives a whole row.
+        let work = GATHER_COST * (hits.len() * samples.len()) as f64;
+        threads::for_each(out.chunks_mut(stride).zip(samples), work, |(out, sample)| {
+            if let Some(column) = self.by_sample.get(sample) {
+                out.iter_mut().zip(&positions).for_each(|(out, &position)| *out = column.values[position]);
+            }
+        });
+        for (&row, computed) in misses.iter().zip(self.scratch.chunks_exact(missing.len().max(1))) {
+            for (&column, &value) in misses.iter().zip(computed) {
+                out[row * stride + column] = value;
+            }
+            for &column in &hits {
+                out[row * stride + column] = out[column * stride + row];
+            }
+        }
+        Ok(())
+    }
+
+    /// `K(cached_rows, columns) coefficients`. It keeps as many of the missing columns as the budget allows.
+    pub fn product(
+        &mut self,
+        matrix: DirectMatrix<'_>,
+        cached_rows: &[u32],
+        columns: &[u32],
+        coefficients: &[f64],
+        budget_bytes: usize,
+    ) -> Result<Vec<f64>> {
+        let missing = self.mark_used(columns);
+        let capacity = budget_bytes / size_of::<T>() / cached_rows.len().max(1);
+        // The first of the missing columns get these buffers. The others last only for one band of rows.
+        let mut admitted = self.make_room(missing.len(), capacity, cached_rows.len());
+
+        let mut out = vec![0.0; cached_rows.len()];
+        let height = (BAND_VALUES / missing.len().max(1)).max(MIN_BAND_ROWS);
+        for (band, (rows, out)) in cached_rows.chunks(height).zip(out.chunks_mut(height)).enumerate() {
+            let first_row = band * height;
+            self.compute_into_scratch(matrix, rows, &missing)?;
+
+            let mut transient = vec![T::zero(); (missing.len() - admitted.len()) * rows.len()];
+            let mut fresh: Vec<&mut [T]> = admitted
+                .iter_mut()
+                .map(|values| &mut values[first_row..][..rows.len()])
+                .chain(transient.chunks_exact_mut(rows.len()))
+                .collect();
+            transpose(&self.scratch, &mut fresh);
+
+            let mut fresh = fresh.iter();
+            let band_of = |sample: &u32| match self.by_sample.get(sample) {
+                Some(column) => Some(&column.values[first_row..]),
+                None => fresh.next().map(|values| &**values),
+            };
+            let bands: Vec<&[T]> = columns.iter().filter_map(band_of).collect();
+            add_columns(&bands, coefficients, out);
+        }
+        for (sample, values) in missing.into_iter().zip(admitted) {
+            self.by_sample.insert(sample, Column { last_used: self.clock, values });
+        }
+        Ok(out)
+    }
+
+    fn compute_into_scratch(
+        &mut self,
+        matrix: DirectMatrix<'_>,
+        rows: &[u32],
+        columns: &[u32],
+    ) -> Result<()> {
+        self.scratch.resize(self.scratch.len().max(rows.len() * columns.len()), T::zero());
+        matrix.rectangle(rows, columns, T::values(&mut self.scratch), columns.len())
+    }
+
+    /// Marks the cached ones of `columns` as in use now, and returns the others.
+    fn mark_used(&mut self, columns: &[u32]) -> Vec<u32> {
+        self.clock += 1;
+        let mut missing = Vec::new();
+        for &sample in columns {
+            match self.by_sample.get_mut(&sample) {
+                Some(column) => column.last_used = self.clock,
+                None => missing.push(sample),
+            }
+        }
+        missing
+    }
+
+    /// Buffers for up to `n_wanted` columns: new ones within `capacity`, and then those of the least recently used
+    /// columns. A column that is in use now is never evicted.
+    fn make_room(&mut self, n_wanted: usize, capacity: usize, n_rows: usize) -> Vec<Vec<T>> {
+        let n_new = capacity.saturating_sub(self.by_sample.len()).min(n_wanted);
+        let mut buffers: Vec<Vec<T>> = (0..n_new).map(|_| vec![T::zero(); n_rows]).collect();
+        if n_new == n_wanted {
+            return buffers;
+        }
+        let mut idle: Vec<(u64, u32)> = self
+            .by_sample
+            .iter()
+            .filter(|(_, column)| column.last_used < self.clock)
+            .map(|(&sample, column)| (column.last_used, sample))
+            .collect();
+        idle.sort_unstable();
+        for (_, sample) in idle.into_iter().take(n_wanted - n_new) {
+            buffers.extend(self.by_sample.remove(&sample).map(|column| column.values));
+        }
+        buffers
+    }
+}
+
+/// Copies a row-major matrix into its columns.
+fn transpose<T: Real>(by_row: &[T], columns: &mut [&mut [T]]) {
+    let width = columns.len();
+    let height = columns.first().map_or(0, |column| column.len());
+    let work = COPY_COST * (width * height) as f64;
+    threads::for_each(columns.chunks_mut(TRANSPOSE_ROWS).enumerate(), work, |(group, columns)| {
+        for first_row in (0..height).step_by(TRANSPOSE_COLUMNS) {
+            let end_row = height.min(first_row + TRANSPOSE_COLUMNS);
+            for (offset, column) in columns.iter_mut().enumerate() {
+                let values =
+                    by_row[first_row * width + group * TRANSPOSE_ROWS + offset..].iter().step_by(width);
+                column[first_row..end_row].iter_mut().zip(values).for_each(|(to, &from)| *to = from);
+            }
+        }
+    });
+}
+
+/// Adds coefficient times column to `out`, four columns at a time.
+fn add_columns<T: Real>(columns: &[&[T]], coefficients: &[f64], out: &mut [f64]) {
+    let work = STREAM_COST * (columns.len() * out.len()) as f64;
+    threads::for_each(out.chunks_mut(ROWS_PER_COPY_TASK).enumerate(), work, |(chunk, out)| {
+        let first_row = chunk * ROWS_PER_COPY_TASK;
+        let rows = first_row..first_row + out.len();
+        vectorised(
+            #[inline(always)]
+            || {
+                for (columns, coefficients) in columns.chunks(4).zip(coefficients.chunks(4)) {
+                    // A last group of under four repeats its columns, with coefficients of zero.
+                    let [a, b, c, d] =
+                        [0, 1, 2, 3].map(|index| &columns[index % columns.len()][rows.clone()]);
+                    let [p, q, r, s] =
+                        [0, 1, 2, 3].map(|index| T::of(coefficients.get(index).copied().unwrap_or(0.0)));
+                    for ((out, (&a, &b)), (&c, &d)) in
+                        out.iter_mut().zip(a.iter().zip(b)).zip(c.iter().zip(d))
+                    {
+                        *out += ((p * a + q * b) + (r * c + s * d)).wide();
+                    }
+                }
+            },
+        );
+    });
+}

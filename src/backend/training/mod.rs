@@ -1,0 +1,110 @@
+//! The training samples as a [`KernelMatrix`], of whichever kind is quickest for them.
+
+mod cached;
+mod column_cache;
+mod direct;
+mod linear;
+mod precomputed;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use cached::CachedMatrix;
+use direct::DirectMatrix;
+use linear::LinearMatrix;
+
+use super::device::{Compute, Device};
+use super::dot_product::Purpose;
+use super::engine::Engine;
+use super::layout::KernelLayout;
+use super::resident::{Operands, ResidentSamples};
+use crate::data::{Samples, first_copies};
+use crate::error::Result;
+use crate::kernel::Kernel;
+use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE};
+use crate::numeric::simd::Precision;
+use crate::tuning::cpu::{WORTH_CACHING, WORTH_REUSING};
+
+/// What all the problems of a fit share.
+pub(crate) struct TrainingSet<'a> {
+    pub engine: Engine,
+    layout: KernelLayout,
+    resident: ResidentSamples<'a>,
+    lowest_safe_precision: Precision,
+    /// Whether products go through the linear kernel's weight vector, and need no kernel values.
+    by_weight_vector: bool,
+}
+
+impl<'a> TrainingSet<'a> {
+    /// `kernel` must be resolved.
+    pub fn new(kernel: &Kernel, samples: Samples<'a>, compute: &Compute) -> Result<Self> {
+        if matches!(kernel, Kernel::Precomputed) {
+            precomputed::check(&samples)?;
+        }
+        let n_rows = samples.n_rows();
+        let (layout, prepared) = KernelLayout::new(kernel, Arc::new(samples), Purpose::Training)?;
+        let by_weight_vector = matches!(kernel, Kernel::Linear) && compute.device != Device::Gpu;
+        let lowest_safe_precision =
+            if by_weight_vector { Precision::Double } else { prepared.lowest_safe_precision() };
+        let gpu_work = match lowest_safe_precision {
+            Precision::Single => (n_rows as f64).powi(2) / 2.0 * layout.cost(),
+            Precision::Double => 0.0,
+        };
+        let engine = Engine::new(compute, gpu_work)?;
+        Ok(Self { engine, layout, resident: prepared.into(), lowest_safe_precision, by_weight_vector })
+    }
+
+    pub fn samples(&self) -> &Samples<'a> {
+        &self.resident.samples
+    }
+
+    pub fn into_samples(self) -> Samples<'a> {
+        Arc::unwrap_or_clone(self.resident.prepared.samples)
+    }
+
+    /// The work of the whole matrix, as a rough size of a fit.
+    pub fn work(&self) -> f64 {
+        (self.samples().n_rows() as f64).powi(2) * self.layout.cost()
+    }
+
+    /// A matrix that may keep `cache_bytes` of kernel values. One that `is_reused` serves many problems over the same
+    /// rows.
+    pub fn matrix(&self, cache_bytes: usize, is_reused: bool) -> Box<dyn KernelMatrix + '_> {
+        let direct = self.direct();
+        let min_cost_to_cache = if is_reused { WORTH_REUSING } else { WORTH_CACHING };
+        if self.by_weight_vector {
+            Box::new(LinearMatrix(direct))
+        } else if self.layout.cost() > min_cost_to_cache && self.can_cache() {
+            Box::new(CachedMatrix::new(direct, cache_bytes, is_reused))
+        } else {
+            Box::new(direct)
+        }
+    }
+
+    /// Whether the folds of a problem should run at once, each with a matrix of its own, so that they share a GPU's
+    /// dispatches. Otherwise they should take turns with one matrix, and so share its cached columns.
+    pub fn runs_folds_together(&self) -> bool {
+        self.engine.has_gpu()
+    }
+
+    /// For each sample, the first one that equals it. Equal samples can share their kernel values.
+    pub fn first_copies(&self) -> Vec<u32> {
+        if matches!(self.layout, KernelLayout::Pairwise(_)) {
+            return self.resident.all_indices();
+        }
+        let direct = self.direct();
+        first_copies(self.samples().n_rows(), self.samples().non_zeros(), |row| direct.row(row as u32))
+    }
+
+    /// Float32 columns are not cached if a GPU computes them, or if some would overflow.
+    fn can_cache(&self) -> bool {
+        let fit_float32 = || self.resident.rounding.iter().all(|row| row.scale <= LARGEST_SINGLE_SCALE);
+        self.lowest_safe_precision == Precision::Double || (!self.engine.has_gpu() && fit_float32())
+    }
+
+    fn direct(&self) -> DirectMatrix<'_> {
+        let operands = Operands { layout: &self.layout, rows: &self.resident, columns: &self.resident };
+        DirectMatrix::new(&self.engine, operands, self.lowest_safe_precision)
+    }
+}
