@@ -58,15 +58,17 @@ fn a_call_cancelled_at_any_point_fails_and_spoils_nothing() {
         let estimator = Svc::new().device(device);
         let (expected, usage) = estimator.fit(&x, &y).unwrap().scores_and_usage(&x).unwrap();
         assert_ran_on(device, &usage);
-        for patience in 0.. {
+        for checks_before_stop in 0.. {
             let model = estimator.fit(&x, &y).unwrap();
             let asked = AtomicUsize::new(0);
-            let outcome =
-                cancellable(move || asked.fetch_add(1, Relaxed) == patience, || model.decision_function(&x));
+            let outcome = cancellable(
+                move || asked.fetch_add(1, Relaxed) == checks_before_stop,
+                || model.decision_function(&x),
+            );
             assert_eq!(model.decision_function(&x).unwrap(), expected);
             match outcome {
                 Ok(scores) => {
-                    assert!(patience > 0 && scores == expected);
+                    assert!(checks_before_stop > 0 && scores == expected);
                     break;
                 }
                 Err(error) => assert!(matches!(error, Error::Cancelled)),

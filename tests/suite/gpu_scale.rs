@@ -1,6 +1,6 @@
-//! Jobs past the limits of one binding, one dispatch and one invocation, and what crosses to the device.
+//! Work past the limits of one binding, one dispatch and one invocation, and what crosses to the device.
 
-use gramsvm::{Compute, Device, Gram, Kernel, Svc};
+use gramsvm::{Compute, Device, DeviceUsed, Gram, Kernel, Svc};
 use ndarray::Array2;
 
 use crate::assert_ran_on;
@@ -20,19 +20,27 @@ fn single(rows: usize, features: usize, seed: u64) -> Array2<f32> {
     noise(rows, features, seed).mapv(|value| value as f32)
 }
 
-fn assert_agrees(rows: usize, columns: usize, features: usize, as_product: bool) {
+#[derive(Clone, Copy)]
+enum Operation {
+    Matrix,
+    Product,
+}
+
+/// Asserts that the GPU gives what the CPU does.
+fn assert_agrees(rows: usize, columns: usize, features: usize, operation: Operation) {
     let Some(gpu) = gpu() else { return };
-    let (x, y, coefficients) =
-        (single(rows, features, 1), single(columns, features, 2), single(columns, 1, 3));
+    let x = single(rows, features, 1);
+    let y = single(columns, features, 2);
+    let coefficients = single(columns, 1, 3);
     let [found, expected] = [gpu, Device::Cpu].map(|device| {
         let gram = Gram::new(Kernel::rbf(0.5 / features as f64)).device(device);
-        let mut values = Array2::zeros((rows, if as_product { 1 } else { columns }));
-        let usage = if as_product {
-            let (sums, usage) = gram.product_with_usage(&x, &y, &coefficients).unwrap();
-            values = sums;
-            usage
-        } else {
-            gram.compute_into(&x, &y, values.view_mut()).unwrap()
+        let (values, usage) = match operation {
+            Operation::Product => gram.product_with_usage(&x, &y, &coefficients).unwrap(),
+            Operation::Matrix => {
+                let mut values = Array2::zeros((rows, columns));
+                let usage = gram.compute_into(&x, &y, values.view_mut()).unwrap();
+                (values, usage)
+            }
         };
         assert_ran_on(device, &usage);
         values
@@ -43,29 +51,29 @@ fn assert_agrees(rows: usize, columns: usize, features: usize, as_product: bool)
 
 #[test]
 fn a_result_larger_than_one_binding() {
-    assert_agrees(6000, 5900, 2, false);
+    assert_agrees(6000, 5900, 2, Operation::Matrix);
 }
 
 #[test]
 fn input_larger_than_one_binding() {
-    assert_agrees(34_000, 3, 1000, true);
-    assert_agrees(3, 34_000, 1000, false);
+    assert_agrees(34_000, 3, 1000, Operation::Product);
+    assert_agrees(3, 34_000, 1000, Operation::Matrix);
 }
 
 #[test]
 fn seventy_thousand_features() {
-    assert_agrees(5, 70, 70_000, false);
-    assert_agrees(5, 1000, 70_000, true);
+    assert_agrees(5, 70, 70_000, Operation::Matrix);
+    assert_agrees(5, 1000, 70_000, Operation::Product);
 }
 
 #[test]
 fn two_hundred_thousand_support_vectors() {
-    assert_agrees(70, 200_000, 3, true);
+    assert_agrees(70, 200_000, 3, Operation::Product);
 }
 
 #[test]
 fn more_tiles_than_one_dispatch_holds() {
-    assert_agrees(64 * 66_000, 1, 1, false);
+    assert_agrees(64 * 66_000, 1, 1, Operation::Matrix);
 }
 
 #[test]
@@ -83,8 +91,10 @@ fn a_round_moves_only_indices_coefficients_a_block_and_a_vector() {
     for rows in [8000, 32_000] {
         let (x, y) = blobs(rows, 30, 2, 0.8, 4);
         let model = Svc::new().device(gpu).fit(&x, &y).unwrap();
-        let (report, rows, block) = (model.report(), rows as u64, 1536);
-        assert!(report.converged() && matches!(report.usage.device, gramsvm::DeviceUsed::Gpu(_)));
+        let report = model.report();
+        let rows = rows as u64;
+        let block = 1536;
+        assert!(report.converged() && matches!(report.usage.device, DeviceUsed::Gpu(_)));
         let samples = rows * 4 * (4 + 32);
         assert!(
             report.usage.bytes_uploaded - samples <= report.rounds * 4 * (2 * rows + 8 * block),
@@ -109,8 +119,8 @@ fn training_streams_data_that_exceed_the_budget() {
 #[test]
 fn class_pairs_and_folds_share_dispatches() {
     let Some(gpu) = gpu() else { return };
-    for (classes, spread, probability) in [(12, 2.0, false), (2, 0.3, true)] {
-        let (x, y) = blobs(2400, 4, classes, spread, 6);
+    for (classes, separation, probability) in [(12, 2.0, false), (2, 0.3, true)] {
+        let (x, y) = blobs(2400, 4, classes, separation, 6);
         let [alone, together] = [1, 8].map(|threads| {
             Svc::new().device(gpu).probability(probability).threads(threads).fit(&x, &y).unwrap()
         });
@@ -122,11 +132,13 @@ fn class_pairs_and_folds_share_dispatches() {
 #[test]
 fn a_model_stays_on_the_device_and_meets_each_vector_once() {
     let Some(gpu) = gpu() else { return };
-    let ((x, y), new) = (blobs(1200, 50, 6, 0.3, 7), noise(10, 50, 8));
+    let (x, y) = blobs(1200, 50, 6, 0.3, 7);
+    let new = noise(10, 50, 8);
     let mut model = Svc::new().device(Device::Cpu).fit(&x, &y).unwrap();
     let expected = model.decision_function(&new).unwrap();
     model.set_compute(gpu);
-    let [(scores, first), (_, second)] = [(); 2].map(|()| model.scores_and_usage(&new).unwrap());
+    let (scores, first) = model.scores_and_usage(&new).unwrap();
+    let (_, second) = model.scores_and_usage(&new).unwrap();
     assert_within(&scores, &expected, 1e-4);
     assert!(
         first.bytes_uploaded > 200 * model.support().len() as u64 && second.bytes_uploaded < 4000,

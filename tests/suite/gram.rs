@@ -10,32 +10,36 @@ use crate::generate::{kernels, noise, sparse, thinned};
 use crate::referee::{assert_within, gram, largest};
 use crate::{assert_fails, cases, devices};
 
+/// The values rounded to float32, in that type and in float64.
 fn single(x: &Array2<f64>) -> (Array2<f32>, Array2<f64>) {
     (x.mapv(|value| value as f32), x.mapv(|value| (value as f32).into()))
 }
 
-fn check(compute: Compute, kernel: &Kernel, (x, y): (&Array2<f64>, &Array2<f64>), outputs: usize) {
-    let ((x32, x), (y32, y), coefficients) = (single(x), single(y), noise(y.nrows(), outputs, 3));
-    let (expected, on_cpu) = (gram(kernel, &x, &y), compute.device == Device::Cpu);
+/// Checks the matrix and a product, from float32 dense samples and from float64 ones of which one set is sparse.
+fn check(compute: Compute, kernel: &Kernel, x: &Array2<f64>, y: &Array2<f64>, outputs: usize) {
+    const SINGLE_TOLERANCE: f64 = 5e-6;
     let device = compute.device;
-    let (subject, size) = (Gram::new(kernel.clone()).device(compute), 1.0 + largest(&expected));
+    let double_tolerance = if device == Device::Cpu { 1e-13 } else { SINGLE_TOLERANCE };
+    let subject = Gram::new(kernel.clone()).device(compute);
+    let (x32, x) = single(x);
+    let (y32, y) = single(y);
+
+    let expected = gram(kernel, &x, &y);
+    let value_size = 1.0 + largest(&expected);
     let mut values = Array2::<f32>::zeros(expected.dim());
     assert_ran_on(device, &subject.compute_into(&x32, &y32, values.view_mut()).unwrap());
-    assert_within(&values, &expected, 5e-6 * size);
-    assert_within(
-        &subject.compute(&sparse(&x), &y).unwrap(),
-        &expected,
-        if on_cpu { 1e-13 } else { 5e-6 } * size,
-    );
-    let (sums, size) = (expected.dot(&coefficients), size * (y.nrows() as f64).sqrt());
-    let (found, usage) = subject.product_with_usage(&x32, &y32, &coefficients).unwrap();
+    assert_within(&values, &expected, SINGLE_TOLERANCE * value_size);
+    let values = subject.compute(&sparse(&x), &y).unwrap();
+    assert_within(&values, &expected, double_tolerance * value_size);
+
+    let coefficients = noise(y.nrows(), outputs, 3);
+    let expected = expected.dot(&coefficients);
+    let sum_size = value_size * (y.nrows() as f64).sqrt();
+    let (sums, usage) = subject.product_with_usage(&x32, &y32, &coefficients).unwrap();
     assert_ran_on(device, &usage);
-    assert_within(&found, &sums, 5e-6 * size);
-    assert_within(
-        &subject.product(&x, &sparse(&y), &coefficients).unwrap(),
-        &sums,
-        if on_cpu { 1e-13 } else { 5e-6 } * size,
-    );
+    assert_within(&sums, &expected, SINGLE_TOLERANCE * sum_size);
+    let sums = subject.product(&x, &sparse(&y), &coefficients).unwrap();
+    assert_within(&sums, &expected, double_tolerance * sum_size);
 }
 
 proptest! {
@@ -50,22 +54,26 @@ proptest! {
         outputs in select(&[1, 4, 5, 64, 65][..]),
         seed in 0..1000u64,
     ) {
-        let (x, y) = (thinned(rows, features, density, seed), thinned(columns, features, density, seed + 1));
-        for (device, kernel) in devices().into_iter().flat_map(|device| kernels().map(|kernel| (device, kernel))) {
-            check(device.into(), &kernel, (&x, &y), outputs);
+        let x = thinned(rows, features, density, seed);
+        let y = thinned(columns, features, density, seed + 1);
+        for device in devices() {
+            for kernel in kernels() {
+                check(device.into(), &kernel, &x, &y, outputs);
+            }
         }
     }
 }
 
 #[test]
-fn the_smallest_device_budget_crosses_every_seam() {
+fn the_smallest_device_budget_cuts_every_kind_of_piece() {
     for device in devices() {
         for (rows, columns, features, density, outputs) in
             [(700, 300, 40, 1.0, 1), (70, 3000, 5, 1.0, 70), (900, 900, 200, 0.1, 3)]
         {
             let compute = Compute { device, device_memory_bytes: Some(1 << 18), ..Compute::default() };
-            let (x, y) = (thinned(rows, features, density, 1), thinned(columns, features, density, 2));
-            check(compute, &Kernel::rbf(0.03), (&x, &y), outputs);
+            let x = thinned(rows, features, density, 1);
+            let y = thinned(columns, features, density, 2);
+            check(compute, &Kernel::rbf(0.03), &x, &y, outputs);
         }
     }
 }
@@ -75,8 +83,8 @@ fn a_matrix_of_one_set_is_symmetric_and_computed_about_once() {
     let (x32, x) = single(&noise(2200, 3, 1));
     let expected = gram(&Kernel::rbf(0.5), &x, &x);
     for device in devices() {
-        let (subject, mut streamed) =
-            (Gram::new(Kernel::rbf(0.5)).device(device), Array2::from_elem((2200, 2200), f32::NAN));
+        let subject = Gram::new(Kernel::rbf(0.5)).device(device);
+        let mut streamed = Array2::from_elem((2200, 2200), f32::NAN);
         let usage = subject.for_each_tile(&x32, &x32, |tile| {
             let (height, width) = tile.values.dim();
             streamed
@@ -99,7 +107,8 @@ fn a_matrix_of_one_set_is_symmetric_and_computed_about_once() {
 
 #[test]
 fn any_layout_gives_the_same_bits() {
-    let (x, subject) = (noise(20, 6, 1), Gram::new(Kernel::default()));
+    let x = noise(20, 6, 1);
+    let subject = Gram::new(Kernel::default());
     let mut by_column = Array2::zeros((20, 6).f());
     by_column.assign(&x);
     let expected = subject.compute(&x, &x).unwrap();
@@ -109,12 +118,14 @@ fn any_layout_gives_the_same_bits() {
 
 #[test]
 fn gamma_does_not_depend_on_which_set_comes_first() {
-    let (x, y) = (noise(20, 4, 1), noise(30, 4, 2) * 5.0);
+    let x = noise(20, 4, 1);
+    let y = noise(30, 4, 2) * 5.0;
     let default = Gram::new(Kernel::default());
     assert_within(&default.compute(&x, &y).unwrap(), &gram(&Kernel::rbf(0.25), &x, &y), 1e-12);
 
     let both = ndarray::concatenate![ndarray::Axis(0), x, y];
-    let (x, y) = ((&x).into_samples().unwrap(), (&y).into_samples().unwrap());
+    let x = (&x).into_samples().unwrap();
+    let y = (&y).into_samples().unwrap();
     let gamma = Kernel::default().fitted_to(&[&x, &y]).unwrap().gamma();
     assert_eq!(gamma, Kernel::default().fitted_to(&[&y, &x]).unwrap().gamma());
     let Some(Gamma::Value(gamma)) = gamma else { panic!("gamma is no number") };
@@ -123,25 +134,24 @@ fn gamma_does_not_depend_on_which_set_comes_first() {
 
 #[test]
 fn offsets_and_far_clusters_cost_no_digits() {
-    for (device, (offset, apart)) in devices()
-        .into_iter()
-        .flat_map(|device| [(1000.0, 0.0), (0.0, 3000.0), (1e9, 1e9)].map(|case| (device, case)))
-    {
+    for (offset, apart) in [(1000.0, 0.0), (0.0, 3000.0), (1e9, 1e9)] {
         let mut x = noise(40, 4, 1) + offset;
         x.slice_mut(s![..25, ..]).mapv_inplace(|value| value + apart);
-        let mut values = Array2::<f64>::zeros((40, 40));
-        let usage =
-            Gram::new(Kernel::rbf(0.5)).device(device).compute_into(&x, &x, values.view_mut()).unwrap();
-        assert_ran_on(device, &usage);
-        assert_within(&values, &gram(&Kernel::rbf(0.5), &x, &x), 2e-6);
+        for device in devices() {
+            let subject = Gram::new(Kernel::rbf(0.5)).device(device);
+            let mut values = Array2::<f64>::zeros((40, 40));
+            assert_ran_on(device, &subject.compute_into(&x, &x, values.view_mut()).unwrap());
+            assert_within(&values, &gram(&Kernel::rbf(0.5), &x, &x), 2e-6);
+        }
     }
 }
 
 #[test]
-fn empty_sides_give_empty_results() {
+fn empty_samples_give_empty_results() {
     for device in devices() {
-        let (x, none, subject) =
-            (noise(3, 2, 1), Array2::<f64>::zeros((0, 2)), Gram::new(Kernel::rbf(1.0)).device(device));
+        let x = noise(3, 2, 1);
+        let none = Array2::<f64>::zeros((0, 2));
+        let subject = Gram::new(Kernel::rbf(1.0)).device(device);
         assert_eq!(subject.compute(&none, &x).unwrap().dim(), (0, 3));
         assert_eq!(subject.compute(&x, &none).unwrap().dim(), (3, 0));
         assert_eq!(subject.product(&x, &none, &none).unwrap(), Array2::<f64>::zeros((3, 2)));
@@ -150,7 +160,8 @@ fn empty_sides_give_empty_results() {
 
 #[test]
 fn bad_arguments_are_named() {
-    let (x, subject) = (noise(3, 2, 1), Gram::new(Kernel::Linear));
+    let x = noise(3, 2, 1);
+    let subject = Gram::new(Kernel::Linear);
     assert_fails(subject.compute(&x, &noise(3, 4, 1)), &["2 features", "has 4"]);
     assert_fails(subject.product(&x, &x, &noise(4, 1, 1)), &["[4, 1]", "3 rows"]);
     assert_fails(subject.product(&x, &x, &ndarray::array![0.0, f64::NAN, 0.0]), &["NaN", "row 1"]);

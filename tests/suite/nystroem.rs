@@ -10,9 +10,11 @@ use crate::{assert_fails, devices};
 
 #[test]
 fn features_reproduce_the_kernel_at_the_landmarks() {
-    let (x, kernel) = (noise(200, 5, 1), Kernel::rbf(0.3));
+    let x = noise(200, 5, 1);
+    let kernel = Kernel::rbf(0.3);
     let map = Nystroem::fit(&kernel, &x, 30, 7).unwrap();
-    let (landmarks, other) = (map.landmarks().to_dense(), Nystroem::fit(&kernel, &x, 30, 8).unwrap());
+    let landmarks = map.landmarks().to_dense();
+    let other = Nystroem::fit(&kernel, &x, 30, 8).unwrap();
     for device in devices() {
         let map = map.clone().device(device);
         assert_within(
@@ -27,7 +29,8 @@ fn features_reproduce_the_kernel_at_the_landmarks() {
 
 #[test]
 fn many_nearly_dependent_landmarks_reproduce_the_kernel() {
-    let (x, kernel) = (noise(400, 2, 5), Kernel::rbf(1.0));
+    let x = noise(400, 2, 5);
+    let kernel = Kernel::rbf(1.0);
     let map = Nystroem::fit(&kernel, &x, 400, 0).unwrap();
     let features = map.transform(&x).unwrap();
     assert!(features.column(130).iter().any(|&value| value != 0.0), "the rank should span several blocks");
@@ -40,25 +43,28 @@ fn many_nearly_dependent_landmarks_reproduce_the_kernel() {
 #[test]
 fn with_every_row_a_landmark_the_model_is_the_exact_one() {
     let x = noise(90, 5, 2);
-    for (task, device) in
-        TASKS.into_iter().flat_map(|task| devices().into_iter().map(move |device| (task, device)))
-    {
-        let (mut params, y) = (params(task, Kernel::rbf(0.3)), targets(task, &x));
-        (params.tol, params.nu, params.compute) = (1e-5, 0.47, device.into());
-        let expected = params.fit(&x, &y, None).unwrap().decision_function(&x).unwrap();
-        params.n_landmarks = Some(100);
-        let model = Model::from_bytes(&params.fit(&x, &y, None).unwrap().to_bytes().unwrap()).unwrap();
-        assert!(model.is_approximate());
-        assert_ran_on(device, &model.report().usage);
-        assert_within(&model.decision_function(&x).unwrap(), &expected, 1e-3 * largest(&expected));
+    for task in TASKS {
+        let y = targets(task, &x);
+        for device in devices() {
+            let mut params = params(task, Kernel::rbf(0.3));
+            params.tol = 1e-5;
+            params.nu = 0.47;
+            params.compute = device.into();
+            let expected = params.fit(&x, &y, None).unwrap().decision_function(&x).unwrap();
+            params.n_landmarks = Some(100);
+            let model = Model::from_bytes(&params.fit(&x, &y, None).unwrap().to_bytes().unwrap()).unwrap();
+            assert!(model.is_approximate());
+            assert_ran_on(device, &model.report().usage);
+            assert_within(&model.decision_function(&x).unwrap(), &expected, 1e-3 * largest(&expected));
+        }
     }
 }
 
 #[test]
 fn a_few_landmarks_come_close() {
     let (x, y) = blobs(4000, 3, 5, 2.0, 3);
-    let (exact, approximate) =
-        (Svc::new().fit(&x, &y).unwrap(), Svc::new().n_landmarks(60).fit(&x, &y).unwrap());
+    let exact = Svc::new().fit(&x, &y).unwrap();
+    let approximate = Svc::new().n_landmarks(60).fit(&x, &y).unwrap();
     assert_eq!(approximate.support().len(), 60);
     approx::assert_abs_diff_eq!(
         approximate.accuracy(&x, &y).unwrap(),
