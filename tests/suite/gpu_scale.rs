@@ -116,8 +116,9 @@ fn training_streams_data_that_exceed_the_budget() {
     assert_certified(&model, &x, &y);
 }
 
+/// How many dispatches they share depends on timing. The batcher's own test, in which it does not, counts them.
 #[test]
-fn class_pairs_and_folds_share_dispatches() {
+fn class_pairs_and_folds_that_run_together_give_the_same_model() {
     let Some(gpu) = gpu() else { return };
     for (classes, separation, probability) in [(12, 2.0, false), (2, 0.3, true)] {
         let (x, y) = blobs(2400, 4, classes, separation, 6);
@@ -125,7 +126,9 @@ fn class_pairs_and_folds_share_dispatches() {
             Svc::new().device(gpu).probability(probability).threads(threads).fit(&x, &y).unwrap()
         });
         assert_eq!(alone.machines(), together.machines());
-        assert!(together.report().usage.dispatches < alone.report().usage.dispatches);
+        assert_ran_on(gpu, &together.report().usage);
+        assert_eq!(together.report().usage.kernel_values, alone.report().usage.kernel_values);
+        assert!(together.report().usage.dispatches <= alone.report().usage.dispatches);
     }
 }
 
