@@ -17,9 +17,13 @@ fn main() -> gramsvm::Result<()> {
     // The means and deviations come from the training rows alone.
     let split = train_test_split(y.len(), &data.targets, 0.3, 0)?;
     let train = sepals.select(Axis(0), &split.train);
-    let x = (sepals - train.sum_axis(Axis(0)) / train.nrows() as f64) / train.std_axis(Axis(0), 0.0);
-    let [(x_train, y_train), (x_test, y_test)] =
-        [split.train, split.test].map(|rows| (x.select(Axis(0), &rows), y.select(Axis(0), &rows)));
+    let means = train.sum_axis(Axis(0)) / train.nrows() as f64;
+    let deviations = train.std_axis(Axis(0), 0.0);
+    let x = (sepals - means) / deviations;
+    let x_train = x.select(Axis(0), &split.train);
+    let y_train = y.select(Axis(0), &split.train);
+    let x_test = x.select(Axis(0), &split.test);
+    let y_test = y.select(Axis(0), &split.test);
 
     for (name, c) in [("soft", 1.0), ("hard", f64::INFINITY)] {
         let model = Svc::new().kernel(Kernel::Linear).c(c).fit(&x_train, &y_train)?;

@@ -13,7 +13,9 @@ fn board(rows: std::ops::Range<usize>) -> (Array2<f64>, Vec<bool>) {
 }
 
 fn main() -> gramsvm::Result<()> {
-    let ((x, y), (x_test, y_test), kernel) = (board(0..20_000), board(20_000..22_000), Kernel::rbf(2.0));
+    let (x, y) = board(0..20_000);
+    let (x_test, y_test) = board(20_000..22_000);
+    let kernel = Kernel::rbf(2.0);
     let exact = Svc::new().kernel(kernel.clone()).c(10.0);
     for model in [exact.fit(&x, &y)?, exact.n_landmarks(150).fit(&x, &y)?] {
         let kind = if model.is_approximate() { "approximate" } else { "exact" };

@@ -13,11 +13,13 @@ fn spirals(rows: usize) -> (Array2<f64>, Array1<&'static str>) {
 }
 
 fn main() -> gramsvm::Result<()> {
-    let ((x, y), (x_test, y_test)) = (spirals(3000), spirals(700));
+    let (x, y) = spirals(3000);
+    let (x_test, y_test) = spirals(700);
     let svc = Svc::new().kernel(Kernel::rbf(10.0)).c(10.0);
     for scheme in [MultiClass::OneVsOne, MultiClass::OneVsRest, MultiClass::CrammerSinger] {
         let model = svc.clone().multi_class(scheme).fit(&x, &y)?;
-        let (accuracy, gap) = (model.accuracy(&x_test, &y_test)?, model.report().kkt_gap);
+        let accuracy = model.accuracy(&x_test, &y_test)?;
+        let gap = model.report().kkt_gap;
         println!(
             "{scheme:14} accuracy {accuracy:.4}, {} support vectors, KKT gap {gap:.5}",
             model.support().len()

@@ -11,7 +11,8 @@ fn batch(number: usize) -> (Array2<f64>, Targets) {
 }
 
 fn main() -> gramsvm::Result<()> {
-    let (mut learner, (x_test, y_test)) = (Learner::new(Svr::new().kernel(Kernel::rbf(1.0))), batch(99));
+    let mut learner = Learner::new(Svr::new().kernel(Kernel::rbf(1.0)));
+    let (x_test, y_test) = batch(99);
     learner.max_rows = Some(800);
     for (x, y) in (0..5).map(batch) {
         let r2 = Metric::R2.of(learner.partial_fit(&x, &y, None)?, &x_test, &y_test)?;
@@ -19,7 +20,8 @@ fn main() -> gramsvm::Result<()> {
         learner = Learner::from_bytes(&learner.to_bytes()?)?;
     }
 
-    let ((x, y), mut params) = (batch(0), learner.params);
+    let (x, y) = batch(0);
+    let mut params = learner.params;
     let first = params.fit(&x, &y, None)?;
     params.c *= 1.2;
     let second = params.fit_from(Some(&first), &x, &y, None)?;

@@ -8,7 +8,9 @@ use crate::generate::{blobs, noise, sparse};
 
 #[test]
 fn parameters_out_of_range_are_named() {
-    let (x, y, values) = (noise(4, 2, 1), [0, 1, 0, 1], [0.0, 1.0, 2.0, 3.0]);
+    let x = noise(4, 2, 1);
+    let y = [0, 1, 0, 1];
+    let values = [0.0, 1.0, 2.0, 3.0];
     for bad in [f64::NAN, -1.0, f64::NEG_INFINITY] {
         assert_fails(Svc::new().c(bad).fit(&x, &y), &["c is", "positive"]);
         assert_fails(Svc::new().tol(bad).fit(&x, &y), &["tol is"]);

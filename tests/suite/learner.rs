@@ -15,8 +15,10 @@ fn batches_and_checkpoints_give_the_model_of_one_fit() {
         TASKS.into_iter().flat_map(|task| devices().into_iter().map(move |device| (task, device)))
     {
         for x in [noise(300, 4, 1), thinned(300, 30, 0.15, 1)] {
-            let (mut params, y) = (params(task, Kernel::rbf(0.2)), targets(task, &x));
-            (params.tol, params.compute) = (1e-6, device.into());
+            let mut params = params(task, Kernel::rbf(0.2));
+            let y = targets(task, &x);
+            params.tol = 1e-6;
+            params.compute = device.into();
             let mut learner = Learner::new(params.clone());
             for rows in [0..100, 100..101, 101..300].map(Vec::from_iter) {
                 learner.params.compute = device.into();
@@ -24,7 +26,8 @@ fn batches_and_checkpoints_give_the_model_of_one_fit() {
                 learner.save_checkpoint(&path).unwrap();
                 learner = Learner::load_checkpoint(&path).unwrap();
             }
-            let (model, whole) = (learner.model().unwrap(), params.fit(&x, &y, None).unwrap());
+            let model = learner.model().unwrap();
+            let whole = params.fit(&x, &y, None).unwrap();
             assert!(model.report().converged());
             assert_ran_on(device, &model.report().usage);
             assert_within(&model.decision_function(&x).unwrap(), &whole.decision_function(&x).unwrap(), 1e-4);
@@ -35,17 +38,15 @@ fn batches_and_checkpoints_give_the_model_of_one_fit() {
 #[test]
 fn the_first_batch_freezes_gamma_weights_and_scaling_and_classes_may_come_later() {
     let (x, y) = blobs(90, 2, 3, 4.0, 2);
-    let (labels, first) =
-        (Targets::Labels(Labels::new(&y).unwrap()), (0..40).filter(|row| row % 3 != 0).collect::<Vec<_>>());
+    let labels = Targets::Labels(Labels::new(&y).unwrap());
+    let first = (0..40).filter(|row| row % 3 != 0).collect::<Vec<_>>();
     let mut learner = Learner::new(Svc::new().scale(Scaling::Standard).class_weight(ClassWeight::Balanced));
     let before =
         learner.partial_fit(&x.select(Axis(0), &first), &labels.select(&first), None).unwrap().clone();
     assert_fails(learner.partial_fit(&noise(90, 3, 1), &labels, None), &["3 features"]);
     let after = learner.partial_fit(&x, &labels, None).unwrap();
-    assert_eq!(
-        (after.kernel().gamma(), &after.class_weights()[1..]),
-        (before.kernel().gamma(), before.class_weights())
-    );
+    assert_eq!(after.kernel().gamma(), before.kernel().gamma());
+    assert_eq!(&after.class_weights()[1..], before.class_weights());
     assert_eq!(Metric::Accuracy.of(after, &x, &labels).unwrap(), 1.0);
     assert_fails(Learner::from_bytes(&after.to_bytes().unwrap()), &["only its support vectors"]);
     assert_fails(
@@ -76,7 +77,8 @@ fn classes_and_their_weights_may_be_announced_long_before_they_come() {
 
 #[test]
 fn a_scaled_target_stays_in_its_own_units() {
-    let (x, mut params) = (noise(200, 1, 3), params(Task::Svr, Kernel::default()));
+    let x = noise(200, 1, 3);
+    let mut params = params(Task::Svr, Kernel::default());
     let y = |rows: std::ops::Range<usize>| {
         Targets::Values(rows.map(|row| 1e5 * x[[row, 0]].tanh() + 3e5).collect())
     };
@@ -98,8 +100,8 @@ fn a_scaled_target_stays_in_its_own_units() {
 
 #[test]
 fn a_row_budget_keeps_the_rows_that_matter() {
-    let ((x, y), mut learner) =
-        (blobs(3000, 2, 2, 2.0, 4), Learner::new(Svc::new().kernel(Kernel::rbf(0.2))));
+    let (x, y) = blobs(3000, 2, 2, 2.0, 4);
+    let mut learner = Learner::new(Svc::new().kernel(Kernel::rbf(0.2)));
     learner.max_rows = Some(500);
     for first in (0..3000).step_by(300) {
         learner
@@ -111,7 +113,8 @@ fn a_row_budget_keeps_the_rows_that_matter() {
             .unwrap();
         assert!(learner.n_rows() <= 500);
     }
-    let (model, whole) = (learner.model().unwrap(), Svc::new().kernel(Kernel::rbf(0.2)).fit(&x, &y).unwrap());
+    let model = learner.model().unwrap();
+    let whole = Svc::new().kernel(Kernel::rbf(0.2)).fit(&x, &y).unwrap();
     approx::assert_relative_eq!(
         model.report().dual_objective,
         whole.report().dual_objective,
@@ -124,12 +127,13 @@ fn a_row_budget_keeps_the_rows_that_matter() {
 fn a_warm_start_gives_the_same_model_in_fewer_steps() {
     let x = noise(600, 4, 5);
     for task in TASKS {
-        let (mut params, y) = (params(task, Kernel::rbf(0.2)), targets(task, &x));
+        let mut params = params(task, Kernel::rbf(0.2));
+        let y = targets(task, &x);
         params.tol = 1e-5;
         let earlier = params.fit(&x, &y, None).unwrap();
         params.c = 1.01;
-        let (warm, cold) =
-            (params.fit_from(Some(&earlier), &x, &y, None).unwrap(), params.fit(&x, &y, None).unwrap());
+        let warm = params.fit_from(Some(&earlier), &x, &y, None).unwrap();
+        let cold = params.fit(&x, &y, None).unwrap();
         assert_within(&warm.decision_function(&x).unwrap(), &cold.decision_function(&x).unwrap(), 1e-3);
         assert!(warm.report().iterations < cold.report().iterations, "{task}");
     }
@@ -152,7 +156,8 @@ fn a_batch_after_a_time_limit_is_certified() {
             .report()
             .converged()
     );
-    (learner.params.time_limit, learner.params.progress) = (None, None);
+    learner.params.time_limit = None;
+    learner.params.progress = None;
     crate::referee::assert_certified(
         learner.partial_fit(x.slice(s![2999.., ..]), &labels.select(&[2999]), None).unwrap(),
         &x,
@@ -162,7 +167,8 @@ fn a_batch_after_a_time_limit_is_certified() {
 
 #[test]
 fn one_class_keeps_its_share_of_outliers_within_a_row_budget() {
-    let (x, mut learner) = (noise(4000, 3, 7), Learner::new(gramsvm::OneClass::new().nu(0.05)));
+    let x = noise(4000, 3, 7);
+    let mut learner = Learner::new(gramsvm::OneClass::new().nu(0.05));
     learner.max_rows = Some(400);
     for batch in x.axis_chunks_iter(Axis(0), 200) {
         learner.partial_fit(batch, &Targets::None, None).unwrap();

@@ -19,13 +19,14 @@ fn example() -> Classifier<String> {
 
 #[test]
 fn a_model_comes_back_whole() {
-    let (model, folder, x) = (example(), tempfile::tempdir().unwrap(), thinned(9, 20, 0.5, 2));
+    let model = example();
+    let folder = tempfile::tempdir().unwrap();
+    let x = thinned(9, 20, 0.5, 2);
     model.save(folder.path().join("m")).unwrap();
     let loaded: Classifier<String> = Model::load(folder.path().join("m")).unwrap().try_into().unwrap();
-    assert_eq!(
-        (loaded.classes(), loaded.machines(), loaded.support()),
-        (model.classes(), model.machines(), model.support())
-    );
+    assert_eq!(loaded.classes(), model.classes());
+    assert_eq!(loaded.machines(), model.machines());
+    assert_eq!(loaded.support(), model.support());
     assert_eq!(loaded.predict_proba(&x).unwrap(), model.predict_proba(&x).unwrap());
     assert_eq!(loaded.to_bytes().unwrap(), example().to_bytes().unwrap());
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
@@ -37,7 +38,8 @@ fn timestamps_two_apart_survive() {
     let x = array![[1_700_000_001.0], [1_700_000_003.0]];
     let model = Svc::new().kernel(Kernel::rbf(1.0)).c(f64::INFINITY).fit(&x, &[0, 1]).unwrap();
     let loaded: Classifier<i32> = Model::from_bytes(&model.to_bytes().unwrap()).unwrap().try_into().unwrap();
-    assert_eq!((loaded.predict(&x).unwrap(), loaded.params().c), (array![0, 1], f64::INFINITY));
+    assert_eq!(loaded.predict(&x).unwrap(), array![0, 1]);
+    assert_eq!(loaded.params().c, f64::INFINITY);
 }
 
 #[test]
@@ -45,13 +47,13 @@ fn a_failed_write_leaves_the_old_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("m");
     std::fs::write(&path, "old").unwrap();
-    let half =
-        |file: &mut std::fs::File| (std::io::Write::write_all(file, b"ne"), Err(gramsvm::Error::Cancelled)).1;
+    let half = |file: &mut std::fs::File| {
+        std::io::Write::write_all(file, b"ne").unwrap();
+        Err(gramsvm::Error::Cancelled)
+    };
     assert_fails(gramsvm::io::write_atomically(&path, half), &["cancelled"]);
-    assert_eq!(
-        (std::fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()),
-        (b"old".to_vec(), 1)
-    );
+    assert_eq!(std::fs::read(&path).unwrap(), b"old".to_vec());
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
 
 /// Changes one array of a file, and mends its checksum, as another program might.
@@ -64,7 +66,8 @@ fn rewritten(bytes: &[u8], pick: impl Fn(&[&str]) -> usize, change: impl Fn(&mut
         .map(|(name, view)| (name, view.dtype(), view.data().to_vec()))
         .collect();
     arrays.sort_by_key(|array| array.0);
-    let (at, mut crc) = (pick(&arrays.iter().map(|array| array.0).collect::<Vec<_>>()), flate2::Crc::new());
+    let at = pick(&arrays.iter().map(|array| array.0).collect::<Vec<_>>());
+    let mut crc = flate2::Crc::new();
     change(&mut arrays[at].2);
     arrays.iter().for_each(|array| crc.update(&array.2));
     arrays.push(("checksum", safetensors::Dtype::U32, crc.sum().to_le_bytes().to_vec()));

@@ -39,8 +39,8 @@ fn predictions_are_the_most_probable_class_and_scores_do_not_change() {
 fn probabilities_are_near_the_true_ones_and_follow_weights() {
     // The classes are unit clouds at 1 and -1, so the true log-odds of the second are about -2x.
     let (x, y) = blobs(4000, 1, 2, 1.0, 2);
-    let (probes, estimator) =
-        (array![[-0.5], [0.0], [0.5]], Svc::new().kernel(Kernel::Linear).probability(true));
+    let probes = array![[-0.5], [0.0], [0.5]];
+    let estimator = Svc::new().kernel(Kernel::Linear).probability(true);
     for prior in [1.0, 3.0] {
         let model = estimator
             .clone()
@@ -53,10 +53,10 @@ fn probabilities_are_near_the_true_ones_and_follow_weights() {
 }
 
 /// A tenth of the rows are of class 1. With three classes, a fifth are of class 2.
-fn imbalanced(classes: usize, spread: f64, seed: u64) -> (ndarray::Array2<f64>, Array1<usize>) {
+fn imbalanced(classes: usize, separation: f64, seed: u64) -> (ndarray::Array2<f64>, Array1<usize>) {
     let y = Array1::from_shape_fn(1000, |row| [1, 2, 2, 0, 0, 0, 0, 0, 0, 0][row % 10] % classes);
     let mut x = noise(1000, 3, seed);
-    y.iter().enumerate().for_each(|(row, &class)| x[[row, class]] += spread);
+    y.iter().enumerate().for_each(|(row, &class)| x[[row, class]] += separation);
     (x, y)
 }
 
@@ -73,12 +73,12 @@ fn class_weights_move_the_predictions_and_not_the_probabilities() {
             approx::assert_abs_diff_eq!(probabilities.column(1).mean().unwrap(), 0.1, epsilon = 0.02);
 
             let predicted = model.predict(&x).unwrap();
-            let merits = &probabilities * &Array1::from(model.class_weights().to_vec());
+            let weighted = &probabilities * &Array1::from(model.class_weights().to_vec());
             assert!(
-                merits
+                weighted
                     .outer_iter()
                     .zip(&predicted)
-                    .all(|(row, &class)| row.iter().all(|&merit| merit <= row[class]))
+                    .all(|(row, &class)| row.iter().all(|&value| value <= row[class]))
             );
             assert!(predicted.iter().filter(|&&class| class == 1).count() > 150);
         }

@@ -15,12 +15,12 @@ use crate::{assert_fails, devices};
 #[test]
 fn splits_are_seeded_and_stratified() {
     let y = Targets::Labels(Labels::new(&(0..100).map(|row| row < 20).collect::<Vec<_>>()).unwrap());
-    let (folds, split) = (k_fold(100, &y, 5, 1).unwrap(), train_test_split(100, &y, 0.2, 1).unwrap());
+    let folds = k_fold(100, &y, 5, 1).unwrap();
+    let split = train_test_split(100, &y, 0.2, 1).unwrap();
     for split in folds.iter().chain([&split]) {
-        assert_eq!(
-            (split.train.len(), split.test.len(), split.test.iter().filter(|&&row| row < 20).count()),
-            (80, 20, 4)
-        );
+        assert_eq!(split.train.len(), 80);
+        assert_eq!(split.test.len(), 20);
+        assert_eq!(split.test.iter().filter(|&&row| row < 20).count(), 4);
     }
     let mut tested: Vec<usize> = folds.iter().flat_map(|fold| fold.test.clone()).collect();
     tested.sort();
@@ -38,18 +38,14 @@ fn metrics_match_hand_calculation() {
     let confusion =
         Confusion::new(&Labels::new(&[0, 0, 0, 1, 2]).unwrap(), &Labels::new(&[0, 0, 1, 1, 1]).unwrap())
             .unwrap();
-    assert_eq!(
-        (
-            confusion.accuracy(),
-            confusion.recall(0),
-            confusion.precision(1),
-            confusion.f1(1),
-            confusion.count(2, 1)
-        ),
-        (0.6, 2.0 / 3.0, 1.0 / 3.0, 0.5, 1)
-    );
+    assert_eq!(confusion.accuracy(), 0.6);
+    assert_eq!(confusion.recall(0), 2.0 / 3.0);
+    assert_eq!(confusion.precision(1), 1.0 / 3.0);
+    assert_eq!(confusion.f1(1), 0.5);
+    assert_eq!(confusion.count(2, 1), 1);
     assert_eq!(roc_auc(&[false, true, false, true], &[0.0, 1.0, 1.0, 2.0]).unwrap(), 0.875);
-    assert_eq!((rmse(&[0.0, 4.0], &[1.0, 3.0]).unwrap(), r2(&[0.0, 4.0], &[1.0, 3.0]).unwrap()), (1.0, 0.75));
+    assert_eq!(rmse(&[0.0, 4.0], &[1.0, 3.0]).unwrap(), 1.0);
+    assert_eq!(r2(&[0.0, 4.0], &[1.0, 3.0]).unwrap(), 0.75);
 }
 
 #[test]
@@ -64,7 +60,10 @@ fn a_search_scores_as_separate_fits_do() {
     };
     let variants: [fn(&mut Params); 6] = [
         |_| {},
-        |params| (params.n_landmarks, params.seed) = (Some(40), 1),
+        |params| {
+            params.n_landmarks = Some(40);
+            params.seed = 1;
+        },
         |params| params.scale = Scaling::Standard,
         |params| {
             params.class_weight =
@@ -80,7 +79,8 @@ fn a_search_scores_as_separate_fits_do() {
         .into_iter()
         .flat_map(|task| variants.map(|vary| (task, vary)))
     {
-        let (mut base, y) = (params(task, Kernel::default()), targets(task, &(&x - 1.0)));
+        let mut base = params(task, Kernel::default());
+        let y = targets(task, &(&x - 1.0));
         base.tol = 1e-6;
         vary(&mut base);
         let mut search = Search::new(grid.candidates(&base), k_fold(150, &y, 3, 0).unwrap());
@@ -136,26 +136,27 @@ fn a_candidate_that_fails_does_not_end_the_search() {
             && outcome.means[0].is_nan()
             && outcome.trials[0][0].failure.as_ref().unwrap().contains("infeasible")
     );
-    assert_eq!(
-        (outcome.trials[0][0].status, outcome.trials[1][0].status),
-        (Status::Failed, Status::Converged)
-    );
+    assert_eq!(outcome.trials[0][0].status, Status::Failed);
+    assert_eq!(outcome.trials[1][0].status, Status::Converged);
     assert_fails(search(vec![0.9]), &["every candidate failed", "infeasible"]);
 }
 
 #[test]
 fn trials_start_cold_where_the_start_would_matter() {
     let x = noise(120, 4, 9);
-    let (y, mut limited) = (targets(Task::Svc, &x), params(Task::Svc, Kernel::rbf(0.3)));
+    let y = targets(Task::Svc, &x);
+    let mut limited = params(Task::Svc, Kernel::rbf(0.3));
     limited.max_iterations = Some(8);
     for base in [limited, params(Task::Svc, Kernel::sigmoid(1.0, 0.0))] {
-        let (grid, splits) =
-            (Grid { c: vec![1.0, 2.0, 3.0], ..Grid::default() }, k_fold(120, &y, 3, 0).unwrap());
+        let grid = Grid { c: vec![1.0, 2.0, 3.0], ..Grid::default() };
+        let splits = k_fold(120, &y, 3, 0).unwrap();
         let along = Search::new(grid.candidates(&base), splits.clone()).run(&x, &y, None).unwrap();
         let alone = Search::new(grid.candidates(&base)[2..].to_vec(), splits[2..].to_vec())
             .run(&x, &y, None)
             .unwrap();
-        let (along, alone) = (&along.trials[2][2], &alone.trials[0][0]);
-        assert_eq!((along.score, along.iterations), (alone.score, alone.iterations));
+        let along = &along.trials[2][2];
+        let alone = &alone.trials[0][0];
+        assert_eq!(along.score, alone.score);
+        assert_eq!(along.iterations, alone.iterations);
     }
 }

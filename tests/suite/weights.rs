@@ -54,44 +54,47 @@ fn unsigned_labels_sort_by_value_and_survive_a_file() {
 #[test]
 fn a_class_of_weight_zero_keeps_its_place_and_is_never_predicted() {
     let (x, y) = blobs(90, 2, 3, 5.0, 2);
-    for (scheme, silent, probability) in [MultiClass::OneVsOne, MultiClass::OneVsRest]
+    for (scheme, unweighted, probability) in [MultiClass::OneVsOne, MultiClass::OneVsRest]
         .into_iter()
         .flat_map(|s| (0..6).map(move |at| (s, at % 3, at < 3)))
     {
-        let weights = ClassWeight::Given(vec![(Label::Integer(silent as i64), 0.0)]);
+        let weights = ClassWeight::Given(vec![(Label::Integer(unweighted as i64), 0.0)]);
         let model = Svc::new()
             .multi_class(scheme)
             .class_weight(weights)
             .probability(probability)
             .fit(&x, &y)
             .unwrap();
-        assert_eq!(
-            (model.classes().len(), model.decision_function(&x).unwrap().ncols(), model.n_support()[silent]),
-            (3, 3, 0)
-        );
+        assert_eq!(model.classes().len(), 3);
+        assert_eq!(model.decision_function(&x).unwrap().ncols(), 3);
+        assert_eq!(model.n_support()[unweighted], 0);
         assert!(
             model
                 .predict(&x)
                 .unwrap()
                 .iter()
                 .zip(&y)
-                .all(|(&found, &label)| found != silent && (label == silent || found == label))
+                .all(|(&found, &label)| found != unweighted && (label == unweighted || found == label))
         );
-        assert!(!probability || model.predict_proba(&x).unwrap().column(silent).sum() == 0.0);
+        assert!(!probability || model.predict_proba(&x).unwrap().column(unweighted).sum() == 0.0);
     }
 }
 
 #[test]
 fn integer_weights_give_the_model_of_the_repeated_rows() {
-    let (x, weights) = (noise(60, 3, 3), (0..60).map(|row| f64::from(row % 4)).collect::<Vec<_>>());
+    let x = noise(60, 3, 3);
+    let weights = (0..60).map(|row| f64::from(row % 4)).collect::<Vec<_>>();
     let repeated: Vec<usize> = (0..60).flat_map(|row| vec![row; row % 4]).collect();
     for (task, device) in
         TASKS.into_iter().flat_map(|task| devices().into_iter().map(move |device| (task, device)))
     {
         for solver in [Solver::Decomposition, Solver::Clarabel] {
-            let (mut params, y) = (params(task, Kernel::rbf(0.5)), targets(task, &x));
-            (params.tol, params.solver, params.compute, params.scale) =
-                (1e-7, solver, device.into(), Scaling::Standard);
+            let mut params = params(task, Kernel::rbf(0.5));
+            let y = targets(task, &x);
+            params.tol = 1e-7;
+            params.solver = solver;
+            params.compute = device.into();
+            params.scale = Scaling::Standard;
             let weighted = params.fit(&x, &y, Some(&weights)).unwrap();
             if solver == Solver::Decomposition {
                 assert_ran_on(device, &weighted.report().usage);
@@ -141,10 +144,8 @@ fn class_weights_reach_the_class_that_they_name() {
             (ClassWeight::Given(vec![(Label::Number(2.0), 2.5)]), [1.0, 1.0, 2.5]),
             (ClassWeight::Balanced, balanced),
         ] {
-            let (mut params, y) = (
-                params(task, Kernel::rbf(1.0)),
-                gramsvm::Targets::Values(y.iter().map(|&label| label as f64).collect()),
-            );
+            let mut params = params(task, Kernel::rbf(1.0));
+            let y = gramsvm::Targets::Values(y.iter().map(|&label| label as f64).collect());
             params.tol = 1e-7;
             let expected = params.fit(&x, &y, Some(&by_row(factors))).unwrap().decision_function(&x).unwrap();
             params.class_weight = class_weight;
@@ -170,7 +171,8 @@ fn bad_weights_and_labels_say_which() {
 
 #[test]
 fn a_label_for_every_row_works_and_suggests_regression() {
-    let (x, y) = (noise(30, 2, 7), Array1::from_iter(0..30));
+    let x = noise(30, 2, 7);
+    let y = Array1::from_iter(0..30);
     let model = Svc::new().fit(&x, &y).unwrap();
     assert_eq!(model.predict(&x).unwrap(), y);
     assert!(model.report().warnings[0].contains("regression"));
@@ -199,7 +201,8 @@ fn a_builders_sample_weights_reach_fits_learners_and_searches() {
     let search = |candidates| Search::new(candidates, k_fold(40, &y, 3, 0).unwrap());
     let (found, best) = search(grid.candidates(&weighted)).fit(&x, &y, None).unwrap();
     let (outcome, model) = search(grid.candidates(&plain)).fit(&x, &y, Some(&weights)).unwrap();
-    assert_eq!((found.means, best.machines()), (outcome.means, model.machines()));
+    assert_eq!(found.means, outcome.means);
+    assert_eq!(best.machines(), model.machines());
     assert_fails(search(vec![plain, weighted]).run(&x, &y, None), &["different between candidates"]);
 }
 
@@ -207,7 +210,7 @@ fn a_builders_sample_weights_reach_fits_learners_and_searches() {
 fn params_keep_their_kernel_and_weights_through_serde() {
     let params = Params::from(Svr::new().kernel(Kernel::polynomial(0.5, 2, 1.0)).sample_weight(&[1.0, 3.0]));
     let again: Params = serde_json::from_str(&serde_json::to_string(&params).unwrap()).unwrap();
-    assert_eq!(format!("{again:?}"), format!("{params:?}"));
+    assert_eq!(again, params);
     let custom = Params::from(Svr::new().kernel(Kernel::custom(|_: &[f64], _: &[f64]| 1.0)));
     assert!(serde_json::to_string(&custom).is_err());
 }
