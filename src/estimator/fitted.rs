@@ -1,29 +1,30 @@
 //! Typed views of a [`Model`], whose `predict` returns the caller's own kind of target.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 
 use ndarray::Array1;
 
-use crate::data::{ClassLabel, IntoSamples, Labels};
+use crate::backend::Compute;
+use crate::data::{ClassLabel, IntoSamples, Label, Labels, Schema};
 use crate::error::{Error, Result};
 use crate::formulation::Task;
 use crate::metrics::{Confusion, r2};
 use crate::model::Model;
 
-/// A fitted classifier. It has all the methods of [`Model`] too.
+/// A fitted classifier. It dereferences to its [`Model`], and so has those methods too.
 #[derive(Clone, Debug)]
 pub struct Classifier<L> {
     pub(super) model: Model,
     pub(super) classes: Vec<L>,
 }
 
-/// A fitted regression. It has all the methods of [`Model`] too.
+/// A fitted regression. It dereferences to its [`Model`], and so has those methods too.
 #[derive(Clone, Debug)]
 pub struct Regressor {
     pub(super) model: Model,
 }
 
-/// A fitted novelty detector. It has all the methods of [`Model`] too.
+/// A fitted novelty detector. It dereferences to its [`Model`], and so has those methods too.
 #[derive(Clone, Debug)]
 pub struct Detector {
     pub(super) model: Model,
@@ -40,6 +41,11 @@ impl<L: ClassLabel> Classifier<L> {
         let predicted = self.model.predict(x)?;
         let labels = predicted.to_labels()?;
         Ok(labels.codes().iter().map(|&class| self.classes[class as usize].clone()).collect())
+    }
+
+    /// See [`Model::prefer`].
+    pub fn prefer<'a>(&mut self, labels: impl IntoIterator<Item = &'a Label>) {
+        self.model.prefer(labels);
     }
 
     /// The share of rows whose class is predicted rightly.
@@ -126,9 +132,16 @@ macro_rules! views {
             }
         }
 
-        impl$(<$label>)? DerefMut for $view$(<$label>)? {
-            fn deref_mut(&mut self) -> &mut Model {
-                &mut self.model
+        // There is no `DerefMut`, because it would let another model be assigned under the view.
+        impl$(<$label>)? $view$(<$label>)? {
+            /// See [`Model::set_compute`].
+            pub fn set_compute(&mut self, compute: impl Into<Compute>) {
+                self.model.set_compute(compute);
+            }
+
+            /// See [`Model::set_schema`].
+            pub fn set_schema(&mut self, schema: Option<Schema>) {
+                self.model.set_schema(schema);
             }
         }
 

@@ -8,7 +8,9 @@ use super::atomic::write_atomically;
 use super::libsvm_model::{self, LibsvmModel};
 use super::model_tensors;
 use super::tensors::{TensorReader, TensorWriter};
+use crate::data::ClassLabel;
 use crate::error::{Error, Result};
+use crate::estimator::{Classifier, Detector, Regressor};
 use crate::kernel::Kernel;
 use crate::model::Model;
 
@@ -21,8 +23,8 @@ impl Model {
         write_whole(path.as_ref(), &self.to_bytes()?)
     }
 
-    /// Reads a model file, gramsvm's or LIBSVM's. Convert the result with `try_into` for a [`Classifier`](crate::Classifier),
-    /// [`Regressor`](crate::Regressor) or [`Detector`](crate::Detector).
+    /// Reads a model file, gramsvm's or LIBSVM's. [`Classifier::load`], [`Regressor::load`] and
+    /// [`Detector::load`] give a typed model instead.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Ok(open(path.as_ref(), None)?.model)
     }
@@ -43,6 +45,27 @@ impl Model {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let file = decode(bytes, None).map_err(|cause| Error::format(Path::new("the model"), None, cause))?;
         Ok(file.model)
+    }
+}
+
+impl<L: ClassLabel> Classifier<L> {
+    /// Reads a model file, which must hold a classifier whose labels are of type `L`.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Model::load(path)?.try_into()
+    }
+}
+
+impl Regressor {
+    /// Reads a model file, which must hold a regression.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Model::load(path)?.try_into()
+    }
+}
+
+impl Detector {
+    /// Reads a model file, which must hold a novelty detector.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Model::load(path)?.try_into()
     }
 }
 

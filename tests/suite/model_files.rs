@@ -1,6 +1,6 @@
 //! Saving and loading.
 
-use gramsvm::{Classifier, Kernel, Learner, Model, Regressor, Scaling, Svc, Task};
+use gramsvm::{Classifier, Detector, Kernel, Learner, Model, Regressor, Scaling, Svc, Task};
 use ndarray::array;
 use proptest::prelude::*;
 
@@ -23,14 +23,15 @@ fn a_model_comes_back_whole() {
     let folder = tempfile::tempdir().unwrap();
     let x = thinned(9, 20, 0.5, 2);
     model.save(folder.path().join("m")).unwrap();
-    let loaded: Classifier<String> = Model::load(folder.path().join("m")).unwrap().try_into().unwrap();
+    let loaded = Classifier::<String>::load(folder.path().join("m")).unwrap();
     assert_eq!(loaded.classes(), model.classes());
     assert_eq!(loaded.machines(), model.machines());
     assert_eq!(loaded.support(), model.support());
     assert_eq!(loaded.predict_proba(&x).unwrap(), model.predict_proba(&x).unwrap());
     assert_eq!(loaded.to_bytes().unwrap(), example().to_bytes().unwrap());
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
-    assert_fails(Regressor::try_from(Model::from(loaded)), &["svc", "not regression"]);
+    assert_fails(Regressor::load(folder.path().join("m")), &["svc", "not regression"]);
+    assert_fails(Detector::load(folder.path().join("m")), &["svc", "not novelty detection"]);
 }
 
 #[test]
