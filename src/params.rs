@@ -57,8 +57,11 @@ pub struct Params {
     pub nu: f64,
     /// Half the width of the regression tube: not negative, and by default 0.1.
     pub epsilon: f64,
-    /// The KKT gap to reach, and the error that scores may have: positive, and by default 0.001.
+    /// The KKT gap to reach: positive, and by default 0.001.
     pub tol: f64,
+    /// The rounding error that a predicted score may have: positive, and by default the same as `tol`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score_tol: Option<f64>,
     /// The most solver steps for each machine. The default is no limit.
     pub max_iterations: Option<u64>,
     /// The most time for the whole fit. The default is no limit.
@@ -108,6 +111,7 @@ impl Default for Params {
             nu: 0.5,
             epsilon: 0.1,
             tol: 1e-3,
+            score_tol: None,
             max_iterations: None,
             time_limit: None,
             solver: Solver::default(),
@@ -134,6 +138,9 @@ impl Params {
         require(nu > 0.0 && nu <= 1.0, "nu", nu, "above 0 and at most 1")?;
         require((0.0..f64::INFINITY).contains(&epsilon), "epsilon", epsilon, "finite and not negative")?;
         require(tol > 0.0 && tol.is_finite(), "tol", tol, "positive and finite")?;
+        if let Some(score_tol) = self.score_tol {
+            require(score_tol > 0.0 && score_tol.is_finite(), "score_tol", score_tol, "positive and finite")?;
+        }
         let for_classes = format!("left unset in the task {task}, which has no classes");
         require(!self.probability || task.is_classification(), "probability", "on", &for_classes)?;
         require(

@@ -99,6 +99,7 @@ impl<K: Kind> Estimator<K> {
     setters! {
         kernel(kernel: Kernel) => kernel = kernel;
         tol(tol: f64) => tol = tol;
+        score_tol(tol: f64) => score_tol = Some(tol);
         max_iterations(steps: u64) => max_iterations = Some(steps);
         time_limit(limit: Duration) => time_limit = Some(limit);
         solver(solver: Solver) => solver = solver;

@@ -16,7 +16,8 @@ use crate::tuning::prediction::{BRIEF_BATCHES_PER_THREAD, FEWEST_BRIEF_BATCH_ROW
 impl Model {
     /// The scores, with a row for each sample and a column for each machine.
     ///
-    /// Each is within `tol` of its exact value, and none that decides a label is left to rounding.
+    /// Each is within [`score_tol`](crate::Params::score_tol) of its exact value, and none that decides a label
+    /// is left to rounding.
     pub fn decision_function<'a>(&self, x: impl IntoSamples<'a>) -> Result<Array2<f64>> {
         self.scores_and_usage(x).map(|(scores, _)| scores)
     }

@@ -34,7 +34,7 @@ impl Scorer {
         let work = PREPARATION_WORK_PER_VALUE * model.vectors.non_zeros() as f64;
         let evaluator = threads::run(model.params.compute.threads, work, || {
             let intercepts = model.machines.iter().map(|machine| machine.intercept).collect();
-            let tolerance = model.params.tol * model.score_unit();
+            let tolerance = model.params.score_tol.unwrap_or(model.params.tol) * model.score_unit();
             Evaluator::new(&model.kernel, model.vectors.clone(), dense_parts(model), intercepts, tolerance)
         })?;
         Ok(Self::Kernel(Box::new(evaluator)))

@@ -14,6 +14,7 @@ fn parameters_out_of_range_are_named() {
     for bad in [f64::NAN, -1.0, f64::NEG_INFINITY] {
         assert_fails(Svc::new().c(bad).fit(&x, &y), &["c is", "positive"]);
         assert_fails(Svc::new().tol(bad).fit(&x, &y), &["tol is"]);
+        assert_fails(Svc::new().score_tol(bad).fit(&x, &y), &["score_tol is"]);
         assert_fails(Svc::new().kernel(Kernel::rbf(bad)).fit(&x, &y), &["gamma is"]);
         assert_fails(Svr::new().epsilon(bad).fit(&x, &values), &["epsilon is"]);
         assert_fails(OneClass::new().nu(bad).fit(&x), &["nu is"]);

@@ -1,7 +1,7 @@
 //! Saving and loading.
 
-use gramsvm::{Classifier, Detector, Kernel, Learner, Model, Regressor, Scaling, Svc, Task};
-use ndarray::array;
+use gramsvm::{Classifier, Detector, Gamma, Kernel, Learner, Model, Regressor, Scaling, Svc, Task};
+use ndarray::{Array2, array};
 use proptest::prelude::*;
 
 use crate::generate::{blobs, noise, params, sparse, targets, thinned};
@@ -108,7 +108,7 @@ fn fixture(name: &str) -> String {
 /// `tests/fixtures/make_models.py` wrote these checkpoints, and recorded what they predicted then.
 #[test]
 fn stored_models_with_class_weights_predict_as_they_did() {
-    let x = ndarray::Array2::from_shape_fn((9, 1), |(row, _)| row as f64 / 2.0 - 1.0);
+    let x = Array2::from_shape_fn((9, 1), |(row, _)| row as f64 / 2.0 - 1.0);
     for name in ["version-1-class-weights", "version-2-class-weights"] {
         let recorded = std::fs::read(fixture(&format!("{name}.json"))).unwrap();
         let (classes, probabilities): (Vec<u32>, Vec<f64>) = serde_json::from_slice(&recorded).unwrap();
@@ -144,6 +144,36 @@ fn a_fit_whose_objectives_overflow_loads_again() {
     // Here the constraint itself, C ν W, is past float64.
     assert_fails(gramsvm::NuSvr::new().c(1e308).fit(&x, x.column(0)), &["overflows", "lower C"]);
     assert!(Model::load(fixture("version-1-overflow.gramsvm")).unwrap().report().primal_objective.is_nan());
+}
+
+/// The scores of an RBF model without a scaler, from its public parts, by a plain loop.
+fn plain_scores(model: &Model, x: &Array2<f64>) -> Array2<f64> {
+    let Kernel::Rbf { gamma: Gamma::Value(gamma) } = *model.kernel() else { panic!("the kernel is not RBF") };
+    let vectors = model.support_vectors().to_dense();
+    Array2::from_shape_fn((x.nrows(), model.machines().len()), |(row, machine)| {
+        let machine = &model.machines()[machine];
+        let mut score = machine.intercept;
+        for (&vector, coefficient) in machine.vectors.iter().zip(&machine.coefficients) {
+            let squared_distance = (&vectors.row(vector as usize) - &x.row(row)).pow2().sum();
+            score += coefficient * (-gamma * squared_distance).exp();
+        }
+        score
+    })
+}
+
+#[test]
+fn score_tol_bounds_the_scores_and_is_saved_only_when_set() {
+    let (x, y) = blobs(200, 30, 2, 0.3, 1);
+    let loose = Svc::new().tol(0.1).fit(&x, &y).unwrap();
+    let tight = Svc::new().tol(0.1).score_tol(1e-10).fit(&x, &y).unwrap();
+    assert_eq!(tight.machines(), loose.machines());
+
+    let loaded = Model::from_bytes(&tight.to_bytes().unwrap()).unwrap();
+    let exact = plain_scores(&loaded, &x);
+    assert_within(&loaded.decision_function(&x).unwrap(), &exact, 1e-10);
+    let loose_errors = loose.decision_function(&x).unwrap() - &exact;
+    assert!(loose_errors.iter().any(|error| error.abs() > 1e-10));
+    assert!(!serde_json::to_string(loose.params()).unwrap().contains("score_tol"));
 }
 
 proptest! {
