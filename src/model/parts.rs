@@ -56,7 +56,7 @@ impl ModelParts {
         require(self.are_classes_valid(), "classes")?;
         require(self.machines.len() == n_machines, "machines and classes")?;
         require(self.are_support_vectors_valid(), "support vectors")?;
-        require(self.are_machines_valid(), "support vectors")
+        require(self.are_machines_valid(), "machines and support vectors")
     }
 
     /// The classes, if each machine has only support vectors of its own two classes. That is exact one-vs-one.
@@ -105,8 +105,17 @@ impl ModelParts {
         are_counted && are_present && self.n_features > 0
     }
 
+    /// The support vectors must be valid already.
     fn are_machines_valid(&self) -> bool {
-        let mut positions = self.machines.iter().flat_map(|machine| &machine.vectors);
-        positions.all(|&position| (position as usize) < self.support.len())
+        let Some(classes) = self.exact_one_vs_one() else {
+            let mut terms = self.machines.iter().flat_map(Machine::terms);
+            return terms.all(|(position, _)| position < self.support.len());
+        };
+        let ranges = self.support_ranges();
+        classes.pairs().zip(&self.machines).all(|((first, second), machine)| {
+            let is_of_pair =
+                |position| ranges[first].contains(&position) || ranges[second].contains(&position);
+            machine.terms().all(|(position, _)| is_of_pair(position))
+        })
     }
 }

@@ -176,21 +176,69 @@ fn score_tol_bounds_the_scores_and_is_saved_only_when_set() {
     assert!(!serde_json::to_string(loose.params()).unwrap().contains("score_tol"));
 }
 
+/// A file whose checksum is right may still contradict itself. It must then be refused, or else predict what its
+/// own coefficients say.
+#[test]
+fn a_wrong_index_is_refused_or_gives_the_scores_that_it_implies() {
+    let (x, y) = blobs(12, 2, 4, 1.0, 1);
+    let model = Svc::new().fit(&x, &y).unwrap();
+    let bytes = model.to_bytes().unwrap();
+    let n_terms: usize = model.machines().iter().map(|machine| machine.vectors.len()).sum();
+    let array = |names: &[&str]| names.iter().position(|&name| name == "machines.vectors").unwrap();
+
+    let mut n_refused = 0;
+    let mut n_accepted = 0;
+    for term in 0..n_terms {
+        for position in 0..=model.support().len() as u8 {
+            match Model::from_bytes(&rewritten(&bytes, array, |data| data[4 * term] = position)) {
+                Ok(loaded) => {
+                    assert_within(&loaded.decision_function(&x).unwrap(), &plain_scores(&loaded, &x), 1e-3);
+                    n_accepted += 1;
+                }
+                Err(error) => {
+                    assert!(error.to_string().contains("machines and support vectors"), "{error}");
+                    n_refused += 1;
+                }
+            }
+        }
+    }
+    assert!(n_accepted > n_terms && n_refused > n_terms);
+}
+
+#[test]
+fn an_array_that_is_cut_short_is_refused() {
+    let bytes = example().to_bytes().unwrap();
+    assert_eq!(rewritten(&bytes, |_| 0, |_| {}), bytes);
+    let n_arrays = safetensors::SafeTensors::deserialize(&bytes).unwrap().len();
+    // The checksum is the one array that `rewritten` does not offer.
+    for array in 0..n_arrays - 1 {
+        let cut = rewritten(&bytes, |_| array, |data| data.truncate(data.len() - 8));
+        assert_fails(Model::from_bytes(&cut), &["damaged"]);
+    }
+}
+
 proptest! {
     #![proptest_config(cases(400))]
 
     #[test]
-    fn damage_gives_an_error_or_a_model_that_works(array: usize, at: usize, byte: u8, cut: bool) {
+    fn damage_gives_an_error_or_a_model_that_works(array: usize, at: usize, byte: u8) {
         let bytes = example().to_bytes().unwrap();
         let mut flipped = bytes.clone();
         flipped[bytes.len() - 1 - at % 2000] ^= byte.max(1);
         prop_assert!(Model::from_bytes(&flipped).is_err());
-        let damaged = rewritten(&bytes, |names| array % names.len(), |data| match data.len() {
-            len if cut => data.truncate(at % len / 8 * 8),
-            len => data[at % len] = byte,
-        });
-        if let Ok(scores) = Model::from_bytes(&damaged).and_then(|model| model.decision_function(&thinned(3, 20, 0.5, 2))) {
-            prop_assert!(scores.iter().all(|score| score.is_finite()));
-        }
+
+        let overwrite = |data: &mut Vec<u8>| {
+            let len = data.len();
+            data[at % len] = byte;
+        };
+        let damaged = rewritten(&bytes, |names| array % names.len(), overwrite);
+        let Ok(model) = Model::from_bytes(&damaged) else { return Ok(()) };
+        prop_assert_eq!(model.machines().len(), model.class_pairs().count());
+        prop_assert_eq!(model.support_vectors().n_rows(), model.n_support().iter().sum::<usize>());
+        prop_assert_eq!(model.dual_coefficients().dim(), (2, model.support().len()));
+
+        let saved_again = Model::from_bytes(&model.to_bytes().unwrap()).unwrap();
+        let x = thinned(3, model.n_features(), 0.5, 2);
+        prop_assert_eq!(saved_again.decision_function(&x).ok(), model.decision_function(&x).ok());
     }
 }
