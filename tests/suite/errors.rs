@@ -72,3 +72,12 @@ fn a_missing_adapter_is_an_error() {
     assert!(matches!(Svc::new().adapter("no such GPU").fit(&x, &y), Err(gramsvm::Error::Device(_))));
     assert_eq!(Svc::new().fit(&x, &y).unwrap().report().usage.device, gramsvm::DeviceUsed::Cpu);
 }
+
+#[test]
+fn a_missing_file_has_the_systems_error_as_its_source() {
+    let folder = tempfile::tempdir().unwrap();
+    let error = gramsvm::Model::load(folder.path().join("absent")).unwrap_err();
+    let source = std::error::Error::source(&error).unwrap().downcast_ref::<std::io::Error>().unwrap();
+    assert_eq!(source.kind(), std::io::ErrorKind::NotFound);
+    assert!(error.to_string().contains("absent") && error.to_string().contains(&source.to_string()));
+}

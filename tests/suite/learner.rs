@@ -179,3 +179,15 @@ fn one_class_keeps_its_share_of_outliers_within_a_row_budget() {
     learner.params.nu = 2.0;
     crate::assert_fails(learner.partial_fit(&x, &Targets::None, None), &["nu is 2"]);
 }
+
+#[test]
+fn one_custom_kernel_cannot_replace_another() {
+    let x = noise(10, 1, 8);
+    let y = targets(Task::Svr, &x);
+    let scaled_product = |factor: f64| Kernel::custom(move |a: &[f64], b: &[f64]| factor * a[0] * b[0]);
+    let mut learner = Learner::new(params(Task::Svr, scaled_product(1.0)));
+    learner.partial_fit(&x, &y, None).unwrap();
+    learner.partial_fit(&x, &y, None).unwrap();
+    learner.params.kernel = scaled_product(2.0);
+    assert_fails(learner.partial_fit(&x, &y, None), &["cannot change"]);
+}

@@ -5,7 +5,7 @@ use gramsvm::{
     ClassWeight, Gamma, Grid, Kernel, Labels, Metric, MultiClass, NuSvc, Params, Scaling, Search, Status,
     Svc, Targets, Task,
 };
-use gramsvm::{cross_validate, k_fold, train_test_split};
+use gramsvm::{cross_val_predict, cross_validate, k_fold, train_test_split};
 use ndarray::Axis;
 
 use crate::assert_ran_on;
@@ -159,4 +159,33 @@ fn trials_start_cold_where_the_start_would_matter() {
         assert_eq!(along.score, alone.score);
         assert_eq!(along.iterations, alone.iterations);
     }
+}
+
+#[test]
+fn each_row_is_predicted_by_the_model_of_the_other_folds() {
+    let x = noise(45, 2, 4);
+    for task in [Task::Svc, Task::Svr] {
+        let y = targets(task, &x);
+        let mut params = params(task, Kernel::rbf(0.5));
+        params.tol = 1e-7;
+        let splits = k_fold(45, &y, 3, 0).unwrap();
+        let predicted = cross_val_predict(&params, &x, &y, &splits).unwrap();
+        for split in &splits {
+            let model = params.fit(&x.select(Axis(0), &split.train), &y.select(&split.train), None).unwrap();
+            let expected = model.predict(&x.select(Axis(0), &split.test)).unwrap();
+            let found = predicted.select(&split.test);
+            assert!(rmse(&expected.to_values().unwrap(), &found.to_values().unwrap()).unwrap() < 1e-5);
+        }
+        assert_fails(cross_val_predict(&params, &x, &y, &splits[1..]), &["45 rows", "tested once"]);
+    }
+}
+
+#[test]
+fn a_path_holds_the_candidates_of_one_kernel() {
+    let grid = Grid { c: vec![3.0, 1.0], gamma: vec![0.1.into(), 2.0.into()], ..Grid::default() };
+    let mut candidates = grid.candidates(&Params::default());
+    // The first candidate carries the whole search's observer, which must not set it apart.
+    candidates[0].progress =
+        Params::from(Svc::new().progress(|_| std::ops::ControlFlow::Continue(()))).progress;
+    assert_eq!(Search::new(candidates, Vec::new()).paths(), [[3, 1], [2, 0]]);
 }
