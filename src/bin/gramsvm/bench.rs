@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use gramsvm::hardware::Adapter;
+use gramsvm::hardware::{self, Adapter, AdapterKind};
 use gramsvm::ndarray::{Array1, Array2, s};
-use gramsvm::{Compute, Device, Gram, Kernel, Svc, Usage};
+use gramsvm::{Compute, Device, Gram, Kernel, Labels, Params, Svc, Targets, Usage};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde::Serialize;
@@ -44,7 +44,8 @@ struct Figures {
 
 #[derive(Serialize)]
 struct Timing {
-    job: &'static str,
+    #[serde(rename = "job")]
+    operation: &'static str,
     rows: usize,
     features: usize,
     seconds: f64,
@@ -54,83 +55,116 @@ struct Timing {
     usage: Usage,
 }
 
+#[derive(Clone, Copy)]
+struct Shape {
+    rows: usize,
+    features: usize,
+}
+
 impl Bench {
     pub fn run(self) -> Result<()> {
         let started = Instant::now();
-        let (adapters, discovery_seconds) = (gramsvm::hardware::adapters(), started.elapsed().as_secs_f64());
-        let all: Vec<Figures> = [None]
-            .into_iter()
-            .chain(adapters.into_iter().map(Some))
-            .map(|adapter| self.measure(adapter))
-            .collect::<Result<_>>()?;
+        let adapters = hardware::adapters();
+        let discovery_seconds = started.elapsed().as_secs_f64();
+        let mut devices = vec![self.measure(None)?];
+        for adapter in adapters {
+            devices.push(self.measure(Some(adapter))?);
+        }
         if self.json {
-            return output::print_json(
-                &json!({ "version": env!("CARGO_PKG_VERSION"), "cpu": gramsvm::hardware::cpu(), "discovery_seconds": discovery_seconds, "devices": all }),
-            );
+            return output::print_json(&json!({
+                "version": env!("CARGO_PKG_VERSION"),
+                "cpu": hardware::cpu(),
+                "discovery_seconds": discovery_seconds,
+                "devices": devices,
+            }));
         }
-        for Figures { name, adapter, startup_seconds, worst_error, timings } in all {
-            let mut table = vec![
-                ["job", "rows", "features", "seconds", "GFLOP/s", "MB up", "MB down"]
-                    .map(String::from)
-                    .to_vec(),
-            ];
-            for Timing { job, rows, features, seconds, gflops, usage } in timings {
-                let [up, down] = [usage.bytes_uploaded, usage.bytes_downloaded]
-                    .map(|bytes| format!("{:.1}", bytes as f64 / 1e6));
-                table.push(vec![
-                    job.into(),
-                    rows.to_string(),
-                    features.to_string(),
-                    format!("{seconds:.4}"),
-                    format!("{gflops:.1}"),
-                    up,
-                    down,
-                ]);
-            }
-            let caveat = if is_software(adapter.as_ref()) {
-                "This is a software adapter: its times say nothing about a GPU.\n"
-            } else {
-                ""
-            };
-            output::print(format_args!(
-                "{name}: start-up {startup_seconds:.3} s, worst error {worst_error:.1e}\n{caveat}{}\n",
-                output::table(&table)
-            ))?;
-        }
-        Ok(())
+        devices.iter().try_for_each(Figures::print)
     }
 
+    /// Without an adapter, it measures the CPU.
     fn measure(&self, adapter: Option<Adapter>) -> Result<Figures> {
-        let name = adapter
-            .as_ref()
-            .map_or("cpu".into(), |adapter| format!("{} ({})", adapter.name, adapter.backend));
-        let compute = adapter.as_ref().map_or(Device::Cpu.into(), |_| Compute {
-            device: Device::Gpu,
-            adapter: Some(name.clone()),
-            ..Compute::default()
-        });
-        let (bar, started) = (Bar::new("timing"), Instant::now());
+        let mut name = "cpu".to_owned();
+        let mut compute = Compute::from(Device::Cpu);
+        if let Some(adapter) = &adapter {
+            name = format!("{} ({})", adapter.name, adapter.backend);
+            compute.device = Device::Gpu;
+            compute.adapter = Some(name.clone());
+        }
+        let bar = Bar::new("timing");
+        // On two rows, all the time goes to opening the device and compiling the shaders.
+        let started = Instant::now();
         disagreement(&compute, 2, 1)?;
-        let (startup_seconds, worst_error) =
-            (started.elapsed().as_secs_f64(), disagreement(&compute, 333, 131)?);
+        let startup_seconds = started.elapsed().as_secs_f64();
+        let worst_error = disagreement(&compute, 333, 131)?;
         ensure!(
             worst_error <= AGREEMENT,
             "{name} differs from the CPU by {worst_error:.1e}, so its results cannot be trusted"
         );
-        let usual: &[u32] = if is_software(adapter.as_ref()) { &[1000] } else { &[4000, 16_000] };
-        let (sizes, mut timings) = (if self.rows.is_empty() { usual } else { &self.rows }, Vec::new());
-        for (done, (&rows, features)) in
-            sizes.iter().flat_map(|rows| FEATURES.map(|features| (rows, features))).enumerate()
-        {
+        let default_sizes: &[u32] = if is_software(adapter.as_ref()) { &[1000] } else { &[4000, 16_000] };
+        let sizes = if self.rows.is_empty() { default_sizes } else { &self.rows };
+        let shapes =
+            sizes.iter().flat_map(|&rows| FEATURES.map(|features| Shape { rows: rows as usize, features }));
+        let mut timings = Vec::new();
+        for (done, shape) in shapes.enumerate() {
             bar.advance(done, sizes.len() * FEATURES.len());
-            timings.extend(time_jobs(&compute, rows as usize, features)?);
+            timings.extend(time_operations(&compute, shape)?);
         }
         Ok(Figures { name, adapter, startup_seconds, worst_error, timings })
     }
 }
 
+impl Figures {
+    fn print(&self) -> Result<()> {
+        let Self { name, adapter, startup_seconds, worst_error, timings } = self;
+        let headings = ["job", "rows", "features", "seconds", "GFLOP/s", "MB up", "MB down"];
+        let mut table = vec![headings.map(String::from).to_vec()];
+        table.extend(timings.iter().map(Timing::cells));
+        let caveat = if is_software(adapter.as_ref()) {
+            "This is a software adapter: its times say nothing about a GPU.\n"
+        } else {
+            ""
+        };
+        output::print(format_args!(
+            "{name}: start-up {startup_seconds:.3} s, worst error {worst_error:.1e}\n{caveat}{}\n",
+            output::table(&table)
+        ))
+    }
+}
+
+impl Timing {
+    /// The fastest of up to three calls, within about a second.
+    fn of(operation: &'static str, shape: Shape, mut call: impl FnMut() -> Result<Usage>) -> Result<Self> {
+        let first_started = Instant::now();
+        let mut seconds = f64::INFINITY;
+        let mut usage = Usage::default();
+        for _ in 0..3 {
+            let started = Instant::now();
+            usage = call()?;
+            seconds = seconds.min(started.elapsed().as_secs_f64());
+            if first_started.elapsed().as_secs_f64() >= 1.0 {
+                break;
+            }
+        }
+        let gflops = 2e-9 * usage.kernel_values as f64 * shape.features as f64 / seconds;
+        Ok(Self { operation, rows: shape.rows, features: shape.features, seconds, gflops, usage })
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let megabytes = |bytes: u64| format!("{:.1}", bytes as f64 / 1e6);
+        vec![
+            self.operation.into(),
+            self.rows.to_string(),
+            self.features.to_string(),
+            format!("{:.4}", self.seconds),
+            format!("{:.1}", self.gflops),
+            megabytes(self.usage.bytes_uploaded),
+            megabytes(self.usage.bytes_downloaded),
+        ]
+    }
+}
+
 fn is_software(adapter: Option<&Adapter>) -> bool {
-    adapter.is_some_and(|adapter| adapter.kind == gramsvm::hardware::AdapterKind::Software)
+    adapter.is_some_and(|adapter| adapter.kind == AdapterKind::Software)
 }
 
 fn uniform(rows: usize, features: usize, seed: u64) -> Array2<f32> {
@@ -140,63 +174,60 @@ fn uniform(rows: usize, features: usize, seed: u64) -> Array2<f32> {
 
 /// The worst error of any shader, as a share of the largest value.
 fn disagreement(compute: &Compute, rows: usize, features: usize) -> Result<f64> {
-    let (x, kernel, mut worst) = (uniform(rows, features, 1), Kernel::rbf(1.0 / features as f64), 0.0f64);
-    for x in [x.mapv(|value| if value > 0.8 { value } else { 0.0 }), x] {
-        let (subject, wide) = (Gram::new(kernel.clone()).device(compute.clone()), x.mapv(f64::from));
-        let exact = Gram::new(kernel.clone()).device(Device::Cpu).compute(&wide, &wide)?;
-        let mut pairs = vec![(subject.compute(&x, &x)?, exact.clone())];
-        for coefficients in [1, 9].map(|outputs| uniform(rows, outputs, 2)) {
-            pairs.push((subject.product(&x, &x, &coefficients)?, exact.dot(&coefficients.mapv(f64::from))));
+    let kernel = Kernel::rbf(1.0 / features as f64);
+    let on_device = Gram::new(kernel.clone()).device(compute.clone());
+    let on_cpu = Gram::new(kernel).device(Device::Cpu);
+    let dense = uniform(rows, features, 1);
+    let sparse = dense.mapv(|value| if value > 0.8 { value } else { 0.0 });
+    let mut worst = 0.0f64;
+    for x in [sparse, dense] {
+        let x_float64 = x.mapv(f64::from);
+        let exact = on_cpu.compute(&x_float64, &x_float64)?;
+        worst = worst.max(relative_error(&on_device.compute(&x, &x)?, &exact));
+        // Products with one vector and with many have different shaders.
+        for n_vectors in [1, 9] {
+            let coefficients = uniform(rows, n_vectors, 2);
+            let product = on_device.product(&x, &x, &coefficients)?;
+            worst = worst.max(relative_error(&product, &exact.dot(&coefficients.mapv(f64::from))));
         }
-        let largest = |values: &Array2<f64>| values.fold(0.0, |largest, value| value.abs().max(largest));
-        worst = pairs
-            .iter()
-            .map(|(found, exact)| largest(&(found.mapv(f64::from) - exact)) / largest(exact))
-            .fold(worst, f64::max);
     }
     Ok(worst)
 }
 
-fn time_jobs(compute: &Compute, rows: usize, features: usize) -> Result<Vec<Timing>> {
-    let (x, other, kernel) =
-        (uniform(rows, features, 3), uniform(rows, features, 4), Kernel::rbf(1.0 / features as f64));
+/// max |found - exact| / max |exact|.
+fn relative_error(found: &Array2<f32>, exact: &Array2<f64>) -> f64 {
+    let largest = |values: &Array2<f64>| values.fold(0.0, |largest, value| value.abs().max(largest));
+    largest(&(found.mapv(f64::from) - exact)) / largest(exact)
+}
+
+fn time_operations(compute: &Compute, shape: Shape) -> Result<Vec<Timing>> {
+    let Shape { rows, features } = shape;
+    let x = uniform(rows, features, 3);
+    let other = uniform(rows, features, 4);
+    let kernel = Kernel::rbf(1.0 / features as f64);
+    let gram = Gram::new(kernel.clone()).device(compute.clone());
+    let mut timings = Vec::new();
+
+    let columns = other.slice(s![..rows.min(4000), ..]);
+    let mut matrix = Array2::<f32>::zeros((rows, columns.nrows()));
+    timings.push(Timing::of("gram", shape, || Ok(gram.compute_into(&x, columns, matrix.view_mut())?))?);
+
+    let coefficients = other.column(0).to_owned();
+    timings.push(Timing::of("product", shape, || Ok(gram.product_with_usage(&x, &other, &coefficients)?.1))?);
+
     let labels: Array1<bool> = x.rows().into_iter().map(|row| row[0] + row[1] * row[2] > 0.0).collect();
-    let (gram, coefficients) =
-        (Gram::new(kernel.clone()).device(compute.clone()), other.column(0).to_owned());
-    let mut params = gramsvm::Params::from(Svc::new().kernel(kernel));
+    let targets = Targets::Labels(Labels::new(&labels)?);
+    let mut params = Params::from(Svc::new().kernel(kernel));
     params.compute = compute.clone();
-    let (targets, mut model) = (gramsvm::Targets::Labels(gramsvm::Labels::new(&labels)?), None);
-    // The fastest of up to three runs, within about a second.
-    let time = |job: &'static str, call: &mut dyn FnMut() -> Result<Usage>| {
-        let (mut seconds, mut usage, all) = (f64::INFINITY, Usage::default(), Instant::now());
-        for _ in (0..3).take_while(|&run| run == 0 || all.elapsed().as_secs_f64() < 1.0) {
-            let started = Instant::now();
-            usage = call()?;
-            seconds = seconds.min(started.elapsed().as_secs_f64());
-        }
-        anyhow::Ok(Timing {
-            job,
-            rows,
-            features,
-            seconds,
-            gflops: 2e-9 * usage.kernel_values as f64 * features as f64 / seconds,
-            usage,
-        })
-    };
-    let mut matrix = Array2::<f32>::zeros((rows, rows.min(4000)));
-    let mut timings = vec![
-        time("gram", &mut || {
-            Ok(gram.compute_into(&x, other.slice(s![..matrix.ncols(), ..]), matrix.view_mut())?)
-        })?,
-        time("product", &mut || Ok(gram.product_with_usage(&x, &other, &coefficients)?.1))?,
-        time("fit", &mut || {
-            let report = model.insert(params.fit(&x, &targets, None)?).report();
-            ensure!(report.converged(), "a fit did not converge");
-            Ok(report.usage.clone())
-        })?,
-    ];
-    timings.extend(
-        model.map(|model| time("predict", &mut || Ok(model.scores_and_usage(&other)?.1))).transpose()?,
-    );
+    let mut model = None;
+    timings.push(Timing::of("fit", shape, || {
+        let report = model.insert(params.fit(&x, &targets, None)?).report();
+        ensure!(report.converged(), "a fit did not converge");
+        Ok(report.usage.clone())
+    })?);
+
+    if let Some(model) = model {
+        timings.push(Timing::of("predict", shape, || Ok(model.scores_and_usage(&other)?.1))?);
+    }
     Ok(timings)
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use gramsvm::ndarray::Array1;
 use gramsvm::{Metric, Outcome, Params, Search, Status, Trial, k_fold};
 use serde_json::json;
 
@@ -37,11 +38,10 @@ impl CrossValidate {
             );
         }
         let mut fields = Fields::default();
-        fields.add(
-            &search.metric.to_string(),
-            format_args!("{:.4} ± {:.4}", outcome.means[0], deviation(&outcome.trials[0])),
-        );
-        fields.add("folds", scores.iter().map(|score| format!("{score:.4}")).collect::<Vec<_>>().join(" "));
+        let std_dev = score_std_dev(&outcome.trials[0]);
+        fields.add(&search.metric.to_string(), format_args!("{:.4} ± {std_dev:.4}", outcome.means[0]));
+        let rounded: Vec<String> = scores.iter().map(|score| format!("{score:.4}")).collect();
+        fields.add("folds", rounded.join(" "));
         output::print(fields)
     }
 }
@@ -64,30 +64,29 @@ impl Folds {
     ) -> Result<(Search, Outcome)> {
         let bar = Bar::new("cross-validating");
         candidates[0].progress = bar.observer();
-        let mut search =
-            Search::new(candidates, k_fold(data.samples.n_rows(), &data.targets, self.folds, params.seed)?);
+        let splits = k_fold(data.samples.n_rows(), &data.targets, self.folds, params.seed)?;
+        let mut search = Search::new(candidates, splits);
         search.metric = self.metric.unwrap_or(search.metric);
         let outcome = search.run_on(data, weights.as_deref())?;
         drop(bar);
-        let trials = || outcome.trials.iter().flatten();
-        if let Some(cause) = trials().find_map(|trial| trial.failure.as_ref()) {
-            output::remark(
-                "warning",
-                format_args!(
-                    "{} fits failed, the first because {cause}",
-                    trials().filter(|trial| trial.failure.is_some()).count()
-                ),
-            );
-        }
-        if let count @ 1.. =
-            trials().filter(|trial| !matches!(trial.status, Status::Converged | Status::Failed)).count()
-        {
-            output::remark("warning", format_args!("{count} fits stopped before they converged"));
-        }
+        warn_of_unfinished_fits(&outcome);
         Ok((search, outcome))
     }
 }
 
-pub fn deviation(trials: &[Trial]) -> f64 {
-    gramsvm::ndarray::Array1::from_iter(trials.iter().map(|trial| trial.score)).std(0.0)
+fn warn_of_unfinished_fits(outcome: &Outcome) {
+    let trials = || outcome.trials.iter().flatten();
+    let failures: Vec<_> = trials().filter_map(|trial| trial.failure.as_ref()).collect();
+    if let Some(first) = failures.first() {
+        output::remark("warning", format_args!("{} fits failed, the first because {first}", failures.len()));
+    }
+    let n_stopped =
+        trials().filter(|trial| !matches!(trial.status, Status::Converged | Status::Failed)).count();
+    if n_stopped > 0 {
+        output::remark("warning", format_args!("{n_stopped} fits stopped before they converged"));
+    }
+}
+
+pub fn score_std_dev(trials: &[Trial]) -> f64 {
+    Array1::from_iter(trials.iter().map(|trial| trial.score)).std(0.0)
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use gramsvm::hardware::{self, AdapterKind};
 use serde_json::json;
 
 use crate::output::{self, Fields};
@@ -17,18 +18,15 @@ pub struct Devices {
 
 impl Devices {
     pub fn run(self) -> Result<()> {
-        let (cpu, adapters) = (gramsvm::hardware::cpu(), gramsvm::hardware::adapters());
+        let cpu = hardware::cpu();
+        let adapters = hardware::adapters();
         if self.json {
             return output::print_json(&json!({ "cpu": cpu, "adapters": adapters }));
         }
         let mut fields = Fields::default();
         fields.add("cpu", format_args!("{} threads, {}-bit vectors", cpu.threads, cpu.vector_bits));
         for adapter in &adapters {
-            let caveat = if adapter.kind == gramsvm::hardware::AdapterKind::Software {
-                "; auto never picks it"
-            } else {
-                ""
-            };
+            let caveat = if adapter.kind == AdapterKind::Software { "; auto never picks it" } else { "" };
             fields
                 .add("gpu", format_args!("{} ({}, {}{caveat})", adapter.name, adapter.backend, adapter.kind));
         }

@@ -1,10 +1,10 @@
 //! `gramsvm evaluate`
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use gramsvm::io::Dataset;
 use gramsvm::metrics::{Confusion, r2, rmse};
-use gramsvm::{Label, Model, Targets, Task};
+use gramsvm::{Label, Labels, Model, Targets, Task};
 use serde_json::{Value, json};
 
 use crate::input::ModelAndData;
@@ -52,21 +52,22 @@ pub struct Evaluation {
 impl Evaluation {
     pub fn new(model: &Model, data: &Dataset) -> Result<Self> {
         let _bar = Bar::new("evaluating");
-        data.target_fault.iter().try_for_each(|fault| anyhow::bail!("{fault}"))?;
+        if let Some(fault) = &data.target_fault {
+            bail!("{fault}");
+        }
         ensure!(
             data.targets != Targets::None || model.task() == Task::OneClass,
             "the data have no targets to compare with; use gramsvm predict"
         );
-        let (predicted, mut evaluation) =
-            (model.predict(&data.samples)?, Self { rows: data.samples.n_rows(), ..Self::default() });
+        let predicted = model.predict(&data.samples)?;
+        let mut evaluation = Self { rows: data.samples.n_rows(), ..Self::default() };
         if let Targets::Values(predicted) = &predicted {
             let truth = data.targets.to_values()?;
-            return Ok(Self {
-                rmse_and_r2: Some((rmse(&truth, predicted)?, r2(&truth, predicted)?)),
-                ..evaluation
-            });
+            evaluation.rmse_and_r2 = Some((rmse(&truth, predicted)?, r2(&truth, predicted)?));
+            return Ok(evaluation);
         }
-        let (predicted, mut truth) = (predicted.to_labels()?, data.targets.to_labels().ok());
+        let predicted = predicted.to_labels()?;
+        let mut truth = data.targets.to_labels().ok();
         if model.task() == Task::OneClass {
             evaluation.outliers =
                 Some(predicted.iter().filter(|&label| *label == Label::Integer(-1)).count());
@@ -75,26 +76,19 @@ impl Evaluation {
                 truth.filter(|truth| truth.classes().iter().all(|class| predicted.classes().contains(class)));
         }
         if let Some(truth) = truth {
-            let unknown = truth
-                .classes()
-                .iter()
-                .filter(|class| predicted.classes().binary_search(class).is_err())
-                .count();
-            ensure!(
-                unknown <= gramsvm::limits::MAX_CLASSES && (unknown < truth.classes().len() || unknown == 1),
-                "the data have {unknown} labels that the model does not know; is it the right file?"
-            );
+            check_classes_known(&truth, predicted.classes())?;
             evaluation.confusion = Some(Confusion::new(&truth, &predicted)?);
         }
         Ok(evaluation)
     }
 
     pub fn headline(&self, prefix: &str) -> Fields {
-        let (mut fields, rows) = (Fields::default(), self.rows);
+        let rows = self.rows;
+        let mut fields = Fields::default();
         if let Some(confusion) = &self.confusion {
             fields.add(
                 &format!("{prefix}accuracy"),
-                format_args!("{} ({} of {rows})", round(confusion.accuracy()), confusion.correct()),
+                format_args!("{} ({} of {rows})", format_share(confusion.accuracy()), confusion.correct()),
             );
         }
         if let Some((rmse, r2)) = self.rmse_and_r2 {
@@ -104,7 +98,7 @@ impl Evaluation {
         if let Some(outliers) = self.outliers {
             fields.add(
                 &format!("{prefix}outliers"),
-                format_args!("{} ({outliers} of {rows})", round(outliers as f64 / rows as f64)),
+                format_args!("{} ({outliers} of {rows})", format_share(outliers as f64 / rows as f64)),
             );
         }
         fields
@@ -112,34 +106,26 @@ impl Evaluation {
 
     fn tables(&self, model: &Model) -> String {
         let Some(confusion) = &self.confusion else { return String::new() };
-        let classes = output::class_names(model, confusion.classes()).into_iter().enumerate();
-        let mut each = vec![["class", "precision", "recall", "rows"].map(String::from).to_vec()];
-        let mut matrix = vec![
-            ["true \\ predicted".to_owned()]
-                .into_iter()
-                .chain(classes.clone().map(|(_, name)| name))
-                .collect(),
-        ];
-        for (class, name) in classes.clone() {
-            let (precision, recall) = (confusion.precision(class), confusion.recall(class));
-            each.push(vec![
+        let names = output::class_names(model, confusion.classes());
+        let mut by_class = vec![["class", "precision", "recall", "rows"].map(String::from).to_vec()];
+        for (class, name) in names.iter().enumerate() {
+            by_class.push(vec![
                 name.clone(),
-                format!("{precision:.4}"),
-                format!("{recall:.4}"),
+                format!("{:.4}", confusion.precision(class)),
+                format!("{:.4}", confusion.recall(class)),
                 confusion.rows(class).to_string(),
             ]);
-            matrix.push(
-                [name]
-                    .into_iter()
-                    .chain((0..classes.len()).map(|other| confusion.count(class, other).to_string()))
-                    .collect(),
-            );
         }
-        format!(
-            "\n{}\n{}",
-            output::table(&each),
-            if classes.len() <= MOST_SHOWN { output::table(&matrix) } else { String::new() }
-        )
+        let mut matrix = Vec::new();
+        if names.len() <= MOST_SHOWN {
+            matrix.push([&["true \\ predicted".to_owned()], &names[..]].concat());
+            for (class, name) in names.iter().enumerate() {
+                let mut row = vec![name.clone()];
+                row.extend((0..names.len()).map(|predicted| confusion.count(class, predicted).to_string()));
+                matrix.push(row);
+            }
+        }
+        format!("\n{}\n{}", output::table(&by_class), output::table(&matrix))
     }
 
     pub fn json(&self) -> Value {
@@ -155,15 +141,28 @@ impl Evaluation {
                 .collect();
         }
         if let Some((rmse, r2)) = self.rmse_and_r2 {
-            (all["rmse"], all["r2"]) = (json!(rmse), json!(r2));
+            all["rmse"] = json!(rmse);
+            all["r2"] = json!(r2);
         }
-        self.outliers.inspect(|outliers| all["outliers"] = json!(outliers));
+        if let Some(outliers) = self.outliers {
+            all["outliers"] = json!(outliers);
+        }
         all
     }
 }
 
+/// Refuses data with several classes, of which the model knows none.
+fn check_classes_known(truth: &Labels, known: &[Label]) -> Result<()> {
+    let unknown = truth.classes().iter().filter(|class| known.binary_search(class).is_err()).count();
+    ensure!(
+        unknown <= gramsvm::limits::MAX_CLASSES && (unknown < truth.classes().len() || unknown == 1),
+        "the data have {unknown} labels that the model does not know; is it the right file?"
+    );
+    Ok(())
+}
+
 /// Four decimals, or five where the fifth is needed.
-fn round(share: f64) -> String {
+fn format_share(share: f64) -> String {
     let text = format!("{share:.5}");
     if (share * 1e5 - (share * 1e5).round()).abs() < 1e-6 && !text.ends_with('0') {
         text

@@ -174,35 +174,38 @@ fn class_weight(text: &str) -> Result<ClassWeight> {
 impl ModelFlags {
     /// The parameters, with the first of each flag's values, and then all those values.
     pub fn params(&self) -> Result<(Params, Grid)> {
-        let (c, nu, epsilon) = (self.c.clone(), self.nu.clone(), self.epsilon.clone());
-        let grid = Grid {
+        let grid = self.grid()?;
+        let mut params = Params::default();
+        params.task = self.task.unwrap_or_default();
+        params.kernel = grid.kernel[0].clone();
+        params.c = grid.c.first().copied().unwrap_or(params.c);
+        params.nu = grid.nu.first().copied().unwrap_or(params.nu);
+        params.epsilon = grid.epsilon.first().copied().unwrap_or(params.epsilon);
+        let is_precomputed = matches!(params.kernel, Kernel::Precomputed);
+        params.scale = self.scale.unwrap_or(if is_precomputed { Scaling::None } else { Scaling::Standard });
+        params.multi_class = self.multi_class;
+        params.class_weight = self.class_weight.clone().unwrap_or_default();
+        params.probability = self.probability;
+        params.seed = self.seed;
+        params.n_landmarks = self.n_landmarks;
+        params.tol = self.solver.tol;
+        params.solver = self.solver.solver;
+        params.max_iterations = self.solver.max_iterations;
+        params.time_limit = self.solver.time_limit;
+        params.cache_bytes = self.solver.cache_size as usize;
+        params.compute = self.hardware.compute();
+        params.check()?;
+        Ok((params, grid))
+    }
+
+    fn grid(&self) -> Result<Grid> {
+        Ok(Grid {
             kernel: self.kernel.all()?,
-            c,
-            nu,
-            epsilon,
+            c: self.c.clone(),
+            nu: self.nu.clone(),
+            epsilon: self.epsilon.clone(),
             degree: self.kernel.degree.clone(),
             gamma: self.kernel.gamma.clone(),
-        };
-        let mut params = Params::default();
-        (params.task, params.kernel) = (self.task.unwrap_or_default(), grid.kernel[0].clone());
-        for (field, values) in
-            [(&mut params.c, &grid.c), (&mut params.nu, &grid.nu), (&mut params.epsilon, &grid.epsilon)]
-        {
-            *field = values.first().copied().unwrap_or(*field);
-        }
-        params.scale = self.scale.unwrap_or(if matches!(params.kernel, Kernel::Precomputed) {
-            Scaling::None
-        } else {
-            Scaling::Standard
-        });
-        (params.multi_class, params.class_weight) =
-            (self.multi_class, self.class_weight.clone().unwrap_or_default());
-        (params.probability, params.seed, params.n_landmarks) =
-            (self.probability, self.seed, self.n_landmarks);
-        let SolverFlags { tol, solver, max_iterations, time_limit, cache_size } = self.solver;
-        (params.tol, params.solver, params.max_iterations, params.time_limit) =
-            (tol, solver, max_iterations, time_limit);
-        (params.cache_bytes, params.compute) = (cache_size as usize, self.hardware.compute());
-        Ok(params.check().map(|()| (params, grid))?)
+        })
     }
 }

@@ -42,8 +42,10 @@ impl Gram {
     pub fn run(self) -> Result<()> {
         output::check_destination(&self.output, [&self.data].into_iter().chain(&self.columns))?;
         let kernel = self.kernel.single()?;
-        let (rows, columns) = self.table.read_pair(&self.data, self.columns.as_deref())?;
-        let (x, y, bar) = (rows.as_ref().unwrap_or(&columns), &columns, Bar::new("computing"));
+        let files = self.table.read_features(&self.data, self.columns.as_deref())?;
+        let x = files.data();
+        let y = &files.reference;
+        let bar = Bar::new("computing");
         let gram = gramsvm::Gram::new(kernel.fitted_to(&[x, y])?).device(self.hardware.compute());
         let progress = |written| bar.advance(written, x.n_rows() * y.n_rows());
         let usage = if self.float64 {

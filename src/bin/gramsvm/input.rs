@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use gramsvm::io::{Dataset, Decimal, Reader, TargetKind};
-use gramsvm::{ClassWeight, Grid, Kernel, Model, Params, Samples, Split, Targets, Task, train_test_split};
+use gramsvm::{
+    ClassWeight, Grid, Kernel, Labels, Model, Params, Samples, Split, Targets, Task, train_test_split,
+};
 
 use crate::flags::{Hardware, ModelFlags, NO_LISTS, one_of, whole_number};
 use crate::output;
@@ -32,15 +34,20 @@ pub struct TableFlags {
 }
 
 impl TableFlags {
-    /// Reads a file, and passes on what was done to it.
+    /// Reads a file, and tells the user what was done to it.
     pub fn read(&self, reader: Reader<'_>, path: &Path) -> Result<Dataset> {
-        self.read_quietly(reader, path).inspect(|data| pass_on(&data.notes))
+        let data = self.read_without_notes(reader, path)?;
+        output::remark_all("note", &data.notes);
+        Ok(data)
     }
 
-    fn read_quietly(&self, mut reader: Reader<'_>, path: &Path) -> Result<Dataset> {
+    fn read_without_notes(&self, mut reader: Reader<'_>, path: &Path) -> Result<Dataset> {
         let bar = Bar::new("reading");
-        (reader.target, reader.decimal) = (self.target.clone().or(reader.target), self.decimal);
-        reader.header = (self.header || self.no_header).then_some(self.header);
+        reader.target = self.target.clone().or(reader.target);
+        reader.decimal = self.decimal;
+        if self.header || self.no_header {
+            reader.header = Some(self.header);
+        }
         reader.zero_based = self.index_base.map(|base| base == 0);
         let data = reader.read(path)?;
         drop(bar);
@@ -49,23 +56,30 @@ impl TableFlags {
     }
 
     /// Reads features alone, which are every column of a table but any that `--target` names. If there is a
-    /// `reference` file, `path` is read as that one was, and the two are returned in this order.
-    pub fn read_pair(
-        &self,
-        path: &Path,
-        reference: Option<&Path>,
-    ) -> Result<(Option<Samples<'static>>, Samples<'static>)> {
+    /// `reference` file, `path` is read as that one was.
+    pub fn read_features(&self, path: &Path, reference: Option<&Path>) -> Result<FeatureFiles> {
         let mut reader = Reader::new();
         reader.is_unlabelled = true;
         reader.target_kind = TargetKind::Numbers;
         let first = self.read(reader, reference.unwrap_or(path))?;
-        let other = reference.map(|_| self.read(Reader::like(&first), path)).transpose()?;
-        Ok((other.map(|other| other.samples), first.samples))
+        let mut other = None;
+        if reference.is_some() {
+            other = Some(self.read(Reader::like(&first), path)?.samples);
+        }
+        Ok(FeatureFiles { reference: first.samples, other })
     }
 }
 
-fn pass_on(notes: &[String]) {
-    notes.iter().for_each(|note| output::remark("note", note));
+/// The samples of a file and of its reference, which may be the file itself.
+pub struct FeatureFiles {
+    pub reference: Samples<'static>,
+    other: Option<Samples<'static>>,
+}
+
+impl FeatureFiles {
+    pub fn data(&self) -> &Samples<'static> {
+        self.other.as_ref().unwrap_or(&self.reference)
+    }
 }
 
 /// Training data, and how to fit them.
@@ -111,28 +125,21 @@ impl TrainingInput {
             grid.gamma.len(),
         ];
         ensure!(takes_lists || counts.iter().all(|&count| count < 2), NO_LISTS);
-        let mut reader = Reader::new();
-        (reader.precomputed, reader.is_unlabelled) =
-            (matches!(params.kernel, Kernel::Precomputed), params.task == Task::OneClass);
-        (reader.categorical, reader.ignored) = (self.categorical.clone(), self.ignore.clone());
-        reader.target_kind = match self.model.task {
-            None => TargetKind::Auto,
-            Some(task) if task.is_classification() => TargetKind::Classes,
-            Some(_) => TargetKind::Numbers,
-        };
-        let data = self.table.read_quietly(reader, &self.data)?;
+        let data = self.table.read_without_notes(self.reader(&params), &self.data)?;
         if let ClassWeight::Given(weights) = &mut params.class_weight {
             for (label, _) in weights {
                 *label = data.find_class(&label.to_string()).unwrap_or_else(|| label.clone());
             }
         }
         let is_continuous = self.model.task.is_none() && data.targets.is_continuous();
-        params.task = if is_continuous { Task::Svr } else { params.task };
+        if is_continuous {
+            params.task = Task::Svr;
+        }
         // The notes name medians and categories, so they wait until the training rows are known.
         let notes = data.notes.clone();
-        let training =
-            self.divide(Training { params, grid, data, weights: None, held_out: None }, test_fraction);
-        pass_on(training.as_ref().map_or(&notes, |training| &training.data.notes));
+        let training = self
+            .split_and_weigh(Training { params, grid, data, weights: None, held_out: None }, test_fraction);
+        output::remark_all("note", training.as_ref().map_or(&notes, |training| &training.data.notes));
         if is_continuous {
             output::remark(
                 "note",
@@ -142,28 +149,45 @@ impl TrainingInput {
         training
     }
 
-    /// Adds the weights, and sets the test rows aside. A table learns nothing from those, or from rows without weight.
-    fn divide(&self, training: Training, test_fraction: Option<f64>) -> Result<Training> {
+    fn reader(&self, params: &Params) -> Reader<'static> {
+        let mut reader = Reader::new();
+        reader.precomputed = matches!(params.kernel, Kernel::Precomputed);
+        reader.is_unlabelled = params.task == Task::OneClass;
+        reader.categorical = self.categorical.clone();
+        reader.ignored = self.ignore.clone();
+        reader.target_kind = match self.model.task {
+            None => TargetKind::Auto,
+            Some(task) if task.is_classification() => TargetKind::Classes,
+            Some(_) => TargetKind::Numbers,
+        };
+        reader
+    }
+
+    /// Adds the weights, and sets the test rows aside. A table's encoding ignores those, and rows without weight.
+    fn split_and_weigh(&self, training: Training, test_fraction: Option<f64>) -> Result<Training> {
         let Training { params, grid, mut data, .. } = training;
         // Splits keep each class's share, and must not take a regression's whole numbers for classes.
         if params.task != Task::OneClass {
             data.targets = params.coerce_targets(&data.targets)?;
         }
-        warn_of_strays(&data.targets, params.task);
+        if let Targets::Labels(labels) = &data.targets
+            && params.task.is_classification()
+        {
+            warn_of_stray_classes(labels);
+        }
         let weights = self.weights.as_ref().map(gramsvm::io::read_weights).transpose()?;
-        let (rows, given) = (data.samples.n_rows(), weights.as_ref().map(Vec::len));
-        ensure!(
-            given.is_none_or(|given| given == rows),
-            "there are {rows} samples but {} weights",
-            given.unwrap_or(0)
-        );
+        let rows = data.samples.n_rows();
+        if let Some(weights) = &weights {
+            ensure!(weights.len() == rows, "there are {rows} samples but {} weights", weights.len());
+        }
         let split = test_fraction
             .map(|share| train_test_split(rows, &data.targets, share, params.seed))
             .transpose()?;
-        let mut teachers = split.as_ref().map_or_else(|| (0..rows).collect(), |split| split.train.clone());
-        teachers.retain(|&row| weights.as_ref().is_none_or(|weights| weights[row] != 0.0));
-        if teachers.len() < rows {
-            data = data.refit_encoding(&teachers)?;
+        let mut training_rows =
+            split.as_ref().map_or_else(|| (0..rows).collect(), |split| split.train.clone());
+        training_rows.retain(|&row| weights.as_ref().is_none_or(|weights| weights[row] != 0.0));
+        if training_rows.len() < rows {
+            data = data.refit_encoding(&training_rows)?;
         }
         let Some(Split { train, test }) = split else {
             return Ok(Training { params, grid, data, weights, held_out: None });
@@ -174,21 +198,28 @@ impl TrainingInput {
 }
 
 /// A typing slip, a missing value or a footer makes a class of its own.
-fn warn_of_strays(targets: &Targets, task: Task) {
-    let (Targets::Labels(labels), true) = (targets, task.is_classification()) else { return };
-    let mut sizes = vec![0; labels.classes().len()];
-    labels.codes().iter().for_each(|&code| sizes[code as usize] += 1);
-    let is_usual = labels.codes().len() >= 3 * sizes.len();
+fn warn_of_stray_classes(labels: &Labels) {
+    let sizes = class_sizes(labels);
+    let are_classes_large = labels.codes().len() >= 3 * sizes.len();
     let is_stray = |(class, size): &(String, usize)| {
-        (*size == 1 && is_usual) || ["NA", "N/A", "#N/A", "NaN", "null", "?"].contains(&&**class)
+        (*size == 1 && are_classes_large) || ["NA", "N/A", "#N/A", "NaN", "null", "?"].contains(&&**class)
     };
-    for (class, size) in labels.classes().iter().map(ToString::to_string).zip(sizes).filter(is_stray).take(5)
-    {
+    let names = labels.classes().iter().map(ToString::to_string);
+    for (class, size) in names.zip(sizes).filter(is_stray).take(5) {
         output::remark(
             "warning",
             format_args!("{class:?} is taken as a class, of {size} rows; is it meant to be one?"),
         );
     }
+}
+
+/// The number of rows in each class.
+pub fn class_sizes(labels: &Labels) -> Vec<usize> {
+    let mut sizes = vec![0; labels.classes().len()];
+    for &code in labels.codes() {
+        sizes[code as usize] += 1;
+    }
+    sizes
 }
 
 /// A model, and data to give it.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use gramsvm::io::{Column, Role, Schema};
-use gramsvm::{Model, Status, Task};
+use gramsvm::{Model, Params, Status, Task};
 use serde_json::{Value, json};
 
 use crate::output::{self, Fields};
@@ -30,25 +30,30 @@ impl Inspect {
         if self.json {
             return output::print_json(&json(&model));
         }
-        let (mut fields, columns) = (
-            fields(&model),
-            if let Some(Schema::Table(columns)) = model.schema() { &columns[..] } else { &[] },
-        );
-        model.report().warnings.iter().for_each(|warning| fields.add("warning", warning));
-        for (Column { name, role }, number) in columns.iter().zip(1..).take(10 * MOST_LISTED) {
-            let role = match role {
-                Role::Number { fill: Some(fill) } => format!("a number; an empty cell is {fill}"),
-                Role::Number { fill: None } => "a number".into(),
-                Role::Categories(values) => format!("one-hot over {}", list(values.iter())),
-                Role::Target { .. } => "the target".into(),
-                Role::Ignored => "left out".into(),
-            };
-            fields.add(
-                &format!("column {number}"),
-                name.as_ref().map_or(role.clone(), |name| format!("{name}: {role}")),
-            );
+        let mut fields = fields(&model);
+        for warning in &model.report().warnings {
+            fields.add("warning", warning);
+        }
+        if let Some(Schema::Table(columns)) = model.schema() {
+            for (number, column) in (1..).zip(columns).take(10 * MOST_LISTED) {
+                fields.add(&format!("column {number}"), describe(column));
+            }
         }
         output::print(fields)
+    }
+}
+
+fn describe(column: &Column) -> String {
+    let role = match &column.role {
+        Role::Number { fill: Some(fill) } => format!("a number; an empty cell is {fill}"),
+        Role::Number { fill: None } => "a number".into(),
+        Role::Categories(values) => format!("one-hot over {}", list(values.iter())),
+        Role::Target { .. } => "the target".into(),
+        Role::Ignored => "left out".into(),
+    };
+    match &column.name {
+        Some(name) => format!("{name}: {role}"),
+        None => role,
     }
 }
 
@@ -58,24 +63,21 @@ fn list<T: ToString>(items: impl ExactSizeIterator<Item = T>) -> String {
 }
 
 pub fn fields(model: &Model) -> Fields {
-    let (params, report, mut fields) = (model.params(), model.report(), Fields::default());
-    let (c, nu, epsilon) = (params.c, params.nu, params.epsilon);
-    let is_known = report.status != Status::Unknown;
+    let params = model.params();
+    let report = model.report();
+    let Params { c, nu, epsilon, .. } = params;
+    // LIBSVM's files keep neither the parameters nor a report.
+    let has_report = report.status != Status::Unknown;
     let settings = match params.task {
-        _ if !is_known => "from a LIBSVM file".into(),
+        _ if !has_report => "from a LIBSVM file".into(),
         Task::Svc => format!("C {c}"),
         Task::Svr => format!("C {c}, epsilon {epsilon}"),
         Task::NuSvr => format!("C {c}, nu {nu}"),
         _ => format!("nu {nu}"),
     };
-    fields.add(
-        "task",
-        format_args!(
-            "{}, {settings}{}",
-            params.task,
-            if model.has_probabilities() { ", with probabilities" } else { "" }
-        ),
-    );
+    let probabilities = if model.has_probabilities() { ", with probabilities" } else { "" };
+    let mut fields = Fields::default();
+    fields.add("task", format_args!("{}, {settings}{probabilities}", params.task));
     fields.add("kernel", model.kernel());
     fields.add("features", format_args!("{}, scale {}", model.n_features(), params.scale));
     match &output::class_names(model, model.labels())[..] {
@@ -86,22 +88,28 @@ pub fn fields(model: &Model) -> Fields {
             format_args!("{} by {}: {}", labels.len(), params.multi_class, list(labels.iter())),
         ),
     }
-    let (all, at_bound) = (model.support().len(), model.support_at_bound().len());
-    match (model.is_approximate(), is_known) {
-        (true, _) => fields.add("approximate", format_args!("by {all} landmarks")),
-        (_, true) => fields.add(
+    let n_vectors = model.support().len();
+    if model.is_approximate() {
+        fields.add("approximate", format_args!("by {n_vectors} landmarks"));
+    } else if has_report {
+        let at_bound = model.support_at_bound().len();
+        let free = n_vectors - at_bound;
+        fields.add(
             "support vectors",
-            format_args!("{all}: {} on the margin, {at_bound} at the bound", all - at_bound),
-        ),
-        _ => fields.add("support vectors", all),
+            format_args!("{n_vectors}: {free} on the margin, {at_bound} at the bound"),
+        );
+    } else {
+        fields.add("support vectors", n_vectors);
     }
     if let [machine] = model.machines() {
-        if let Some(weights) = (model.n_features() <= MOST_LISTED).then(|| model.weights()).flatten() {
+        if model.n_features() <= MOST_LISTED
+            && let Some(weights) = model.weights()
+        {
             fields.add("w", list(weights.iter().map(|weight| format!("{weight:.4}"))));
         }
         fields.add("intercept", format_args!("{:.4}", machine.intercept));
     }
-    if !is_known {
+    if !has_report {
         return fields;
     }
     fields.add(

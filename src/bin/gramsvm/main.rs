@@ -60,12 +60,9 @@ enum Command {
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
     let is_libsvm = |name: &OsString| name == "svm-train" || name == "svm-predict";
-    if let Some(name) = arguments
-        .first()
-        .and_then(|program| Path::new(program).file_stem())
-        .map(OsString::from)
-        .filter(is_libsvm)
-    {
+    let program_name =
+        arguments.first().and_then(|program| Path::new(program).file_stem()).map(OsString::from);
+    if let Some(name) = program_name.filter(is_libsvm) {
         arguments.splice(..1, ["gramsvm".into(), name]);
     }
     if arguments.get(1).is_some_and(|name| name == "svm-train") {
@@ -112,17 +109,15 @@ fn message(error: &anyhow::Error) -> String {
     parts.join(": ")
 }
 
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
+}
+
 fn main() -> ExitCode {
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever read the output, such as `head`, has all that they want.
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             output::remark("error", message(&error));
             ExitCode::FAILURE

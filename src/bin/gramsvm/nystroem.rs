@@ -42,16 +42,12 @@ pub struct Nystroem {
 impl Nystroem {
     pub fn run(self) -> Result<()> {
         output::check_destination(&self.output, [&self.data].into_iter().chain(&self.source))?;
-        let (kernel, (samples, source)) =
-            (self.kernel.single()?, self.table.read_pair(&self.data, self.source.as_deref())?);
+        let kernel = self.kernel.single()?;
+        let files = self.table.read_features(&self.data, self.source.as_deref())?;
         let _bar = Bar::new("transforming");
-        let map = gramsvm::Nystroem::fit_on(
-            &kernel,
-            &source,
-            self.n_landmarks,
-            self.seed,
-            self.hardware.compute(),
-        )?;
-        Ok(gramsvm::io::write_npy(&self.output, &map.transform(samples.as_ref().unwrap_or(&source))?)?)
+        let compute = self.hardware.compute();
+        let map = gramsvm::Nystroem::fit_on(&kernel, &files.reference, self.n_landmarks, self.seed, compute)?;
+        let features = map.transform(files.data())?;
+        Ok(gramsvm::io::write_npy(&self.output, &features)?)
     }
 }

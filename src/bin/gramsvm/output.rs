@@ -33,6 +33,12 @@ pub fn remark(kind: &str, text: impl Display) {
     _ = writeln!(std::io::stderr(), "{kind}: {text}");
 }
 
+pub fn remark_all(kind: &str, texts: &[String]) {
+    for text in texts {
+        remark(kind, text);
+    }
+}
+
 /// Passes on the warnings from reading a file.
 pub fn warn_about(path: &Path, warnings: &[String]) {
     for warning in warnings {
@@ -81,18 +87,14 @@ pub fn table(rows: &[Vec<String>]) -> String {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
     };
     let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).enumerate();
-        cells
-            .map(
-                |(at, (cell, &width))| {
-                    if at == 0 { format!("{cell:<width$}") } else { format!("  {cell:>width$}") }
-                },
-            )
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-            + "\n"
-    };
-    rows.iter().map(line).collect()
+    let mut text = String::new();
+    for row in rows {
+        let mut line = String::new();
+        for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
+            line += &if column == 0 { format!("{cell:<width$}") } else { format!("  {cell:>width$}") };
+        }
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
 }

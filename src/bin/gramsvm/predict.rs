@@ -1,11 +1,12 @@
 //! `gramsvm predict`
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
 use gramsvm::ndarray::Array2;
-use gramsvm::{Label, Model, Targets};
+use gramsvm::{Label, Model, Samples, Targets};
 use serde_json::{Value, json};
 
 use crate::input::ModelAndData;
@@ -36,65 +37,107 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self) -> Result<()> {
-        self.output
-            .iter()
-            .try_for_each(|path| output::check_destination(path, [&self.input.model, &self.input.data]))?;
+        if let Some(path) = &self.output {
+            output::check_destination(path, [&self.input.model, &self.input.data])?;
+        }
         let (model, data) = self.input.load()?;
-        let bar = Bar::new("predicting");
-        let scores = self.scores.then(|| model.decision_function(&data.samples)).transpose()?;
-        let probabilities = self.probabilities.then(|| model.predict_proba(&data.samples)).transpose()?;
-        let predicted = model.predict(&data.samples)?;
-        drop(bar);
-        let predicted: Vec<Label> = match predicted {
-            Targets::Labels(labels) => labels.iter().cloned().collect(),
-            other => other.to_values()?.iter().map(|&value| Label::Number(value)).collect(),
-        };
-        let names = output::class_names(&model, model.labels());
-        let name = |label: &Label| match model.labels().binary_search(label) {
-            Ok(class) => names[class].clone(),
-            Err(_) => label.to_string(),
-        };
-        let numbers = |row: usize| scores.iter().chain(&probabilities).flat_map(move |table| table.row(row));
-        let is_csv = self
-            .output
-            .iter()
-            .filter_map(|path| path.extension())
-            .any(|ending| ending.eq_ignore_ascii_case("csv"));
+        let predictions = self.predict(&model, &data.samples)?;
+        let ending = self.output.as_deref().and_then(Path::extension);
+        let is_csv = ending.is_some_and(|ending| ending.eq_ignore_ascii_case("csv"));
         output::write(self.output.as_deref(), |out| {
             if self.json {
-                let nested = |table: &Option<Array2<f64>>| {
-                    table
-                        .as_ref()
-                        .map(|table| table.rows().into_iter().map(|row| row.to_vec()).collect::<Value>())
-                };
-                let all = json!({ "predictions": predicted, "classes": model.labels(), "scores": nested(&scores), "probabilities": nested(&probabilities) });
-                writeln!(out, "{all}")?;
+                predictions.write_json(out)
             } else if is_csv {
-                let mut table = csv::Writer::from_writer(out);
-                table.write_record(self.headings(&model, &names))?;
-                for (row, label) in predicted.iter().enumerate() {
-                    table.write_record(
-                        [as_cell(name(label))].into_iter().chain(numbers(row).map(f64::to_string)),
-                    )?;
-                }
-                table.flush()?;
+                predictions.write_csv(out)
             } else {
-                for (row, label) in predicted.iter().enumerate() {
-                    write!(out, "{}", name(label).replace(['\n', '\r', '\t'], " "))?;
-                    numbers(row).try_for_each(|number| write!(out, "\t{number}"))?;
-                    writeln!(out)?;
-                }
+                predictions.write_lines(out)
             }
-            Ok(())
         })
     }
 
-    fn headings(&self, model: &Model, classes: &[String]) -> Vec<String> {
-        let scores =
-            (1..=model.machines().len()).filter(|_| self.scores).map(|machine| format!("score {machine}"));
-        let probabilities =
-            classes.iter().filter(|_| self.probabilities).map(|label| format!("probability of {label}"));
-        ["prediction".to_owned()].into_iter().chain(scores).chain(probabilities).collect()
+    fn predict<'a>(&self, model: &'a Model, samples: &Samples<'_>) -> Result<Predictions<'a>> {
+        let _bar = Bar::new("predicting");
+        let scores = if self.scores { Some(model.decision_function(samples)?) } else { None };
+        let probabilities = if self.probabilities { Some(model.predict_proba(samples)?) } else { None };
+        let labels = match model.predict(samples)? {
+            Targets::Labels(labels) => labels.iter().cloned().collect(),
+            other => other.to_values()?.iter().map(|&value| Label::Number(value)).collect(),
+        };
+        let classes = model.labels();
+        Ok(Predictions {
+            labels,
+            scores,
+            probabilities,
+            classes,
+            class_names: output::class_names(model, classes),
+        })
+    }
+}
+
+struct Predictions<'a> {
+    /// Each row's class, or in regression its value.
+    labels: Vec<Label>,
+    scores: Option<Array2<f64>>,
+    probabilities: Option<Array2<f64>>,
+    classes: &'a [Label],
+    class_names: Vec<String>,
+}
+
+impl Predictions<'_> {
+    fn write_json(&self, out: &mut dyn Write) -> Result<()> {
+        let nested =
+            |table: &Array2<f64>| table.rows().into_iter().map(|row| row.to_vec()).collect::<Value>();
+        let all = json!({
+            "predictions": self.labels,
+            "classes": self.classes,
+            "scores": self.scores.as_ref().map(nested),
+            "probabilities": self.probabilities.as_ref().map(nested),
+        });
+        Ok(writeln!(out, "{all}")?)
+    }
+
+    fn write_csv(&self, out: &mut dyn Write) -> Result<()> {
+        let mut table = csv::Writer::from_writer(out);
+        table.write_record(self.headings())?;
+        for (row, label) in self.labels.iter().enumerate() {
+            table.write_field(as_cell(self.name(label)))?;
+            table.write_record(self.numbers(row).map(f64::to_string))?;
+        }
+        Ok(table.flush()?)
+    }
+
+    fn write_lines(&self, out: &mut dyn Write) -> Result<()> {
+        for (row, label) in self.labels.iter().enumerate() {
+            write!(out, "{}", self.name(label).replace(['\n', '\r', '\t'], " "))?;
+            for number in self.numbers(row) {
+                write!(out, "\t{number}")?;
+            }
+            writeln!(out)?;
+        }
+        Ok(())
+    }
+
+    fn name(&self, label: &Label) -> String {
+        match self.classes.binary_search(label) {
+            Ok(class) => self.class_names[class].clone(),
+            Err(_) => label.to_string(),
+        }
+    }
+
+    /// The row's scores, and then its probabilities.
+    fn numbers(&self, row: usize) -> impl Iterator<Item = &f64> {
+        self.scores.iter().chain(&self.probabilities).flat_map(move |table| table.row(row))
+    }
+
+    fn headings(&self) -> Vec<String> {
+        let mut headings = vec!["prediction".to_owned()];
+        if let Some(scores) = &self.scores {
+            headings.extend((1..=scores.ncols()).map(|machine| format!("score {machine}")));
+        }
+        if self.probabilities.is_some() {
+            headings.extend(self.class_names.iter().map(|name| format!("probability of {name}")));
+        }
+        headings
     }
 }
 

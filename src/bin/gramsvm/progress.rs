@@ -19,12 +19,12 @@ impl Bar {
         if std::io::stderr().is_terminal() {
             let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}");
             bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-            let late = bar.clone();
+            let delayed = bar.clone();
             std::thread::spawn(move || {
                 std::thread::sleep(DELAY);
-                if !late.is_finished() {
-                    late.set_draw_target(indicatif::ProgressDrawTarget::stderr());
-                    late.enable_steady_tick(Duration::from_millis(100));
+                if !delayed.is_finished() {
+                    delayed.set_draw_target(indicatif::ProgressDrawTarget::stderr());
+                    delayed.enable_steady_tick(Duration::from_millis(100));
                 }
             });
         }
@@ -36,32 +36,30 @@ impl Bar {
         advance(&self.0, done, all, "");
     }
 
+    /// Shows a fit's progress. There is none unless standard error is a terminal.
     pub fn observer(&self) -> Option<Observer> {
+        if !std::io::stderr().is_terminal() {
+            return None;
+        }
         let bar = self.0.clone();
-        std::io::stderr().is_terminal().then(|| {
-            Observer::new(move |progress| {
-                if !bar.is_hidden() {
-                    advance(
-                        &bar,
-                        progress.problems_done,
-                        progress.problems,
-                        &format!("KKT gap {:.4}", progress.kkt_gap),
-                    );
-                }
-                ControlFlow::Continue(())
-            })
-        })
+        Some(Observer::new(move |progress| {
+            if !bar.is_hidden() {
+                let detail = format!("KKT gap {:.4}", progress.kkt_gap);
+                advance(&bar, progress.problems_done, progress.problems, &detail);
+            }
+            ControlFlow::Continue(())
+        }))
     }
 }
 
 fn advance(bar: &ProgressBar, done: usize, all: usize, detail: &str) {
     const WIDTH: usize = 30;
-    let filled = "=".repeat(WIDTH * done.min(all) / all.max(1));
-    bar.set_message(if all > 1 {
-        format!("[{filled:WIDTH$}] {done}/{all}  {detail}")
+    if all > 1 {
+        let filled = "=".repeat(WIDTH * done.min(all) / all);
+        bar.set_message(format!("[{filled:WIDTH$}] {done}/{all}  {detail}"));
     } else {
-        detail.to_owned()
-    });
+        bar.set_message(detail.to_owned());
+    }
 }
 
 impl Drop for Bar {

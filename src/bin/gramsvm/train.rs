@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use gramsvm::io::{Dataset, Reader};
 use gramsvm::{Learner, Model};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::evaluate::Evaluation;
 use crate::input::{TableFlags, Training, TrainingInput};
@@ -52,12 +52,13 @@ impl Train {
                 learner.max_rows = self.max_rows;
                 let model = learner.partial_fit(&data.samples, &data.targets, weights.as_deref())?.clone();
                 learner.set_schema(data.schema.clone());
-                learner.save_checkpoint(path).map(|()| model)?
+                learner.save_checkpoint(path)?;
+                model
             }
         };
         drop(bar);
         model.set_schema(data.schema);
-        self.results.finish(&model, (held_out, &self.input.table), ("", json!({})))
+        self.results.finish(&model, held_out, &self.input.table, Extras::default())
     }
 }
 
@@ -82,6 +83,15 @@ pub struct Results {
     json: bool,
 }
 
+/// What a subcommand adds to the description of its model.
+#[derive(Default)]
+pub struct Extras {
+    /// Text that comes before it.
+    pub preface: String,
+    /// More entries for its JSON.
+    pub json: Map<String, Value>,
+}
+
 impl Results {
     /// Finds what would fail or do harm after the fit. `other` is a second output.
     pub fn check<'a>(
@@ -91,39 +101,54 @@ impl Results {
     ) -> Result<()> {
         let inputs = inputs.chain(&self.test);
         output::check_destination(&self.output, inputs.clone().chain(other))?;
-        other.into_iter().try_for_each(|path| output::check_destination(path, inputs.clone()))?;
-        let absent = self.test.as_ref().filter(|&test| test != "-" && !test.exists());
-        absent.map_or(Ok(()), |test| anyhow::bail!("{}: there is no such file", test.display()))
+        if let Some(other) = other {
+            output::check_destination(other, inputs)?;
+        }
+        if let Some(test) = &self.test {
+            ensure!(test == "-" || test.exists(), "{}: there is no such file", test.display());
+        }
+        Ok(())
     }
 
-    /// Saves the model first, so that a bad test file loses nothing. Then describes it, with a preface or more JSON.
+    /// Saves the model first, so that a bad test file loses nothing. Then describes it, and evaluates it.
     pub fn finish(
         &self,
         model: &Model,
-        (held_out, table): (Option<Dataset>, &TableFlags),
-        (preface, extra): (&str, Value),
+        held_out: Option<Dataset>,
+        table: &TableFlags,
+        extras: Extras,
     ) -> Result<()> {
         model.save(&self.output)?;
-        model.report().warnings.iter().for_each(|warning| output::remark("warning", warning));
-        let test = || {
-            let data = self
-                .test
-                .as_ref()
-                .map(|path| table.read(Reader::for_model(model), path))
-                .transpose()?
-                .or(held_out);
-            data.map(|data| Evaluation::new(model, &data)).transpose()
-        };
+        output::remark_all("warning", &model.report().warnings);
         if self.json {
             let mut all = inspect::json(model);
-            (all["seconds"], all["test"]) =
-                (json!(model.report().seconds), test()?.map(|test| test.json()).into());
-            extra.as_object().into_iter().flatten().for_each(|(key, value)| all[key] = value.clone());
+            all["seconds"] = json!(model.report().seconds);
+            all["test"] = self.evaluate(model, held_out, table)?.map(|test| test.json()).into();
+            for (key, value) in extras.json {
+                all[key] = value;
+            }
             return output::print_json(&all);
         }
         let mut fields = inspect::fields(model);
         fields.add("fit time", format_args!("{:.3} s", model.report().seconds));
-        output::print(format_args!("{preface}{fields}"))?;
-        test()?.map_or(Ok(()), |test| output::print(test.headline("test ")))
+        output::print(format_args!("{}{fields}", extras.preface))?;
+        if let Some(test) = self.evaluate(model, held_out, table)? {
+            output::print(test.headline("test "))?;
+        }
+        Ok(())
+    }
+
+    /// Evaluates the model on the test file, or else on the rows that were held out, if there is either.
+    fn evaluate(
+        &self,
+        model: &Model,
+        held_out: Option<Dataset>,
+        table: &TableFlags,
+    ) -> Result<Option<Evaluation>> {
+        let data = match &self.test {
+            Some(path) => Some(table.read(Reader::for_model(model), path)?),
+            None => held_out,
+        };
+        data.map(|data| Evaluation::new(model, &data)).transpose()
     }
 }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use gramsvm::{Grid, Kernel, Params, Task};
-use serde_json::{Value, json};
+use gramsvm::{Grid, Kernel, Outcome, Params, Search, Task};
+use serde_json::{Map, Value, json};
 
-use crate::cross_validate::{Folds, deviation};
+use crate::cross_validate::{Folds, score_std_dev};
 use crate::input::TrainingInput;
 use crate::progress::Bar;
-use crate::train::{Holdout, Results};
+use crate::train::{Extras, Holdout, Results};
 use crate::{output, plot};
 
 /// Search for the best parameters by cross-validation, and save the best model
@@ -39,80 +39,97 @@ impl Tune {
     pub fn run(self) -> Result<()> {
         self.results.check([&self.input.data].into_iter().chain(&self.input.weights), self.plot.as_ref())?;
         let training = self.input.load(true, self.holdout.test_fraction)?;
-        let candidates = training
-            .grid
-            .clone()
-            .with_defaults(&training.params, &training.data.samples)?
-            .candidates(&training.params);
-        let (search, outcome) = self.folds.search(candidates, &training)?;
+        let grid = training.grid.clone().with_defaults(&training.params, &training.data.samples)?;
+        let (search, outcome) = self.folds.search(grid.candidates(&training.params), &training)?;
 
-        let (mut best, bar) = (search.candidates[outcome.best].clone(), Bar::new("training"));
+        let bar = Bar::new("training");
+        let mut best = search.candidates[outcome.best].clone();
         best.progress = bar.observer();
         let mut model =
             best.fit(&training.data.samples, &training.data.targets, training.weights.as_deref())?;
         drop(bar);
         model.set_schema(training.data.schema);
 
-        let is_used =
-            |column: &usize| search.candidates.iter().any(|params| !values(params)[*column].1.is_null());
-        let columns: Vec<usize> = (0..values(&best).len()).filter(is_used).collect();
-        let Grid { c, nu, epsilon, degree, gamma, .. } = &training.grid;
-        for (column, given) in (1..).zip([c.len(), nu.len(), epsilon.len(), degree.len(), gamma.len()]) {
-            if given > 1 && !columns.contains(&column) {
-                output::remark(
-                    "note",
-                    format_args!("--{} has no effect with this task and kernel", values(&best)[column].0),
-                );
-            }
+        let is_used = |name: &&str| search.candidates.iter().any(|params| !value_of(name, params).is_null());
+        let used: Vec<&str> = TUNABLE.into_iter().filter(is_used).collect();
+        note_unused_lists(&training.grid, &used);
+        let extras =
+            Extras { preface: table(&search, &outcome, &used) + "\n", json: json(&search, &outcome) };
+        // The picture is drawn even if the test fails, since the search took long.
+        let finished = self.results.finish(&model, training.held_out, &self.input.table, extras);
+        if let Some(path) = &self.plot {
+            plot::heat_map(path, &search, &outcome)?;
         }
-        let headings = columns.iter().map(|&column| values(&best)[column].0.to_owned());
-        let (mut table, mut listed) = (
-            vec![headings.chain([search.metric.to_string(), "deviation".into(), String::new()]).collect()],
-            Vec::new(),
-        );
-        for (at, (params, trials)) in search.candidates.iter().zip(&outcome.trials).enumerate() {
-            let (values, mean) = (values(params), outcome.means[at]);
-            let cell = |&column: &usize| {
-                values[column].1.as_f64().map_or_else(
-                    || values[column].1.as_str().unwrap_or("-").to_owned(),
-                    |number| number.to_string(),
-                )
-            };
-            let results = if trials.iter().any(|trial| trial.failure.is_some()) {
-                ["-".into(), "-".into(), "failed".into()]
-            } else {
-                let mark = if at == outcome.best { "best" } else { "" };
-                [format!("{mean:.4}"), format!("{:.4}", deviation(trials)), mark.into()]
-            };
-            table.push(columns.iter().map(cell).chain(results).collect());
-            listed.push(
-                values
-                    .into_iter()
-                    .chain([("mean", json!(mean)), ("trials", json!(trials))])
-                    .collect::<Value>(),
-            );
-        }
-        let extra = json!({ "metric": search.metric, "best": listed[outcome.best], "best_score": outcome.means[outcome.best], "candidates": listed });
-        let finished = self.results.finish(
-            &model,
-            (training.held_out, &self.input.table),
-            (&(output::table(&table) + "\n"), extra),
-        );
-        self.plot.iter().try_for_each(|path| plot::heat_map(path, &search, &outcome)).and(finished)
+        finished
     }
 }
 
-/// The parameters that can vary, with null for those that this task or kernel lacks.
-fn values(params: &Params) -> [(&'static str, Value); 6] {
-    [
-        ("kernel", json!(params.kernel.name())),
-        ("c", json!(params.task.has_c().then_some(params.c))),
-        ("nu", json!(params.task.has_nu().then_some(params.nu))),
-        ("epsilon", json!((params.task == Task::Svr).then_some(params.epsilon))),
-        (
-            "degree",
-            if let Kernel::Polynomial { degree, .. } = params.kernel { json!(degree) } else { Value::Null },
-        ),
-        ("gamma", json!(params.kernel.gamma())),
-    ]
+/// The parameters that can vary, by the names of their flags.
+const TUNABLE: [&str; 6] = ["kernel", "c", "nu", "epsilon", "degree", "gamma"];
+
+/// The value is null if this task or kernel lacks the parameter.
+fn value_of(name: &str, params: &Params) -> Value {
+    match (name, &params.kernel) {
+        ("kernel", kernel) => json!(kernel.name()),
+        ("c", _) if params.task.has_c() => json!(params.c),
+        ("nu", _) if params.task.has_nu() => json!(params.nu),
+        ("epsilon", _) if params.task == Task::Svr => json!(params.epsilon),
+        ("degree", Kernel::Polynomial { degree, .. }) => json!(degree),
+        ("gamma", kernel) => json!(kernel.gamma()),
+        _ => Value::Null,
+    }
+}
+
+fn note_unused_lists(given: &Grid, used: &[&str]) {
+    let counts = [
+        ("c", given.c.len()),
+        ("nu", given.nu.len()),
+        ("epsilon", given.epsilon.len()),
+        ("degree", given.degree.len()),
+        ("gamma", given.gamma.len()),
+    ];
+    for (name, count) in counts {
+        if count > 1 && !used.contains(&name) {
+            output::remark("note", format_args!("--{name} has no effect with this task and kernel"));
+        }
+    }
+}
+
+/// A row for each candidate, with a column for each of the `used` parameters.
+fn table(search: &Search, outcome: &Outcome, used: &[&str]) -> String {
+    let cell = |value: Value| match value.as_f64() {
+        Some(number) => number.to_string(),
+        None => value.as_str().unwrap_or("-").to_owned(),
+    };
+    let mut headings: Vec<String> = used.iter().map(ToString::to_string).collect();
+    headings.extend([search.metric.to_string(), "deviation".into(), String::new()]);
+    let mut rows = vec![headings];
+    for (candidate, (params, trials)) in search.candidates.iter().zip(&outcome.trials).enumerate() {
+        let mut row: Vec<String> = used.iter().map(|name| cell(value_of(name, params))).collect();
+        if trials.iter().any(|trial| trial.failure.is_some()) {
+            row.extend(["-", "-", "failed"].map(String::from));
+        } else {
+            row.push(format!("{:.4}", outcome.means[candidate]));
+            row.push(format!("{:.4}", score_std_dev(trials)));
+            row.push(if candidate == outcome.best { "best" } else { "" }.into());
+        }
+        rows.push(row);
+    }
+    output::table(&rows)
+}
+
+fn json(search: &Search, outcome: &Outcome) -> Map<String, Value> {
+    let mut candidates = Vec::new();
+    for (candidate, params) in search.candidates.iter().enumerate() {
+        let mut entry: Value = TUNABLE.into_iter().map(|name| (name, value_of(name, params))).collect();
+        entry["mean"] = json!(outcome.means[candidate]);
+        entry["trials"] = json!(outcome.trials[candidate]);
+        candidates.push(entry);
+    }
+    Map::from_iter([
+        ("metric".into(), json!(search.metric)),
+        ("best".into(), candidates[outcome.best].clone()),
+        ("best_score".into(), json!(outcome.means[outcome.best])),
+        ("candidates".into(), candidates.into()),
+    ])
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use gramsvm::Learner;
 use gramsvm::io::{Reader, read_weights};
@@ -10,7 +10,7 @@ use gramsvm::io::{Reader, read_weights};
 use crate::flags::Hardware;
 use crate::input::TableFlags;
 use crate::progress::Bar;
-use crate::train::Results;
+use crate::train::{Extras, Results};
 
 /// Add a batch of rows to a checkpoint, and save the new model
 #[derive(Args)]
@@ -44,28 +44,26 @@ impl Update {
         self.results.check([&self.data].into_iter().chain(&self.weights), Some(&self.checkpoint))?;
         let mut learner = Learner::load_checkpoint(&self.checkpoint)?;
         learner.max_rows = self.max_rows.or(learner.max_rows);
-        let data = self
-            .table
-            .read(Reader::for_model(learner.model().context("the checkpoint is empty")?), &self.data)?;
-        data.target_fault
-            .as_ref()
-            .map_or(Ok(()), |fault| anyhow::bail!("{}, {fault}", self.data.display()))?;
-        let (weights, bar) = (self.weights.as_ref().map(read_weights).transpose()?, Bar::new("training"));
+        let last_model = learner.model().context("the checkpoint is empty")?;
+        let data = self.table.read(Reader::for_model(last_model), &self.data)?;
+        if let Some(fault) = &data.target_fault {
+            bail!("{}, {fault}", self.data.display());
+        }
+        let weights = self.weights.as_ref().map(read_weights).transpose()?;
         // The batch may bring new classes, and the schema keeps their spellings.
-        if learner.model().is_some_and(|model| model.schema().is_some()) {
+        if last_model.schema().is_some() {
             learner.set_schema(data.schema.clone());
         }
-        let params = &mut learner.params;
-        (params.c, params.compute, params.progress) =
-            (self.c.unwrap_or(params.c), self.hardware.compute(), bar.observer());
+        let bar = Bar::new("training");
+        learner.params.c = self.c.unwrap_or(learner.params.c);
+        learner.params.compute = self.hardware.compute();
+        learner.params.progress = bar.observer();
         let model = learner.partial_fit(&data.samples, &data.targets, weights.as_deref())?.clone();
         drop(bar);
-        self.results.finish(
-            &model,
-            (None, &self.table),
-            ("", serde_json::json!({ "rows_kept": learner.n_rows() })),
-        )?;
-        // Last of all, so that a command that failed can be run again without adding the batch twice.
+        let mut extras = Extras::default();
+        extras.json.insert("rows_kept".into(), learner.n_rows().into());
+        self.results.finish(&model, None, &self.table, extras)?;
+        // The checkpoint is saved last, so that a command that failed can be run again without adding the batch twice.
         Ok(learner.save_checkpoint(&self.checkpoint)?)
     }
 }

@@ -1,5 +1,6 @@
 //! `gramsvm svm-predict`
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -8,7 +9,7 @@ use gramsvm::io::{LibsvmModel, Reader, Schema};
 use gramsvm::ndarray::{Array2, Axis};
 use gramsvm::{Model, Samples, Targets, Task};
 
-use super::{Agreement, general, laplace_line};
+use super::results::{Agreement, laplace_line, printf_g};
 use crate::flags::{Hardware, whole_number};
 use crate::output;
 
@@ -37,16 +38,14 @@ impl SvmPredict {
     pub fn run(self) -> Result<()> {
         output::check_destination(&self.output_file, [&self.test_file, &self.model_file])?;
         let LibsvmModel { mut model, probability_parameters } = LibsvmModel::load(&self.model_file)?;
-        let (is_asked, is_able, mut lines) = (
-            self.probability == 1,
-            model.has_probabilities() || !probability_parameters.is_empty(),
-            String::new(),
-        );
-        ensure!(is_able || !is_asked, "Model does not support probability estimates");
-        if is_able && !is_asked {
+        let wants_probabilities = self.probability == 1;
+        let has_probabilities = model.has_probabilities() || !probability_parameters.is_empty();
+        let mut lines = String::new();
+        ensure!(has_probabilities || !wants_probabilities, "Model does not support probability estimates");
+        if has_probabilities && !wants_probabilities {
             lines += "Model supports probability estimates, but disabled in prediction.\n";
             model = model.without_probabilities();
-        } else if is_asked && model.task().is_regression() {
+        } else if wants_probabilities && model.task().is_regression() {
             lines += &laplace_line("", probability_parameters[0]);
         }
         model = model.predicting_as_libsvm();
@@ -59,54 +58,78 @@ impl SvmPredict {
         let data = reader.read(&self.test_file)?;
         output::warn_about(&self.test_file, &data.warnings);
         let predicted = model.predict(&data.samples)?.to_values()?.into_owned();
-        let table = (is_asked && !model.task().is_regression())
-            .then(|| probabilities(&model, &probability_parameters, &data.samples))
-            .transpose()?;
-        output::write(Some(&self.output_file), |out| {
-            table.iter().try_for_each(|(heading, _)| writeln!(out, "{heading}"))?;
-            for (row, &value) in predicted.iter().enumerate() {
-                let shares: String = table
-                    .iter()
-                    .flat_map(|(_, table)| table.row(row))
-                    .map(|&share| format!(" {}", general(share, 6)))
-                    .collect();
-                writeln!(out, "{}{shares}", general(value, if table.is_some() { 6 } else { 17 }))?;
-            }
-            Ok(())
-        })?;
+        let mut probabilities = None;
+        if wants_probabilities && model.task() == Task::OneClass {
+            probabilities = Some(Probabilities::of_novelty(&model, &probability_parameters, &data.samples)?);
+        } else if wants_probabilities && model.task().is_classification() {
+            probabilities = Some(Probabilities::of_classes(&model, &data.samples)?);
+        }
+        output::write(Some(&self.output_file), |out| write_predictions(out, &predicted, probabilities))?;
         if data.targets != Targets::None {
-            let Agreement { correct, percent, squared_error, squared_correlation } =
-                Agreement::new(&data.targets, &predicted)?;
-            lines += &match model.task().is_regression() {
-                true => format!(
-                    "Mean squared error = {squared_error} (regression)\nSquared correlation coefficient = {squared_correlation} (regression)\n"
-                ),
-                false => format!("Accuracy = {percent}% ({correct}/{}) (classification)\n", predicted.len()),
-            };
+            lines += &result_lines(model.task(), &data.targets, &predicted)?;
         }
         if self.quiet { Ok(()) } else { output::print(lines) }
     }
 }
 
-/// A heading, and a row of probabilities for each sample.
-fn probabilities(model: &Model, marks: &[f64], samples: &Samples<'_>) -> Result<(String, Array2<f64>)> {
-    if model.task() != Task::OneClass {
-        let labels: String =
-            model.precedence().iter().map(|&class| format!(" {}", model.labels()[class])).collect();
-        return Ok((
-            format!("labels{labels}"),
-            model.predict_proba(samples)?.select(Axis(1), model.precedence()),
+struct Probabilities {
+    heading: String,
+    /// A row for each sample.
+    table: Array2<f64>,
+}
+
+impl Probabilities {
+    /// The columns are in the order of the model file's labels.
+    fn of_classes(model: &Model, samples: &Samples<'_>) -> Result<Self> {
+        let order = model.precedence();
+        let labels: String = order.iter().map(|&class| format!(" {}", model.labels()[class])).collect();
+        let table = model.predict_proba(samples)?.select(Axis(1), order);
+        Ok(Self { heading: format!("labels{labels}"), table })
+    }
+
+    /// The probability of being normal is the share of the density marks that the score reaches.
+    fn of_novelty(model: &Model, density_marks: &[f64], samples: &Samples<'_>) -> Result<Self> {
+        let mut table = Array2::zeros((samples.n_rows(), 2));
+        for (row, score) in model.decision_function(samples)?.into_iter().enumerate() {
+            let reached = density_marks.iter().filter(|&&mark| mark <= score).count();
+            let normal = (reached as f64 / density_marks.len() as f64).clamp(0.001, 0.999);
+            table[[row, 0]] = normal;
+            table[[row, 1]] = 1.0 - normal;
+        }
+        Ok(Self { heading: "label normal outlier".into(), table })
+    }
+}
+
+fn write_predictions(
+    out: &mut dyn Write,
+    predicted: &[f64],
+    probabilities: Option<Probabilities>,
+) -> Result<()> {
+    let Some(Probabilities { heading, table }) = probabilities else {
+        for &value in predicted {
+            writeln!(out, "{}", printf_g(value, 17))?;
+        }
+        return Ok(());
+    };
+    writeln!(out, "{heading}")?;
+    for (&value, row) in predicted.iter().zip(table.rows()) {
+        write!(out, "{}", printf_g(value, 6))?;
+        for &probability in row {
+            write!(out, " {}", printf_g(probability, 6))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn result_lines(task: Task, truth: &Targets, predicted: &[f64]) -> Result<String> {
+    let Agreement { correct, percent, squared_error, squared_correlation } =
+        Agreement::new(truth, predicted)?;
+    if task.is_regression() {
+        return Ok(format!(
+            "Mean squared error = {squared_error} (regression)\n\
+             Squared correlation coefficient = {squared_correlation} (regression)\n"
         ));
     }
-    let scores = model.decision_function(samples)?;
-    let normal = |row: usize| {
-        (marks.iter().filter(|&&mark| mark <= scores[[row, 0]]).count() as f64 / marks.len() as f64)
-            .clamp(0.001, 0.999)
-    };
-    Ok((
-        "label normal outlier".into(),
-        Array2::from_shape_fn((scores.nrows(), 2), |(row, outlier)| {
-            if outlier == 0 { normal(row) } else { 1.0 - normal(row) }
-        }),
-    ))
+    Ok(format!("Accuracy = {percent}% ({correct}/{}) (classification)\n", predicted.len()))
 }

@@ -10,8 +10,9 @@ use clap::Args;
 use gramsvm::io::{Dataset, LibsvmModel, Reader, Schema, TargetKind};
 use gramsvm::{ClassWeight, Kernel, Label, Model, Params, Targets, Task, cross_val_predict_with, k_fold};
 
-use super::{Agreement, laplace_line};
+use super::results::{Agreement, laplace_line};
 use crate::flags::{Hardware, megabytes, whole_number};
+use crate::input::class_sizes;
 use crate::output;
 use crate::progress::Bar;
 
@@ -100,7 +101,9 @@ impl SvmTrain {
         let path =
             self.model_file.clone().unwrap_or_else(|| PathBuf::from(name).with_added_extension("model"));
         output::check_destination(&path, [&self.training_set_file])?;
-        let (mut reader, task, bar) = (Reader::new(), TASKS[self.svm_type as usize], Bar::new("training"));
+        let task = TASKS[self.svm_type as usize];
+        let bar = Bar::new("training");
+        let mut reader = Reader::new();
         reader.precomputed = self.kernel_type == PRECOMPUTED;
         // To LIBSVM a label is a number, however it is spelled.
         reader.target_kind = TargetKind::Numbers;
@@ -111,29 +114,25 @@ impl SvmTrain {
         let mut params = self.params(task, &data)?;
         params.progress = bar.observer();
         if let Some(folds) = self.folds {
-            let found = Agreement::new(&data.targets, &held_out(&params, &data, folds as usize)?)?;
+            let predicted = out_of_fold_predictions(&params, &data, folds as usize)?;
             drop(bar);
-            return output::print(match task.is_regression() {
-                true => format!(
-                    "Cross Validation Mean squared error = {}\nCross Validation Squared correlation coefficient = {}\n",
-                    found.squared_error, found.squared_correlation
-                ),
-                false => format!("Cross Validation Accuracy = {}%\n", found.percent),
-            });
+            return output::print(cross_validation_lines(task, &Agreement::new(&data.targets, &predicted)?));
         }
         let mut model = as_libsvm(params.fit(&data.samples, &data.targets, None)?, &data.targets)?;
         model.set_schema(data.schema.clone());
-        let (mut lines, mut probability_parameters) = (result_lines(&model, &data)?, Vec::new());
+        let mut lines = result_lines(&model, &data)?;
+        let mut probability_parameters = Vec::new();
         if self.probability == 1 && task.is_regression() {
-            probability_parameters =
-                vec![laplace_scale(&data.targets.to_values()?, &held_out(&params, &data, 5)?)];
-            lines.insert_str(0, &laplace_line(" ", probability_parameters[0]));
+            let scale =
+                laplace_scale(&data.targets.to_values()?, &out_of_fold_predictions(&params, &data, 5)?);
+            lines.insert_str(0, &laplace_line(" ", scale));
+            probability_parameters = vec![scale];
         } else if self.probability == 1 && task == Task::OneClass {
             probability_parameters =
                 density_marks(model.decision_function(&data.samples)?.into_iter().collect());
         }
         drop(bar);
-        model.report().warnings.iter().for_each(|warning| output::remark("warning", warning));
+        output::remark_all("warning", &model.report().warnings);
         LibsvmModel { model, probability_parameters }.save(path)?;
         if self.quiet { Ok(()) } else { output::print(lines) }
     }
@@ -208,7 +207,7 @@ fn as_libsvm(model: Model, targets: &Targets) -> gramsvm::Result<Model> {
 }
 
 /// Each row's prediction by a model of the other folds.
-fn held_out(params: &Params, data: &Dataset, folds: usize) -> Result<Vec<f64>> {
+fn out_of_fold_predictions(params: &Params, data: &Dataset, folds: usize) -> Result<Vec<f64>> {
     let n_rows = data.samples.n_rows();
     let splits = k_fold(n_rows, &data.targets, folds.min(n_rows), 0)?;
     let adjust = |model| as_libsvm(model, &data.targets);
@@ -216,48 +215,56 @@ fn held_out(params: &Params, data: &Dataset, folds: usize) -> Result<Vec<f64>> {
     Ok(predicted.to_values()?.into_owned())
 }
 
-fn result_lines(model: &Model, data: &Dataset) -> Result<String> {
-    let (params, mut lines, mut sizes) = (model.params(), String::new(), vec![0.0; model.labels().len()]);
-    if params.task.is_classification() {
-        data.targets.to_labels()?.codes().iter().for_each(|&code| sizes[code as usize] += 1.0);
+fn cross_validation_lines(task: Task, agreement: &Agreement) -> String {
+    let Agreement { percent, squared_error, squared_correlation, .. } = agreement;
+    if task.is_regression() {
+        return format!(
+            "Cross Validation Mean squared error = {squared_error}\n\
+             Cross Validation Squared correlation coefficient = {squared_correlation}\n"
+        );
     }
+    format!("Cross Validation Accuracy = {percent}%\n")
+}
+
+/// What LIBSVM prints about each machine. It gives the nu that is equivalent to a C, or the C to a nu, by
+/// Σα = C ν n, where n counts the machine's rows.
+fn result_lines(model: &Model, data: &Dataset) -> Result<String> {
+    let params = model.params();
+    let is_classification = params.task.is_classification();
+    let sizes = if is_classification { class_sizes(&*data.targets.to_labels()?) } else { Vec::new() };
+    let class_weights = model.class_weights();
     let order = model.precedence();
     let mut pairs = model.class_pairs().map(|(first, second)| (order[first], order[second]));
+    let mut lines = String::new();
     for (machine, sign) in model.libsvm_pairs() {
-        let (total, largest) = machine
-            .coefficients
-            .iter()
-            .fold((0.0, 0.0), |(total, largest), value| (total + value.abs(), value.abs().max(largest)));
-        let (pair, mut objective, weights) = (pairs.next(), -machine.dual_objective, model.class_weights());
-        let rows = pair.map_or(data.samples.n_rows() as f64, |(first, second)| sizes[first] + sizes[second]);
+        let pair = pairs.next();
+        let n_rows =
+            pair.map_or(data.samples.n_rows(), |(first, second)| sizes[first] + sizes[second]) as f64;
+        let alphas = || machine.coefficients.iter().map(|coefficient| coefficient.abs());
+        let alpha_sum = alphas().fold(0.0, |sum, alpha| sum + alpha);
+        let mut objective = -machine.dual_objective;
         writeln!(lines, "*\noptimization finished, #iter = {}", machine.iterations)?;
         match (params.task, pair) {
-            (Task::Svc, Some((first, second))) if weights[first] == weights[second] => {
-                writeln!(lines, "nu = {:.6}", total / (params.c * weights[first] * rows))?
+            (Task::Svc, Some((first, second))) if class_weights[first] == class_weights[second] => {
+                writeln!(lines, "nu = {:.6}", alpha_sum / (params.c * class_weights[first] * n_rows))?
             }
-            (Task::Svr, _) => writeln!(lines, "nu = {:.6}", total / (params.c * rows))?,
+            (Task::Svr, _) => writeln!(lines, "nu = {:.6}", alpha_sum / (params.c * n_rows))?,
             (Task::NuSvr, _) => writeln!(lines, "epsilon = {:.6}", model.report().tube.unwrap_or(0.0))?,
             (Task::NuSvc, _) => {
-                let c = (total / (params.nu * rows)).max(largest);
+                let c = alphas().fold(alpha_sum / (params.nu * n_rows), f64::max);
                 objective *= c * c;
                 writeln!(lines, "C = {c:.6}")?;
             }
             _ => {}
         }
         writeln!(lines, "obj = {objective:.6}, rho = {:.6}", -sign * machine.intercept)?;
-        writeln!(
-            lines,
-            "nSV = {}, nBSV = {}",
-            machine.vectors.len(),
-            machine.at_bound.iter().filter(|&&bound| bound).count()
-        )?;
+        let n_at_bound = machine.at_bound.iter().filter(|&&is_at_bound| is_at_bound).count();
+        writeln!(lines, "nSV = {}, nBSV = {n_at_bound}", machine.vectors.len())?;
     }
-    Ok(lines
-        + &if params.task.is_classification() {
-            format!("Total nSV = {}\n", model.support().len())
-        } else {
-            String::new()
-        })
+    if is_classification {
+        writeln!(lines, "Total nSV = {}", model.support().len())?;
+    }
+    Ok(lines)
 }
 
 /// The mean absolute error, without the errors beyond five deviations of a Laplace distribution.
@@ -281,13 +288,8 @@ fn density_marks(mut scores: Vec<f64>) -> Vec<f64> {
         );
         return Vec::new();
     }
-    let (lower, upper) =
-        ((0..5).map(|bin| below[bin * below.len() / 5]), (1..=5).map(|bin| above[bin * above.len() / 5 - 1]));
-    lower
-        .chain([0.0])
-        .chain(upper)
-        .collect::<Vec<_>>()
-        .windows(2)
-        .map(|edges| (edges[0] + edges[1]) / 2.0)
-        .collect()
+    let lower_edges = (0..5).map(|bin| below[bin * below.len() / 5]);
+    let upper_edges = (1..=5).map(|bin| above[bin * above.len() / 5 - 1]);
+    let edges: Vec<f64> = lower_edges.chain([0.0]).chain(upper_edges).collect();
+    edges.windows(2).map(|bin| (bin[0] + bin[1]) / 2.0).collect()
 }

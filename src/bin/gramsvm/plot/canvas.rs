@@ -10,7 +10,8 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::output;
 
-const SIZE: (u32, u32) = (1000, 660);
+const WIDTH: u32 = 1000;
+const HEIGHT: u32 = 660;
 const LEGEND_WIDTH: u32 = 210;
 /// The entries that the legend has room for.
 const MOST_ENTRIES: usize = 30;
@@ -25,9 +26,17 @@ pub struct Scene {
     pub title: String,
     pub subtitle: String,
     pub axes: [Axis; 2],
-    /// Two opposite corners of each rectangle, its colour, and any text in its middle.
-    pub patches: Vec<([Point; 2], Colour, String)>,
+    pub patches: Vec<Patch>,
     pub layers: Vec<Layer>,
+}
+
+/// A filled rectangle.
+pub struct Patch {
+    /// Two opposite corners.
+    pub corners: [Point; 2],
+    pub colour: Colour,
+    /// What is written in its middle, which may be empty.
+    pub text: String,
 }
 
 #[derive(Default)]
@@ -61,8 +70,9 @@ impl Axis {
     pub fn around(title: String, values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = values
             .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| (low.min(value), high.max(value)));
-        let room =
-            if high > low { 0.08 * (high - low) } else { 1.0 + 0.1 * low.abs() }.max(1e-9 * high.abs());
+        let room = if high > low { 0.08 * (high - low) } else { 1.0 + 0.1 * low.abs() };
+        // The ends must stay apart when they are rounded.
+        let room = room.max(1e-9 * high.abs());
         Self { title, range: low - room..high + room, names: Vec::new() }
     }
 
@@ -72,11 +82,14 @@ impl Axis {
     }
 
     fn label(&self, value: f64) -> String {
-        let name = self.names.get(value.round() as usize).filter(|_| (value - value.round()).abs() < 1e-6);
         if self.names.is_empty() {
-            (value as f32 + 0.0).to_string()
-        } else {
-            name.cloned().unwrap_or_default()
+            // Adding zero turns -0 into 0.
+            return (value as f32 + 0.0).to_string();
+        }
+        let is_whole = (value - value.round()).abs() < 1e-6;
+        match self.names.get(value.round() as usize) {
+            Some(name) if is_whole => name.clone(),
+            _ => String::new(),
         }
     }
 }
@@ -98,32 +111,38 @@ pub fn save(path: &Path, scene: &Scene) -> Result<()> {
         .map_err(|_| anyhow!("the font is damaged"))?;
     if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("svg")) {
         let mut svg = String::new();
-        draw(scene, &SVGBackend::with_string(&mut svg, SIZE).into_drawing_area())?;
+        draw(scene, &SVGBackend::with_string(&mut svg, (WIDTH, HEIGHT)).into_drawing_area())?;
         return output::write(Some(path), |out| Ok(out.write_all(svg.as_bytes())?));
     }
-    let mut pixels = vec![0; 3 * (SIZE.0 * SIZE.1) as usize];
-    draw(scene, &BitMapBackend::with_buffer(&mut pixels, SIZE).into_drawing_area())?;
+    let mut pixels = vec![0; 3 * (WIDTH * HEIGHT) as usize];
+    draw(scene, &BitMapBackend::with_buffer(&mut pixels, (WIDTH, HEIGHT)).into_drawing_area())?;
     output::write(Some(path), |out| {
-        let mut encoder = png::Encoder::new(out, SIZE.0, SIZE.1);
+        let mut encoder = png::Encoder::new(out, WIDTH, HEIGHT);
         encoder.set_color(png::ColorType::Rgb);
         Ok(encoder.write_header()?.write_image_data(&pixels)?)
     })
 }
 
-/// The backend escapes markup, but XML has no way to write control characters.
-fn printable(text: &str, most: usize) -> String {
-    let shown = text
-        .chars()
-        .take(most)
-        .map(|c| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { ' ' } else { c });
-    shown.chain(text.chars().nth(most).map(|_| '…')).collect()
+/// Cuts text short, and blanks its control characters: the backend escapes markup, but XML cannot write those.
+fn printable(text: &str, max_chars: usize) -> String {
+    let blank = |c: char| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { ' ' } else { c };
+    let mut shown: String = text.chars().take(max_chars).map(blank).collect();
+    if text.chars().count() > max_chars {
+        shown.push('…');
+    }
+    shown
+}
+
+fn rgb([red, green, blue]: Colour) -> RGBColor {
+    RGBColor(red, green, blue)
 }
 
 fn draw<B: DrawingBackend<ErrorType: 'static>>(scene: &Scene, page: &DrawingArea<B, Shift>) -> Result<()> {
     page.fill(&WHITE)?;
     page.draw(&Text::new(printable(&scene.title, 80), (80, 14), (FONT, 22)))?;
     page.draw(&Text::new(printable(&scene.subtitle, 130), (80, 42), (FONT, 15)))?;
-    let ([x, y], (main, legend)) = (&scene.axes, page.split_horizontally(SIZE.0 - LEGEND_WIDTH));
+    let [x, y] = &scene.axes;
+    let (main, legend) = page.split_horizontally(WIDTH - LEGEND_WIDTH);
     let mut builder = ChartBuilder::on(&main);
     let mut chart = builder
         .margin(10)
@@ -131,20 +150,18 @@ fn draw<B: DrawingBackend<ErrorType: 'static>>(scene: &Scene, page: &DrawingArea
         .x_label_area_size(48)
         .y_label_area_size(78)
         .build_cartesian_2d(x.range.clone(), y.range.clone())?;
-    let (centred, area) = (Pos::new(HPos::Center, VPos::Center), chart.plotting_area());
-    for (corners, [r, g, b], _) in &scene.patches {
-        area.draw(&Rectangle::new(*corners, RGBColor(*r, *g, *b).filled()))?;
+    let area = chart.plotting_area();
+    for patch in &scene.patches {
+        area.draw(&Rectangle::new(patch.corners, rgb(patch.colour).filled()))?;
     }
-    for ([a, b], _, text) in scene.patches.iter().filter(|patch| !patch.2.is_empty()) {
-        area.draw(&Text::new(
-            printable(text, 12),
-            ((a.0 + b.0) / 2.0, (a.1 + b.1) / 2.0),
-            TextStyle::from((FONT, 15)).pos(centred),
-        ))?;
+    let centred = TextStyle::from((FONT, 15)).pos(Pos::new(HPos::Center, VPos::Center));
+    for Patch { corners: [a, b], text, .. } in scene.patches.iter().filter(|patch| !patch.text.is_empty()) {
+        let middle = ((a.0 + b.0) / 2.0, (a.1 + b.1) / 2.0);
+        area.draw(&Text::new(printable(text, 12), middle, &centred))?;
     }
     for layer in &scene.layers {
         let pixels: Vec<(i32, i32)> = layer.points.iter().map(|point| chart.backend_coord(point)).collect();
-        mark(page, layer, &pixels)?;
+        draw_marks(page, layer, &pixels)?;
     }
     let mut mesh = chart.configure_mesh();
     mesh.disable_mesh()
@@ -154,42 +171,47 @@ fn draw<B: DrawingBackend<ErrorType: 'static>>(scene: &Scene, page: &DrawingArea
         .y_desc(printable(&y.title, 60));
     mesh.x_labels(x.names.len().max(7) + 1).y_labels(y.names.len().max(7) + 1);
     mesh.x_label_formatter(&|&value| x.label(value)).y_label_formatter(&|&value| y.label(value)).draw()?;
-
-    let listed: Vec<&Layer> = scene.layers.iter().filter(|layer| !layer.points.is_empty()).collect();
-    let is_listed = |&(at, layer): &(usize, &&Layer)| layer.mark != Mark::Dot || at < MOST_ENTRIES - 2;
-    for (place, (_, layer)) in (0..).zip(listed.iter().enumerate().filter(is_listed)) {
-        let (height, is_line) = (78 + 19 * place, matches!(layer.mark, Mark::ThickLine | Mark::ThinLine));
-        mark(&legend, layer, &if is_line { vec![(4, height), (24, height)] } else { vec![(14, height)] })?;
-        legend.draw(&Text::new(
-            printable(&layer.name, 22),
-            (32, height),
-            TextStyle::from((FONT, 15)).pos(Pos::new(HPos::Left, VPos::Center)),
-        ))?;
-    }
+    draw_legend(&legend, &scene.layers)?;
     Ok(page.present()?)
 }
 
-fn mark<B: DrawingBackend<ErrorType: 'static>>(
+/// Lists the layers that have points. Where there are too many, the last classes are left out.
+fn draw_legend<B: DrawingBackend<ErrorType: 'static>>(
+    area: &DrawingArea<B, Shift>,
+    layers: &[Layer],
+) -> Result<()> {
+    let style = TextStyle::from((FONT, 15)).pos(Pos::new(HPos::Left, VPos::Center));
+    let mut height = 78;
+    for (position, layer) in layers.iter().filter(|layer| !layer.points.is_empty()).enumerate() {
+        if layer.mark == Mark::Dot && position >= MOST_ENTRIES - 2 {
+            continue;
+        }
+        match layer.mark {
+            Mark::ThickLine | Mark::ThinLine => draw_marks(area, layer, &[(4, height), (24, height)])?,
+            Mark::Dot | Mark::Ring | Mark::Cross => draw_marks(area, layer, &[(14, height)])?,
+        }
+        area.draw(&Text::new(printable(&layer.name, 22), (32, height), &style))?;
+        height += 19;
+    }
+    Ok(())
+}
+
+fn draw_marks<B: DrawingBackend<ErrorType: 'static>>(
     area: &DrawingArea<B, Shift>,
     layer: &Layer,
     pixels: &[(i32, i32)],
 ) -> Result<()> {
-    let colour = RGBColor(layer.colour[0], layer.colour[1], layer.colour[2]);
-    let lines = |width| {
-        pixels
-            .chunks(2)
-            .filter(|ends| ends[0] != ends[1])
-            .try_for_each(|ends| area.draw(&PathElement::new(ends, colour.stroke_width(width))))
-    };
-    Ok(match layer.mark {
-        Mark::Dot => pixels.iter().try_for_each(|&at| area.draw(&Circle::new(at, 3, colour.filled()))),
-        Mark::Ring => {
-            pixels.iter().try_for_each(|&at| area.draw(&Circle::new(at, 7, colour.stroke_width(1))))
+    let colour = rgb(layer.colour);
+    let is_line = matches!(layer.mark, Mark::ThickLine | Mark::ThinLine);
+    for piece in pixels.chunks(if is_line { 2 } else { 1 }) {
+        match layer.mark {
+            Mark::Dot => area.draw(&Circle::new(piece[0], 3, colour.filled()))?,
+            Mark::Ring => area.draw(&Circle::new(piece[0], 7, colour.stroke_width(1)))?,
+            Mark::Cross => area.draw(&Cross::new(piece[0], 5, colour.stroke_width(2)))?,
+            Mark::ThickLine | Mark::ThinLine if piece[0] == piece[1] => {}
+            Mark::ThickLine => area.draw(&PathElement::new(piece, colour.stroke_width(2)))?,
+            Mark::ThinLine => area.draw(&PathElement::new(piece, colour.stroke_width(1)))?,
         }
-        Mark::Cross => {
-            pixels.iter().try_for_each(|&at| area.draw(&Cross::new(at, 5, colour.stroke_width(2))))
-        }
-        Mark::ThickLine => lines(2),
-        Mark::ThinLine => lines(1),
-    }?)
+    }
+    Ok(())
 }

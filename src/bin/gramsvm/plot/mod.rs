@@ -17,7 +17,7 @@ use crate::input::ModelAndData;
 use crate::output;
 use crate::progress::Bar;
 
-/// More points than this hide each other, so an evenly spread sample of them is drawn.
+/// More points than this hide each other, so an evenly spaced sample of them is drawn.
 const MOST_POINTS: usize = 3000;
 
 /// Draw a model over data: its regions, boundary and margins, or a regression's curve and tube
@@ -35,19 +35,19 @@ impl Plot {
     pub fn run(self) -> Result<()> {
         output::check_destination(&self.output, [&self.input.model, &self.input.data])?;
         let (model, all) = self.input.load()?;
-        let (rows, _bar) = (all.samples.n_rows(), Bar::new("drawing"));
-        let data = all.select(&(0..rows).step_by(rows.div_ceil(MOST_POINTS)).collect::<Vec<_>>());
-        let sample = if rows > MOST_POINTS {
-            format!(", {} of {rows} rows", data.samples.n_rows())
-        } else {
-            String::new()
-        };
-        let title = format!("{}, {} kernel{sample}", model.task(), model.kernel().name());
+        let _bar = Bar::new("drawing");
+        let n_rows = all.samples.n_rows();
+        let shown: Vec<usize> = (0..n_rows).step_by(n_rows.div_ceil(MOST_POINTS)).collect();
+        let data = all.select(&shown);
+        let mut title = format!("{}, {} kernel", model.task(), model.kernel().name());
+        if n_rows > MOST_POINTS {
+            title += &format!(", {} of {n_rows} rows", shown.len());
+        }
         let scene = if model.task().is_regression() {
-            tube::scene(&model, &data)
+            tube::scene(&model, &data)?
         } else {
-            regions::scene(&model, &data)
-        }?;
+            regions::scene(&model, &data)?
+        };
         canvas::save(&self.output, &canvas::Scene { title, ..scene })
     }
 }

@@ -32,77 +32,90 @@ pub fn dense(model: &Model, samples: &Samples<'_>) -> Result<Array2<f64>> {
         "a picture takes at most {MOST_FEATURES} features, and the model has {width}"
     );
     let mut rows = Array2::zeros((samples.n_rows(), width));
-    samples
-        .to_sparse()
-        .iter()
-        .filter(|(_, (_, column))| *column < width)
-        .for_each(|(&value, at)| rows[at] = value);
+    for (&value, (row, feature)) in &samples.to_sparse() {
+        if feature < width {
+            rows[[row, feature]] = value;
+        }
+    }
     Ok(rows)
 }
 
 impl Plane {
     /// One or two features are shown as they are, and more by their first two principal components.
     pub fn new(model: &Model, samples: &Samples<'_>) -> Result<Self> {
-        let (x, width) = (dense(model, samples)?, model.n_features());
-        let (origin, steps, coordinates, titles) = if width <= 2 {
-            // A single feature's points are spread out upwards, so that they can be told apart.
-            let mut coordinates =
-                Array2::from_shape_fn((x.nrows(), 2), |(row, _)| (row as f64 * 0.618_034).fract());
-            coordinates.slice_mut(s![.., ..width]).assign(&x);
-            let titles = [0, 1].map(|at| {
-                if at < width { feature_name(model, at) } else { "(spread out for clarity)".into() }
-            });
-            (Array1::zeros(width), Array2::eye(2).slice(s![.., ..width]).to_owned(), coordinates, titles)
+        let x = dense(model, samples)?;
+        if x.ncols() <= 2 {
+            Ok(Self::of_features(model, &x))
         } else {
-            let origin = x.mean_axis(Along(0)).context("there are no rows to draw")?;
-            let units = x.std_axis(Along(0), 0.0).mapv(|spread| {
-                if spread > 0.0 && model.params().scale != Scaling::None { spread } else { 1.0 }
-            });
-            let centred = (x - &origin) / &units;
-            let directions = principal_directions(&centred);
-            let (coordinates, total) =
-                (centred.dot(&directions.t()), centred.pow2().sum().max(f64::MIN_POSITIVE));
-            let titles = [0, 1].map(|at| {
-                format!(
-                    "principal component {} ({:.0}% of the variance)",
-                    at + 1,
-                    100.0 * coordinates.column(at).pow2().sum() / total
-                )
-            });
-            (origin, directions * &units, coordinates, titles)
-        };
-        let axes = [0, 1].map(|at| Axis::around(titles[at].clone(), coordinates.column(at).iter().copied()));
-        Ok(Self {
-            origin,
-            steps,
-            points: coordinates.rows().into_iter().map(|row| (row[0], row[1])).collect(),
-            axes,
-            is_projection: width > 2,
-        })
+            Self::of_principal_components(model, x)
+        }
+    }
+
+    fn of_features(model: &Model, x: &Array2<f64>) -> Self {
+        let width = x.ncols();
+        // With one feature, multiples of the golden ratio give the points heights at which they can be told apart.
+        let mut coordinates =
+            Array2::from_shape_fn((x.nrows(), 2), |(row, _)| (row as f64 * 0.618_034).fract());
+        coordinates.slice_mut(s![.., ..width]).assign(x);
+        let titles = [0, 1].map(|axis| {
+            if axis < width { feature_name(model, axis) } else { "(spread out for clarity)".into() }
+        });
+        let steps = Array2::eye(2).slice(s![.., ..width]).to_owned();
+        Self::from_coordinates(Array1::zeros(width), steps, &coordinates, titles)
+    }
+
+    /// The features are standardised first if the model scales them.
+    fn of_principal_components(model: &Model, x: Array2<f64>) -> Result<Self> {
+        let mean = x.mean_axis(Along(0)).context("there are no rows to draw")?;
+        let is_scaled = model.params().scale != Scaling::None;
+        let units =
+            x.std_axis(Along(0), 0.0).mapv(|std_dev| if is_scaled && std_dev > 0.0 { std_dev } else { 1.0 });
+        let centred = (x - &mean) / &units;
+        let directions = principal_directions(&centred);
+        let coordinates = centred.dot(&directions.t());
+        let total_squares = centred.pow2().sum().max(f64::MIN_POSITIVE);
+        let titles = [0, 1].map(|axis| {
+            let percent = 100.0 * coordinates.column(axis).pow2().sum() / total_squares;
+            format!("principal component {} ({percent:.0}% of the variance)", axis + 1)
+        });
+        Ok(Self::from_coordinates(mean, directions * &units, &coordinates, titles))
+    }
+
+    fn from_coordinates(
+        origin: Array1<f64>,
+        steps: Array2<f64>,
+        coordinates: &Array2<f64>,
+        titles: [String; 2],
+    ) -> Self {
+        let axes =
+            [0, 1].map(|axis| Axis::around(titles[axis].clone(), coordinates.column(axis).iter().copied()));
+        let points = coordinates.rows().into_iter().map(|row| (row[0], row[1])).collect();
+        Self { is_projection: origin.len() > 2, origin, steps, points, axes }
     }
 
     /// The samples at these places of the picture.
     pub fn samples(&self, places: &[Point]) -> Array2<f64> {
-        Array2::from_shape_fn(
-            (places.len(), 2),
-            |(row, axis)| if axis == 0 { places[row].0 } else { places[row].1 },
-        )
-        .dot(&self.steps)
-            + &self.origin
+        let coordinates: Vec<[f64; 2]> = places.iter().map(|&(x, y)| [x, y]).collect();
+        Array2::from(coordinates).dot(&self.steps) + &self.origin
     }
 }
 
-/// By orthogonal iteration, which is exact enough for a picture after a few dozen steps.
+/// The two leading eigenvectors of XᵀX, as rows, by orthogonal iteration: V ← orthonormalise(V XᵀX).
+///
+/// A few dozen steps are exact enough for a picture, and each is linear in the size of X. A full SVD of the largest
+/// X that is drawn would take some hundred times the work.
 fn principal_directions(centred: &Array2<f64>) -> Array2<f64> {
-    let mut directions = Array2::from_shape_fn((2, centred.ncols()), |(which, feature)| {
-        ((1 + which + 2 * feature) as f64).sin()
+    let normalised = |vector: Array1<f64>| &vector / vector.dot(&vector).sqrt().max(f64::MIN_POSITIVE);
+    // Any start will do that is unlikely to be orthogonal to the answer.
+    let mut directions = Array2::from_shape_fn((2, centred.ncols()), |(axis, feature)| {
+        ((1 + axis + 2 * feature) as f64).sin()
     });
     for _ in 0..40 {
-        let unit = |vector: Array1<f64>| &vector / vector.dot(&vector).sqrt().max(f64::MIN_POSITIVE);
-        let image = directions.dot(&centred.t()).dot(centred);
-        let first = unit(image.row(0).to_owned());
-        directions.row_mut(1).assign(&unit(&image.row(1) - &first * first.dot(&image.row(1))));
+        let product = directions.dot(&centred.t()).dot(centred);
+        let first = normalised(product.row(0).to_owned());
+        let second = normalised(&product.row(1) - &first * first.dot(&product.row(1)));
         directions.row_mut(0).assign(&first);
+        directions.row_mut(1).assign(&second);
     }
     directions
 }
