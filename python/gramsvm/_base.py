@@ -127,7 +127,7 @@ class BaseSVM(BaseEstimator):
         for name in "_learner", "_first_batch", "_encodes", "_takes_any_width":
             self.__dict__.pop(name, None)
         X, data = self._training_data(X, y, sample_weight)
-        model = _native.fit(self._settings(), data, self._reporter(), earlier if self.warm_start else None)
+        model = _native.fit(self._settings(), data, self._on_progress(), earlier if self.warm_start else None)
         # No copy is made, and none is pickled. It is there in case partial_fit follows.
         self._first_batch = X, self._settings(), data
         return self._finish(model, X)
@@ -141,7 +141,7 @@ class BaseSVM(BaseEstimator):
         before = dict(self.__dict__)
         try:
             X, data = self._training_data(X, y, sample_weight, is_first, classes)
-            learner, model = learner.with_batch(self._settings(), data, self._reporter())
+            learner, model = learner.with_batch(self._settings(), data, self._on_progress())
             self._learner: _native.Learner = learner
             return self._finish(model, X)
         except BaseException:
@@ -150,16 +150,20 @@ class BaseSVM(BaseEstimator):
             raise
 
     def _resume(self) -> _native.Learner:
+        """The learner that ``partial_fit`` continues.
+
+        ``fit`` copies no rows, so after it the learner is made by fitting the caller's arrays again. They may
+        have changed since, which the objective or the support vectors then show.
+        """
         if hasattr(self, "_learner"):
             return self._learner
         if not hasattr(self, "_first_batch"):
             raise ValueError("this model holds only its support vectors; learning goes on from a checkpoint")
         X, settings, data = self._first_batch
         learner, model = _native.Learner(None).with_batch(settings, data, None)
-        again = model.describe()["report_numbers"]
-        is_same = (
-            np.isclose(again["dual_objective"], self.report_["dual_objective"], rtol=1e-3) or self.fit_status_
-        )
+        objective = model.describe()["report_numbers"]["dual_objective"]
+        # A fit that stopped early need not reach the same objective twice.
+        is_same = self.fit_status_ or np.isclose(objective, self.report_["dual_objective"], rtol=1e-3)
         if not is_same or not self._model.are_support_vectors(_convert.matrix(X[self.support_])):
             raise ValueError(
                 "the training data have changed since fit; start with partial_fit, which copies them"
@@ -206,10 +210,11 @@ class BaseSVM(BaseEstimator):
             self._X_fit = X
             X = _convert.dense(self.kernel(X, X))
         if self._is_table(X):
-            X, y = self._encode(X), None if y is None else column_or_1d(y)
-            targets = None if y is None else self._targets(y, is_first, classes)
+            X = self._encode(X)
+            targets = None if y is None else self._targets(column_or_1d(y), is_first, classes)
         elif self._task == "one-class":
-            X, targets = validate_data(self, X, reset=is_first, **ARRAY_RULES), None
+            X = validate_data(self, X, reset=is_first, **ARRAY_RULES)
+            targets = None
         else:
             X, y = validate_data(self, X, y, reset=is_first, **ARRAY_RULES)
             targets = self._targets(y, is_first, classes)
@@ -227,7 +232,7 @@ class BaseSVM(BaseEstimator):
         features = sparse.csr_matrix(*self._model.encode(X.reset_index(drop=True).to_csv().encode()))
         return features if self._sparse else features.toarray()
 
-    def _reporter(self) -> Callable[[int, int, int, float], None] | None:
+    def _on_progress(self) -> Callable[[int, int, int, float], None] | None:
         return show_progress if self.verbose else None
 
     def _hardware(self) -> Settings:
@@ -247,32 +252,26 @@ class BaseSVM(BaseEstimator):
         return settings | {"task": self._task, "feature_names": None if names is None else list(names)}
 
     def _finish(self, model: _native.Model, X: Any) -> Self:
-        self._adopt(model, model.describe(), sparse.issparse(X))
+        self._set_fitted_attributes(model, model.describe(), sparse.issparse(X))
         self.shape_fit_ = X.shape
         if self.verbose:
-            print(
-                "[gramsvm] {status}: {iterations} iterations on {device}, KKT gap {kkt_gap:.3g}".format(
-                    **self.report_
-                )
-            )
+            summary = "[gramsvm] {status}: {iterations} iterations on {device}, KKT gap {kkt_gap:.3g}"
+            print(summary.format(**self.report_))
         for index, text in enumerate(self.report_["warnings"]):
             is_about_stopping = index == 0 and not self.report_["converged"]
             warnings.warn(text, ConvergenceWarning if is_about_stopping else UserWarning, stacklevel=3)
         return self
 
-    def _adopt(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
-        """Set the fitted attributes."""
+    def _set_fitted_attributes(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
         described = json.loads(facts["json"])
         self.__dict__.pop("support_vectors_", None)
-        self._model, self._sparse = model, is_sparse
-        self._kernel_name, self._gamma = (
-            described["kernel"]["name"],
-            described["fitted_kernel"].get("gamma", 0.0),
-        )
+        self._model = model
+        self._sparse = is_sparse
+        self._kernel_name = described["kernel"]["name"]
+        self._gamma = described["fitted_kernel"].get("gamma", 0.0)
         # Above two classes, scikit-learn's pair scores point to the first class, and ours to the second.
-        self._sign = (
-            -1.0 if len(facts["classes"]) > 2 and described["params"]["multi_class"] == "ovo" else 1.0
-        )
+        has_pair_scores = len(facts["classes"]) > 2 and described["params"]["multi_class"] == "ovo"
+        self._sign = -1.0 if has_pair_scores else 1.0
         self.report_: dict[str, Any] = described["report"] | facts["report_numbers"]
         self.fit_status_ = int(not self.report_["converged"])
         self.support_: Array = facts["support"].astype(np.int32)
@@ -283,7 +282,8 @@ class BaseSVM(BaseEstimator):
         self.n_iter_: Any = self.report_["iterations"]
 
     def _arguments(self, X: Any) -> tuple[Any, Settings]:
-        """What the model's methods take."""
+        """The checked samples and the hardware, which the native model's methods take."""
+        # check_is_fitted is slow, so it is called only to raise its error.
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if callable(self.kernel):

@@ -70,7 +70,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         arguments = self._arguments(X)
-        if self.break_ties and self._sign < 0 and not self.probA_.size:
+        has_pair_scores = self._sign < 0
+        if self.break_ties and has_pair_scores and not self.probA_.size:
             codes = self._model.class_scores(*arguments).argmax(axis=1)
         else:
             codes = self._model.predict(*arguments)
@@ -101,14 +102,15 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         # scikit-learn's check is slow, and whole numbers always pass it.
         if y.dtype.kind not in "iub" and not (y.dtype.kind == "f" and np.array_equal(y, y.round())):
             check_classification_targets(y)
-        known = (
-            [np.unique(y)]
-            + ([] if classes is None else [_convert.labels(classes)])
-            + ([] if is_first else [self.classes_])
-        )
+        known = [np.unique(y)]
+        if classes is not None:
+            known.append(_convert.labels(classes))
+        if not is_first:
+            known.append(self.classes_)
         self.classes_: Array = known[0] if len(known) == 1 else _union(known)
         # Mixing uint64 with signed integers, NumPy would compare them as floats.
-        y = y.astype(np.uint64) if self.classes_.dtype == np.uint64 else y
+        if self.classes_.dtype == np.uint64:
+            y = y.astype(np.uint64)
         return self.classes_.tolist(), np.searchsorted(self.classes_, y).astype(np.uint32)
 
     def _settings(self) -> Settings:
@@ -123,18 +125,14 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             settings["seed"] = check_random_state(self.random_state).randint(2**31 - 1)
         if isinstance(self.class_weight, dict):
             # As in scikit-learn, spare keys are fine once every class has one: a fold may lack a class.
-            known = [
-                (label, self.class_weight[label])
-                for label in self.classes_.tolist()
-                if label in self.class_weight
-            ]
-            settings["class_weight"] = (
-                known if len(known) == len(self.classes_) else list(self.class_weight.items())
-            )
+            weights = self.class_weight
+            classes = self.classes_.tolist()
+            keys = classes if all(label in weights for label in classes) else list(weights)
+            settings["class_weight"] = [(label, weights[label]) for label in keys]
         return settings
 
-    def _adopt(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
-        super()._adopt(model, facts, is_sparse)
+    def _set_fitted_attributes(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
+        super()._set_fitted_attributes(model, facts, is_sparse)
         self.class_weight_: Array = facts["class_weight"]
         self.n_iter_ = facts["iterations"].clip(max=2**31 - 1).astype(np.int32)
         slopes, offsets = np.reshape(facts["sigmoids"], (-1, 2)).T

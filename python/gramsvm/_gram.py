@@ -17,6 +17,12 @@ def _arguments(X: Any, Y: Any, settings: Settings) -> tuple[Settings, Any, Any]:
     return settings | {"gamma": gamma, "n_threads": _convert.threads(settings["n_threads"])}, x, y
 
 
+def _n_rows(matrix: Any) -> int:
+    """The rows of what ``_convert.matrix`` gave: an array, or a tuple that starts with a shape."""
+    shape = matrix.shape if isinstance(matrix, np.ndarray) else matrix[0]
+    return int(shape[0])
+
+
 def gram(
     X: Any,
     Y: Any = None,
@@ -39,7 +45,7 @@ def gram(
     either way. The other parameters are those of ``gramsvm.SVC``.
     """
     settings, x, y = _arguments(X, Y, locals())
-    shape = [len(side) if isinstance(side, np.ndarray) else side[0][0] for side in (x, y)]
+    shape = _n_rows(x), _n_rows(y)
     matrix = np.empty(shape, x.dtype if isinstance(x, np.ndarray) else np.float64)
     _native.gram(settings, x, y, matrix)
     return matrix

@@ -4,6 +4,7 @@ import json
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,24 +31,29 @@ def load_checkpoint(path: str | os.PathLike[str]) -> BaseSVM:
     learner = _native.Learner(Path(path).read_bytes())
     model, _, max_rows = learner.state()
     estimator = _estimator(model)
-    estimator._learner, estimator.max_rows = learner, max_rows
+    estimator._learner = learner
+    estimator.max_rows = max_rows
     return estimator
+
+
+def _class_weight(stored: Any) -> dict[Any, float] | str | None:
+    if isinstance(stored, dict):
+        return dict(stored["given"])
+    return "balanced" if stored == "balanced" else None
 
 
 def _estimator(model: _native.Model) -> BaseSVM:
     facts = model.describe()
     described = json.loads(facts["json"])
-    params, kernel = described["params"], described["kernel"]
-    class_weight = params["class_weight"]
+    params = described["params"]
+    kernel = described["kernel"]
     params |= kernel | {
         "kernel": kernel["name"],
         "C": math.inf if params["c"] is None else params["c"],
         "max_iter": -1 if params["max_iterations"] is None else params["max_iterations"],
         "time_limit": None,
         "cache_size": params["cache_bytes"] / 2**20 or 1,
-        "class_weight": dict(class_weight["given"])
-        if isinstance(class_weight, dict)
-        else {"balanced": "balanced"}.get(class_weight),
+        "class_weight": _class_weight(params["class_weight"]),
     }
     estimator = next(kind for kind in ESTIMATORS if kind._task == params["task"])()
     estimator.set_params(**{name: params[name] for name in estimator.get_params() if name in params})
@@ -62,5 +68,5 @@ def _estimator(model: _native.Model) -> BaseSVM:
     estimator._takes_any_width = facts["takes_any_width"]
     if isinstance(estimator, BaseSVC):
         estimator.classes_ = _convert.labels(facts["classes"])
-    estimator._adopt(model, facts, facts["is_sparse"])
+    estimator._set_fitted_attributes(model, facts, facts["is_sparse"])
     return estimator

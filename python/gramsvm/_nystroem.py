@@ -58,7 +58,9 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         self._gamma, self.normalization_ = _native.nystroem(
             self._settings(gamma), _convert.matrix(X), rows.tolist()
         )
-        self.component_indices_, self.components_, self._n_features_out = rows, X[rows], len(rows)
+        self.component_indices_ = rows
+        self.components_ = X[rows]
+        self._n_features_out = len(rows)
         return self
 
     def transform(self, X: Any) -> Array:

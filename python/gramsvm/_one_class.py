@@ -45,6 +45,6 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         """1 for each inlier, and -1 for each outlier."""
         return 2 * self._predictions(X).astype(np.intp) - 1
 
-    def _adopt(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
-        super()._adopt(model, facts, is_sparse)
+    def _set_fitted_attributes(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
+        super()._set_fitted_attributes(model, facts, is_sparse)
         self.offset_: Array = -self.intercept_

@@ -13,7 +13,7 @@ from sklearn.metrics import check_scoring
 
 from gramsvm._convert import Array
 from gramsvm._load import ESTIMATORS
-from gramsvm._paths import Candidates, Job, Trials
+from gramsvm._paths import Candidates, CrossValidation, Trials
 
 
 class GridSearchCV(model_selection.GridSearchCV):
@@ -24,42 +24,45 @@ class GridSearchCV(model_selection.GridSearchCV):
     "neg_root_mean_squared_error". Anything else, such as a Pipeline, a subclass, callbacks, fit parameters
     or training scores, takes scikit-learn's own loop.
 
-    It uses all cores whatever ``n_jobs`` is. With Dask as joblib's backend, it spreads its paths of
-    fits over the cluster.
+    It uses all cores whatever ``n_jobs`` is. With Dask as joblib's backend, it sends its paths of
+    fits to the cluster.
     """
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, and refit the best."""
         candidates = list(model_selection.ParameterGrid(self.param_grid))
-        metric = None if y is None or set(params) - {"groups"} else self._metric(candidates, y)
+        has_fit_params = bool(set(params) - {"groups"})
+        is_native = y is not None and not has_fit_params and self._can_run_natively(candidates)
+        metric = self._native_metric(y) if is_native else None
         if metric is None:
             super().fit(X, y, **params)
             return self
 
         cv = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits = [
-            [np.arange(len(y), dtype=np.uintp)[rows] for rows in split] for split in cv.split(X, y, **params)
-        ]
+        # Indexing turns masks and negative indices into plain row numbers.
+        all_rows = np.arange(len(y), dtype=np.uintp)
+        splits = [[all_rows[rows] for rows in split] for split in cv.split(X, y, **params)]
         try:
             if metric == "r2" and any(len(test) < 2 for _, test in splits):
                 raise ValueError("R^2 is not defined for one row")
             estimator = clone(self.estimator)
-            job = Job(estimator, estimator._training_data(X, y, None)[1], splits, metric)
-            trials = job.run(candidates, self.n_jobs, self.verbose)
+            _, data = estimator._training_data(X, y, None)
+            trials = CrossValidation(estimator, data, splits, metric).run(
+                candidates, self.n_jobs, self.verbose
+            )
         except (TypeError, ValueError):
             # A candidate or a split that is not valid: scikit-learn's loop applies error_score to it.
             return self._fit_with_scikit_learn(X, y, splits)
-        self.n_splits_, self.multimetric_ = len(splits), False
+        self.n_splits_ = len(splits)
+        self.multimetric_ = False
         self.scorer_ = check_scoring(self.estimator, self.scoring)
         self.cv_results_ = self._results(candidates, trials, -1 if metric == "rmse" else 1)
-        self.best_index_ = (
-            self.refit(self.cv_results_)
-            if callable(self.refit)
-            else self.cv_results_["rank_test_score"].argmin()
-        )
-        self.best_params_ = candidates[self.best_index_]
-        if not callable(self.refit):
+        if callable(self.refit):
+            self.best_index_ = self.refit(self.cv_results_)
+        else:
+            self.best_index_ = self.cv_results_["rank_test_score"].argmin()
             self.best_score_ = self.cv_results_["mean_test_score"][self.best_index_]
+        self.best_params_ = candidates[self.best_index_]
         if self.refit:
             started = time.perf_counter()
             self.best_estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, y)
@@ -78,8 +81,7 @@ class GridSearchCV(model_selection.GridSearchCV):
             self.cv = given
         return self
 
-    def _metric(self, candidates: Candidates, y: Any) -> str | None:
-        """The library's name for the score, if it can do this search."""
+    def _can_run_natively(self, candidates: Candidates) -> bool:
         # The library calls no Python: neither a subclass's methods nor callbacks.
         if (
             type(self) is not GridSearchCV
@@ -89,31 +91,39 @@ class GridSearchCV(model_selection.GridSearchCV):
             or self.return_train_score
             or not isinstance(self.scoring, str | None)
         ):
-            return None
+            return False
         base = self.estimator.get_params()
-        for each in (base | candidate for candidate in candidates):
+        for candidate in candidates:
+            params = base | candidate
             if (
-                callable(each["kernel"])
-                or each.get("break_ties")
-                or each["time_limit"] is not None
-                or set(each) - set(base)
+                callable(params["kernel"])
+                or params.get("break_ties")
+                or params["time_limit"] is not None
+                or set(params) - set(base)
             ):
-                return None
+                return False
+        return True
+
+    def _native_metric(self, y: Any) -> str | None:
+        """The library's name for the score, if it has one that means the same for these targets."""
         if is_regressor(self.estimator):
             return {"r2": "r2", "neg_root_mean_squared_error": "rmse"}.get(self.scoring or "r2")
+        if not is_classifier(self.estimator):
+            return None
         classes = np.unique(y).tolist()
-        names = {
-            "accuracy": "accuracy",
-            "balanced_accuracy": "balanced-accuracy",
-        }
-        names |= (
-            {"f1_macro": "f1"}
-            if len(classes) > 2
-            else {"roc_auc": "roc-auc"} | ({"f1": "f1"} if classes[1:] == [1] else {})
-        )
-        return names.get(self.scoring or "accuracy") if is_classifier(self.estimator) else None
+        names = {"accuracy": "accuracy", "balanced_accuracy": "balanced-accuracy"}
+        if len(classes) > 2:
+            names["f1_macro"] = "f1"
+        else:
+            names["roc_auc"] = "roc-auc"
+            # scikit-learn's F1 is that of the class 1, and the library's that of the second class.
+            if classes[1:] == [1]:
+                names["f1"] = "f1"
+        return names.get(self.scoring or "accuracy")
 
     def _results(self, candidates: Candidates, trials: Trials, sign: int) -> dict[str, Any]:
+        """``cv_results_``, as scikit-learn lays it out. ``sign`` makes a higher score a better one."""
+
         def table(key: str) -> Array:
             return np.array([[trial[key] for trial in row] for row in trials], dtype=float)
 
@@ -126,7 +136,8 @@ class GridSearchCV(model_selection.GridSearchCV):
             warnings.warn(
                 f"{len(failures)} of {scores.size} fits failed: {failures[0]}", FitFailedWarning, stacklevel=3
             )
-        if stopped := sum(trial["status"] not in ("converged", "failed") for row in trials for trial in row):
+        stopped = sum(trial["status"] not in ("converged", "failed") for row in trials for trial in row)
+        if stopped:
             warnings.warn(
                 f"{stopped} of {scores.size} fits stopped before they converged",
                 ConvergenceWarning,
@@ -138,10 +149,9 @@ class GridSearchCV(model_selection.GridSearchCV):
             results |= {f"mean_{name}": values.mean(axis=1), f"std_{name}": values.std(axis=1)}
         for name in sorted({name for candidate in candidates for name in candidate}):
             given = [candidate.get(name, 0) for candidate in candidates]
-            kind = None if all(isinstance(value, int | float) for value in given) else object
-            results[f"param_{name}"] = np.ma.MaskedArray(
-                given, [name not in candidate for candidate in candidates], kind
-            )
+            is_absent = [name not in candidate for candidate in candidates]
+            dtype = None if all(isinstance(value, int | float) for value in given) else object
+            results[f"param_{name}"] = np.ma.MaskedArray(given, is_absent, dtype)
         results["params"] = candidates
         results |= {f"split{index}_test_score": column for index, column in enumerate(scores.T)}
         means = scores.mean(axis=1)

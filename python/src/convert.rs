@@ -60,12 +60,10 @@ impl Matrix<'_> {
         ) -> PyResult<Samples<'static>> {
             let matrix =
                 CsMatViewI::try_new(*shape, starts.as_slice()?, features.as_slice()?, values.as_slice()?);
-            check(
-                py,
-                &matrix.map_err(|(.., cause)| {
-                    PyValueError::new_err(format!("the sparse matrix is malformed: {cause}"))
-                })?,
-            )
+            let matrix = matrix.map_err(|(.., cause)| {
+                PyValueError::new_err(format!("the sparse matrix is malformed: {cause}"))
+            })?;
+            check(py, &matrix)
         }
         match self {
             Self::Single(array) => check(py, array.as_array()),
@@ -78,14 +76,15 @@ impl Matrix<'_> {
 
 /// The arguments of SciPy's `csr_matrix`.
 pub fn csr_arguments(py: Python<'_>, matrix: CsMat<f64>) -> PyResult<Py<PyAny>> {
-    let (shape, (starts, features, values)) = (matrix.shape(), matrix.into_raw_storage());
+    let shape = matrix.shape();
+    let (starts, features, values) = matrix.into_raw_storage();
     let signed = |numbers: Vec<usize>| {
         numbers.into_iter().map(|number| number as i64).collect::<Vec<_>>().into_pyarray(py)
     };
     ((values.into_pyarray(py), signed(features), signed(starts)), shape).into_py_any(py)
 }
 
-#[derive(FromPyObject, IntoPyObject)]
+#[derive(Clone, FromPyObject, IntoPyObject)]
 pub enum PyLabel {
     Bool(bool),
     Integer(i64),
@@ -112,23 +111,36 @@ macro_rules! same_variants {
 same_variants!(PyLabel => Label, Label => PyLabel);
 
 #[derive(FromPyObject)]
-pub enum PyTargets<'py> {
+enum PyTargets<'py> {
     Values(Array<'py, f64>),
     /// The classes, and each row's position among them.
     Labels(Vec<PyLabel>, Array<'py, u32>),
 }
 
-pub fn targets(given: Option<PyTargets<'_>>) -> PyResult<Targets> {
-    Ok(match given {
-        None => Targets::None,
-        Some(PyTargets::Values(values)) => Targets::Values(values.as_array().to_vec()),
-        Some(PyTargets::Labels(classes, codes)) => Targets::Labels(
-            Labels::from_codes(classes.into_iter().map(Label::from).collect(), codes.as_array().to_vec())
-                .map_err(raise)?,
-        ),
-    })
+/// Samples, targets and weights, from a tuple.
+#[derive(FromPyObject)]
+pub struct PyData<'py>(Matrix<'py>, Option<PyTargets<'py>>, Option<Array<'py, f64>>);
+
+/// The same in the library's types. Dense samples are borrowed from NumPy.
+pub struct Data<'a> {
+    pub samples: Samples<'a>,
+    pub targets: Targets,
+    pub weights: Option<Vec<f64>>,
 }
 
-pub fn weights(given: Option<Array<'_, f64>>) -> Option<Vec<f64>> {
-    given.map(|weights| weights.as_array().to_vec())
+impl PyData<'_> {
+    pub fn convert(&self, py: Python<'_>) -> PyResult<Data<'_>> {
+        let Self(matrix, targets, weights) = self;
+        let samples = matrix.samples(py)?;
+        let targets = match targets {
+            None => Targets::None,
+            Some(PyTargets::Values(values)) => Targets::Values(values.as_array().to_vec()),
+            Some(PyTargets::Labels(classes, codes)) => {
+                let classes = classes.iter().cloned().map(Label::from).collect();
+                Targets::Labels(Labels::from_codes(classes, codes.as_array().to_vec()).map_err(raise)?)
+            }
+        };
+        let weights = weights.as_ref().map(|weights| weights.as_array().to_vec());
+        Ok(Data { samples, targets, weights })
+    }
 }

@@ -6,30 +6,26 @@ use gramsvm::{Search, Split};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::convert::{self, Array, Matrix, PyTargets, raise};
+use crate::convert::{Array, Data, PyData, raise};
 use crate::interrupt;
 use crate::model::Model;
 use crate::settings::Settings;
 
-/// Samples, targets and weights.
-#[derive(FromPyObject)]
-pub struct Data<'py>(Matrix<'py>, Option<PyTargets<'py>>, Option<Array<'py, f64>>);
-
 /// A function that hears of the progress.
-type Report = Option<Py<PyAny>>;
+type OnProgress = Option<Py<PyAny>>;
 
 #[pyfunction]
 pub fn fit(
     py: Python<'_>,
     settings: Settings<'_>,
-    data: Data<'_>,
-    report: Report,
+    data: PyData<'_>,
+    on_progress: OnProgress,
     earlier: Option<&Model>,
 ) -> PyResult<Model> {
-    let (mut params, samples, targets, weights) =
-        (settings.params()?, data.0.samples(py)?, convert::targets(data.1)?, convert::weights(data.2));
-    let earlier = earlier.map(|model| model.get(None));
-    let mut model = interrupt::run_reporting(py, report, |observer| {
+    let mut params = settings.params()?;
+    let Data { samples, targets, weights } = data.convert(py)?;
+    let earlier = earlier.map(|model| model.get());
+    let mut model = interrupt::run_reporting(py, on_progress, |observer| {
         params.progress = observer;
         params.fit_from(earlier.as_deref(), &samples, &targets, weights.as_deref())
     })?;
@@ -49,27 +45,30 @@ pub fn paths(candidates: Vec<Settings<'_>>) -> PyResult<Vec<Vec<usize>>> {
 pub fn search(
     py: Python<'_>,
     candidates: Vec<Settings<'_>>,
-    data: Data<'_>,
+    data: PyData<'_>,
     splits: Vec<[Array<'_, usize>; 2]>,
     metric: &str,
-    report: Report,
+    on_progress: OnProgress,
 ) -> PyResult<String> {
-    let (samples, targets, weights) =
-        (data.0.samples(py)?, convert::targets(data.1)?, convert::weights(data.2));
+    let Data { samples, targets, weights } = data.convert(py)?;
     let splits = splits
         .iter()
         .map(|[train, test]| Split { train: train.as_array().to_vec(), test: test.as_array().to_vec() })
         .collect();
-    let mut search = Search::new(candidates.iter().map(Settings::params).collect::<PyResult<_>>()?, splits);
+    let candidates = candidates.iter().map(Settings::params).collect::<PyResult<_>>()?;
+    let mut search = Search::new(candidates, splits);
     search.metric = metric.parse().map_err(raise)?;
-    let trials = interrupt::run_reporting(py, report, |observer| {
-        search.candidates.iter_mut().take(1).for_each(|first| first.progress = observer.clone());
+    let trials = interrupt::run_reporting(py, on_progress, |observer| {
+        // A search reports to the observer of its first candidate.
+        if let Some(first) = search.candidates.first_mut() {
+            first.progress = observer;
+        }
         search.trials(&samples, &targets, weights.as_deref())
     })?;
     Ok(serde_json::json!(trials).to_string())
 }
 
-/// It never changes, so that Python takes on a batch in one step or not at all.
+/// A learner is immutable, so that Python takes on a batch in one step or not at all.
 #[pyclass(frozen, module = "gramsvm._native")]
 pub struct Learner(gramsvm::Learner);
 
@@ -78,11 +77,10 @@ impl Learner {
     /// From a checkpoint's bytes, or else empty.
     #[new]
     fn new(bytes: Option<&[u8]>) -> PyResult<Self> {
-        let learner = bytes.map_or_else(
-            || Ok(gramsvm::Learner::new(gramsvm::Params::default())),
-            gramsvm::Learner::from_bytes,
-        );
-        learner.map(Self).map_err(raise)
+        match bytes {
+            Some(bytes) => gramsvm::Learner::from_bytes(bytes).map(Self).map_err(raise),
+            None => Ok(Self(gramsvm::Learner::new(gramsvm::Params::default()))),
+        }
     }
 
     /// A learner that has seen this batch too, and its model.
@@ -90,17 +88,18 @@ impl Learner {
         &self,
         py: Python<'_>,
         settings: Settings<'_>,
-        data: Data<'_>,
-        report: Report,
+        data: PyData<'_>,
+        on_progress: OnProgress,
     ) -> PyResult<(Self, Model)> {
         let params = settings.params()?;
-        let samples = data.0.samples(py)?;
-        let targets = convert::targets(data.1)?;
-        let weights = convert::weights(data.2);
+        let Data { samples, targets, weights } = data.convert(py)?;
         let max_rows = settings.count("max_rows")?;
         // A checkpoint of the command's keeps its columns.
-        let schema = self.0.model().map_or_else(|| settings.schema(), |model| Ok(model.schema().cloned()))?;
-        interrupt::run_reporting(py, report, |observer| {
+        let schema = match self.0.model() {
+            Some(model) => model.schema().cloned(),
+            None => settings.schema()?,
+        };
+        interrupt::run_reporting(py, on_progress, |observer| {
             let mut learner = self.0.clone();
             learner.params = params;
             learner.params.progress = observer;
@@ -122,6 +121,7 @@ impl Learner {
     }
 
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
-        Ok((PyBytes::new(py, &py.detach(|| self.0.to_bytes()).map_err(raise)?),))
+        let bytes = py.detach(|| self.0.to_bytes()).map_err(raise)?;
+        Ok((PyBytes::new(py, &bytes),))
     }
 }

@@ -27,7 +27,8 @@ pub fn gram(
 ) -> PyResult<()> {
     fn fill<T: gramsvm::Element + numpy::Element>(
         gram: &Gram,
-        [x, y]: [&Samples<'_>; 2],
+        x: &Samples<'_>,
+        y: &Samples<'_>,
         mut out: PyReadwriteArray2<'_, T>,
     ) -> PyResult<()> {
         let py = out.py();
@@ -38,8 +39,8 @@ pub fn gram(
     let y = y.samples(py)?;
     let gram = gram_for(py, &settings, &[&x, &y])?;
     match out {
-        Output::Single(out) => fill(&gram, [&x, &y], out),
-        Output::Double(out) => fill(&gram, [&x, &y], out),
+        Output::Single(out) => fill(&gram, &x, &y, out),
+        Output::Double(out) => fill(&gram, &x, &y, out),
     }
 }
 
@@ -62,6 +63,7 @@ pub fn gram_product(
     let y = y.samples(py)?;
     let gram = gram_for(py, &settings, &[&rows, &y])?;
     let coefficients = coefficients.as_array();
+    // The result has the element type of `x`, which `Samples` does not carry.
     if let Matrix::Single(x) = &x {
         let x = x.as_array();
         return interrupt::run(py, || gram.product(x, &y, &coefficients))?.into_pyarray(py).into_py_any(py);
@@ -83,7 +85,9 @@ pub fn nystroem(
     x: Matrix<'_>,
     rows: Vec<usize>,
 ) -> PyResult<Py<PyAny>> {
-    let (kernel, compute, samples) = (settings.kernel()?, settings.compute()?, x.samples(py)?);
+    let kernel = settings.kernel()?;
+    let compute = settings.compute()?;
+    let samples = x.samples(py)?;
     let map = interrupt::run(py, || Nystroem::with_landmarks(&kernel, &samples, rows, compute))?;
     let gamma = if let Some(gramsvm::Gamma::Value(gamma)) = map.kernel().gamma() { gamma } else { 0.0 };
     (gamma, map.projection().clone().into_pyarray(py)).into_py_any(py)
@@ -98,9 +102,11 @@ pub fn nystroem_features(
     landmarks: Matrix<'_>,
     projection: Array<'_, f64, Ix2>,
 ) -> PyResult<Py<PyAny>> {
-    let map =
-        Nystroem::from_parts(&settings.kernel()?, &landmarks.samples(py)?, projection.as_array().to_owned());
-    let map = map.map_err(raise)?.device(settings.compute()?);
+    let kernel = settings.kernel()?;
+    let landmarks = landmarks.samples(py)?;
+    let map = Nystroem::from_parts(&kernel, &landmarks, projection.as_array().to_owned()).map_err(raise)?;
+    let map = map.device(settings.compute()?);
+    // The result has the element type of `x`, which `Samples` does not carry.
     if let Matrix::Single(x) = &x {
         let x = x.as_array();
         return interrupt::run(py, || map.transform(x))?.into_pyarray(py).into_py_any(py);

@@ -20,13 +20,13 @@ pub fn run<R: Send>(py: Python<'_>, work: impl FnOnce() -> gramsvm::Result<R> + 
     run_polling(py, |py| py.check_signals(), work)
 }
 
-/// The same for a fit. `report` hears of its progress twice a second.
+/// The same for a fit. `on_progress` hears of its progress twice a second.
 pub fn run_reporting<R: Send>(
     py: Python<'_>,
-    report: Option<Py<PyAny>>,
+    on_progress: Option<Py<PyAny>>,
     work: impl FnOnce(Option<Observer>) -> gramsvm::Result<R> + Send,
 ) -> PyResult<R> {
-    let Some(report) = report else { return run(py, || work(None)) };
+    let Some(on_progress) = on_progress else { return run(py, || work(None)) };
     let latest = Arc::new(Mutex::new(Progress::default()));
     let observer = Observer::new({
         let latest = latest.clone();
@@ -40,7 +40,7 @@ pub fn run_reporting<R: Send>(
         py.check_signals()?;
         if timer.is_due() {
             let Progress { problems_done, problems, iterations, kkt_gap, .. } = *lock(&latest);
-            report.call1(py, (problems_done, problems, iterations, kkt_gap))?;
+            on_progress.call1(py, (problems_done, problems, iterations, kkt_gap))?;
         }
         Ok(())
     };
@@ -69,10 +69,13 @@ fn run_polling<R: Send>(
         }
     };
     let result = py.detach(|| gramsvm::cancellable(should_stop, work));
-    lock(&exception).take().map_or_else(|| result.map_err(raise), Err)
+    match lock(&exception).take() {
+        Some(raised) => Err(raised),
+        None => result.map_err(raise),
+    }
 }
 
-/// Is due once in each interval.
+/// A timer that is due once in each interval.
 struct Timer {
     interval: Duration,
     last: Mutex<Instant>,

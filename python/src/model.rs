@@ -1,7 +1,7 @@
 //! A fitted model.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gramsvm::{Compute, Samples, Targets};
 use numpy::{IntoPyArray, PyArray2};
@@ -23,62 +23,90 @@ impl From<gramsvm::Model> for Model {
     }
 }
 
-type Table<'py> = PyResult<Bound<'py, PyArray2<f64>>>;
+type PyScores<'py> = PyResult<Bound<'py, PyArray2<f64>>>;
 
 impl Model {
-    /// The model, on this hardware if any is named. Calls that are under way keep the hardware that they have.
-    pub fn get(&self, compute: Option<Compute>) -> Arc<gramsvm::Model> {
-        let mut model = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(compute) = compute.filter(|compute| *compute != model.params().compute) {
+    pub fn get(&self) -> Arc<gramsvm::Model> {
+        self.lock().clone()
+    }
+
+    /// The model on this hardware. Calls that are under way keep the hardware that they have.
+    fn get_on(&self, compute: Compute) -> Arc<gramsvm::Model> {
+        let mut model = self.lock();
+        if compute != model.params().compute {
             Arc::make_mut(&mut model).set_compute(compute);
         }
         model.clone()
     }
 
+    fn lock(&self) -> MutexGuard<'_, Arc<gramsvm::Model>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Calls a method that predicts, on the hardware that `settings` names.
     fn apply<R: Send>(
         &self,
         py: Python<'_>,
-        (x, settings): (Matrix<'_>, Settings<'_>),
+        x: Matrix<'_>,
+        settings: Settings<'_>,
         call: impl FnOnce(&gramsvm::Model, &Samples<'_>) -> gramsvm::Result<R> + Send,
     ) -> PyResult<R> {
-        let (model, samples) = (self.get(Some(settings.compute()?)), x.samples(py)?);
+        let model = self.get_on(settings.compute()?);
+        let samples = x.samples(py)?;
         interrupt::run(py, || call(&model, &samples))
     }
+}
+
+/// The parts of a model that are not arrays.
+fn to_json(model: &gramsvm::Model) -> String {
+    let mut report = json!(model.report());
+    report["converged"] = json!(model.report().converged());
+    report["seconds"] = json!(model.report().seconds);
+    report["approximate"] = json!(model.is_approximate());
+    report["serial_seconds"] = json!(model.report().serial_seconds);
+    let all = json!({
+        "report": report,
+        "params": model.params(),
+        "kernel": model.params().kernel,
+        "fitted_kernel": model.kernel(),
+        "schema": model.schema(),
+    });
+    all.to_string()
 }
 
 #[pymethods]
 impl Model {
     /// Positions among the classes, or values.
     fn predict(&self, py: Python<'_>, x: Matrix<'_>, settings: Settings<'_>) -> PyResult<Py<PyAny>> {
-        match self.apply(py, (x, settings), |model, samples| model.predict(samples))? {
+        match self.apply(py, x, settings, |model, samples| model.predict(samples))? {
             Targets::Labels(labels) => labels.codes().to_vec().into_pyarray(py).into_py_any(py),
             Targets::Values(values) => values.into_pyarray(py).into_py_any(py),
             Targets::None => Ok(py.None()),
         }
     }
 
-    fn decision_function<'py>(&self, py: Python<'py>, x: Matrix<'_>, settings: Settings<'_>) -> Table<'py> {
-        Ok(self.apply(py, (x, settings), |model, samples| model.decision_function(samples))?.into_pyarray(py))
+    fn decision_function<'py>(
+        &self,
+        py: Python<'py>,
+        x: Matrix<'_>,
+        settings: Settings<'_>,
+    ) -> PyScores<'py> {
+        Ok(self.apply(py, x, settings, |model, samples| model.decision_function(samples))?.into_pyarray(py))
     }
 
-    fn class_scores<'py>(&self, py: Python<'py>, x: Matrix<'_>, settings: Settings<'_>) -> Table<'py> {
-        Ok(self.apply(py, (x, settings), |model, samples| model.class_scores(samples))?.into_pyarray(py))
+    fn class_scores<'py>(&self, py: Python<'py>, x: Matrix<'_>, settings: Settings<'_>) -> PyScores<'py> {
+        Ok(self.apply(py, x, settings, |model, samples| model.class_scores(samples))?.into_pyarray(py))
     }
 
-    fn predict_proba<'py>(&self, py: Python<'py>, x: Matrix<'_>, settings: Settings<'_>) -> Table<'py> {
-        Ok(self.apply(py, (x, settings), |model, samples| model.predict_proba(samples))?.into_pyarray(py))
+    fn predict_proba<'py>(&self, py: Python<'py>, x: Matrix<'_>, settings: Settings<'_>) -> PyScores<'py> {
+        Ok(self.apply(py, x, settings, |model, samples| model.predict_proba(samples))?.into_pyarray(py))
     }
 
     /// The small arrays, and the rest as JSON.
     fn describe<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (model, all) = (self.get(None), PyDict::new(py));
-        let (machines, mut report) = (model.machines(), json!(model.report()));
-        (report["converged"], report["seconds"]) =
-            (json!(model.report().converged()), json!(model.report().seconds));
-        report["approximate"] = json!(model.is_approximate());
-        report["serial_seconds"] = json!(model.report().serial_seconds);
-        let facts = json!({ "report": report, "params": model.params(), "kernel": model.params().kernel, "fitted_kernel": model.kernel(), "schema": model.schema() });
-        all.set_item("json", facts.to_string())?;
+        let model = self.get();
+        let all = PyDict::new(py);
+        all.set_item("json", to_json(&model))?;
         // JSON has no way to write these where they are not finite.
         let numbers = PyDict::new(py);
         numbers.set_item("kkt_gap", model.report().kkt_gap)?;
@@ -92,17 +120,12 @@ impl Model {
         all.set_item("n_support", model.n_support().to_vec().into_pyarray(py))?;
         all.set_item("dual_coef", model.dual_coefficients().into_pyarray(py))?;
         all.set_item("intercept", model.intercept().into_pyarray(py))?;
-        all.set_item(
-            "iterations",
-            machines.iter().map(|machine| machine.iterations).collect::<Vec<_>>().into_pyarray(py),
-        )?;
+        let iterations: Vec<u64> = model.machines().iter().map(|machine| machine.iterations).collect();
+        all.set_item("iterations", iterations.into_pyarray(py))?;
+        let sigmoids = model.machines().iter().filter_map(|machine| machine.sigmoid);
         all.set_item(
             "sigmoids",
-            machines
-                .iter()
-                .filter_map(|machine| machine.sigmoid)
-                .map(|s| (s.slope, s.offset))
-                .collect::<Vec<_>>(),
+            sigmoids.map(|sigmoid| (sigmoid.slope, sigmoid.offset)).collect::<Vec<_>>(),
         )?;
         all.set_item("feature_names", model.schema().and_then(|schema| schema.feature_names()))?;
         all.set_item("takes_any_width", model.takes_any_width())?;
@@ -111,7 +134,7 @@ impl Model {
     }
 
     fn support_vectors(&self, py: Python<'_>, sparse: bool) -> PyResult<Py<PyAny>> {
-        let model = self.get(None);
+        let model = self.get();
         if sparse {
             csr_arguments(py, model.support_vectors().to_sparse())
         } else {
@@ -122,34 +145,30 @@ impl Model {
     /// Whether every row, once scaled, is one of the support vectors.
     fn are_support_vectors(&self, py: Python<'_>, x: Matrix<'_>) -> PyResult<bool> {
         let samples = x.samples(py)?;
-        let found = py.detach(|| self.get(None).is_support_vector(&samples)).map_err(raise)?;
+        let found = py.detach(|| self.get().is_support_vector(&samples)).map_err(raise)?;
         Ok(!found.contains(&false))
     }
 
     /// The features of CSV text, read as the command read the model's training table.
     fn encode(&self, py: Python<'_>, text: &[u8]) -> PyResult<Py<PyAny>> {
-        let model = self.get(None);
+        let model = self.get();
         let mut reader = gramsvm::io::Reader::for_model(&model);
-        (reader.header, reader.decimal) = (Some(true), Some(gramsvm::io::Decimal::Point));
-        csr_arguments(
-            py,
-            py.detach(|| reader.read_from(text, "the data frame, as CSV"))
-                .map_err(raise)?
-                .samples
-                .to_sparse(),
-        )
+        reader.header = Some(true);
+        reader.decimal = Some(gramsvm::io::Decimal::Point);
+        let data = py.detach(|| reader.read_from(text, "the data frame, as CSV")).map_err(raise)?;
+        csr_arguments(py, data.samples.to_sparse())
     }
 
     fn weights(&self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {
-        self.get(None).sparse_weights().map(|weights| csr_arguments(py, weights)).transpose()
+        self.get().sparse_weights().map(|weights| csr_arguments(py, weights)).transpose()
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.get(None).save(path)).map_err(raise)
+        py.detach(|| self.get().save(path)).map_err(raise)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
-        let bytes = py.detach(|| self.get(None).to_bytes()).map_err(raise)?;
+        let bytes = py.detach(|| self.get().to_bytes()).map_err(raise)?;
         Ok((py.import("gramsvm._native")?.getattr("from_bytes")?, (PyBytes::new(py, &bytes),)))
     }
 }

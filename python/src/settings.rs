@@ -32,12 +32,10 @@ impl<'py> Settings<'py> {
     }
 
     pub fn count<T: TryFrom<i128>>(&self, name: &'static str) -> PyResult<Option<T>> {
-        let count = self.get::<i128>(name, "a whole number")?;
-        count
-            .map(|count| {
-                T::try_from(count).map_err(|_| refuse(name, count, "a whole number from 0 up, and not huge"))
-            })
-            .transpose()
+        let Some(count) = self.get::<i128>(name, "a whole number")? else { return Ok(None) };
+        T::try_from(count)
+            .map(Some)
+            .map_err(|_| refuse(name, count, "a whole number from 0 up, and not huge"))
     }
 
     fn choice<T: std::str::FromStr<Err = Error> + Default>(&self, name: &str) -> PyResult<T> {
@@ -63,7 +61,8 @@ impl<'py> Settings<'py> {
             self.number("gamma")?.map_or(Gamma::Scale, Gamma::Value)
         };
         let name = self.get::<String>("kernel", "a string")?;
-        let (degree, coef0) = (self.count("degree")?.unwrap_or(3), self.number("coef0")?.unwrap_or(0.0));
+        let degree = self.count("degree")?.unwrap_or(3);
+        let coef0 = self.number("coef0")?.unwrap_or(0.0);
         Kernel::named(name.as_deref().unwrap_or("rbf"), gamma, degree, coef0).map_err(raise)
     }
 
@@ -79,49 +78,60 @@ impl<'py> Settings<'py> {
     /// A data frame's headings, so that the command matches a file's columns to them.
     pub fn schema(&self) -> PyResult<Option<Schema>> {
         let column = |name| Column { name: Some(name), role: Role::Number { fill: None } };
-        Ok(self
-            .get::<Vec<String>>("feature_names", "strings")?
-            .map(|names| Schema::Table(names.into_iter().map(column).collect())))
+        let names = self.get::<Vec<String>>("feature_names", "strings")?;
+        Ok(names.map(|names| Schema::Table(names.into_iter().map(column).collect())))
     }
 
     pub fn params(&self) -> PyResult<Params> {
         let mut params = Params::default();
-        (params.task, params.solver, params.multi_class) =
-            (self.choice("task")?, self.choice("solver")?, self.choice("multi_class")?);
+        params.task = self.choice("task")?;
+        params.solver = self.choice("solver")?;
+        params.multi_class = self.choice("multi_class")?;
         params.scale = self.choice("scale")?;
-        (params.kernel, params.compute) = (self.kernel()?, self.compute()?);
-        for (name, field) in [
-            ("C", &mut params.c),
-            ("nu", &mut params.nu),
-            ("epsilon", &mut params.epsilon),
-            ("tol", &mut params.tol),
-        ] {
-            if self.0.get_item(name)?.is_some_and(|value| value.is_none()) {
-                return Err(PyTypeError::new_err(format!("{name} is None, but must be a number")));
-            }
-            *field = self.number(name)?.unwrap_or(*field);
-        }
+        params.kernel = self.kernel()?;
+        params.compute = self.compute()?;
+        params.c = self.number_or("C", params.c)?;
+        params.nu = self.number_or("nu", params.nu)?;
+        params.epsilon = self.number_or("epsilon", params.epsilon)?;
+        params.tol = self.number_or("tol", params.tol)?;
         params.max_iterations = self.count("max_iter")?;
-        let duration = |seconds| {
-            Duration::try_from_secs_f64(seconds)
-                .map_err(|_| refuse("time_limit", seconds, "a finite number of seconds"))
-        };
-        params.time_limit = self.number("time_limit")?.map(duration).transpose()?;
+        params.time_limit = self.duration("time_limit")?;
         params.cache_bytes = self.bytes("cache_size")?.map_or(params.cache_bytes, |bytes| bytes as usize);
         params.probability = self.get("probability", "True or False")?.unwrap_or(false);
-        (params.seed, params.n_landmarks) = (self.count("seed")?.unwrap_or(0), self.count("n_landmarks")?);
-        params.class_weight = match self.get::<String>("class_weight", "") {
-            Ok(Some(text)) if text == "balanced" => ClassWeight::Balanced,
-            Ok(Some(text)) => {
-                return Err(refuse("class_weight", format!("{text:?}"), "\"balanced\", a dict or None"));
-            }
-            _ => match self.get::<Vec<(PyLabel, f64)>>("class_weight", "\"balanced\", a dict or None")? {
-                Some(given) => ClassWeight::Given(
-                    given.into_iter().map(|(label, weight)| (label.into(), weight)).collect(),
-                ),
-                None => ClassWeight::Uniform,
-            },
-        };
+        params.seed = self.count("seed")?.unwrap_or(0);
+        params.n_landmarks = self.count("n_landmarks")?;
+        params.class_weight = self.class_weight()?;
         Ok(params)
+    }
+
+    /// The default serves a parameter that the estimator lacks. One that it has may not be None.
+    fn number_or(&self, name: &str, default: f64) -> PyResult<f64> {
+        if !self.0.contains(name)? {
+            return Ok(default);
+        }
+        self.number(name)?
+            .ok_or_else(|| PyTypeError::new_err(format!("{name} is None, but must be a number")))
+    }
+
+    fn duration(&self, name: &'static str) -> PyResult<Option<Duration>> {
+        let Some(seconds) = self.number(name)? else { return Ok(None) };
+        Duration::try_from_secs_f64(seconds)
+            .map(Some)
+            .map_err(|_| refuse(name, seconds, "a finite number of seconds"))
+    }
+
+    /// A dict arrives as a list of its items.
+    fn class_weight(&self) -> PyResult<ClassWeight> {
+        let expected = "\"balanced\", a dict or None";
+        if let Ok(Some(text)) = self.get::<String>("class_weight", expected) {
+            if text != "balanced" {
+                return Err(refuse("class_weight", format!("{text:?}"), expected));
+            }
+            return Ok(ClassWeight::Balanced);
+        }
+        let Some(items) = self.get::<Vec<(PyLabel, f64)>>("class_weight", expected)? else {
+            return Ok(ClassWeight::Uniform);
+        };
+        Ok(ClassWeight::Given(items.into_iter().map(|(label, weight)| (label.into(), weight)).collect()))
     }
 }

@@ -133,7 +133,7 @@ def test_a_batch_that_is_interrupted_at_its_very_end_is_not_learnt(data, monkeyp
     x, y = data
     model, expected = (gramsvm.SVC().partial_fit(x[:80], y[:80]) for _ in range(2))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(gramsvm.SVC, "_adopt", interrupt)
+        patch.setattr(gramsvm.SVC, "_set_fitted_attributes", interrupt)
         model.partial_fit(x[80:], y[80:])
     assert_array_equal(model.decision_function(x), expected.decision_function(x))
     for each in model, expected:
