@@ -1,10 +1,12 @@
 //! NumPy's array files.
 
+use std::fmt::Display;
 use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use ndarray::{Array2, ArrayView2};
-use ndarray_npy::{ViewElement, ViewNpyError, ViewNpyExt, WritableElement, WriteNpyExt};
+use ndarray::{Array2, ShapeBuilder};
+use ndarray_npy::npy::header::Header;
+use ndarray_npy::{WritableElement, WriteNpyExt};
 
 use super::atomic::write_atomically;
 use super::memory;
@@ -12,50 +14,63 @@ use crate::backend::Usage;
 use crate::data::{Element, IntoSamples};
 use crate::error::{Error, Result};
 use crate::gram::{Gram, Tile};
+use crate::tuning::input::READ_BYTES;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// The file is read this much at a time, between checks of memory.
-const CHUNK_BYTES: u64 = 8 << 20;
-
 pub(super) fn read(path: &Path, mut file: impl Read) -> Result<Array2<f64>> {
-    let fault = |cause| Error::format(path, None, cause);
-    // Views need aligned memory, so the bytes are gathered in words.
-    let mut words = Vec::<u64>::new();
-    let mut chunk = Vec::new();
-    let mut len = 0;
-    while file.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk).map_err(Error::io(path))? > 0 {
-        len += chunk.len();
-        memory::check(2 * len).map_err(fault)?;
-        words.extend(bytemuck::pod_collect_to_vec::<u8, u64>(&chunk));
-        chunk.clear();
-    }
-    decode(&bytemuck::cast_slice(&words)[..len]).map_err(fault)
+    let header = Header::from_reader(&mut file).map_err(|cause| unsound(path, cause))?;
+    let [n_rows, n_columns] = header.shape[..] else {
+        return Err(unsound(path, format!("it has {} dimensions, and not 2", header.shape.len())));
+    };
+    let count = n_rows.saturating_mul(n_columns);
+    let values = match header.type_descriptor.as_string().map_or("", String::as_str) {
+        "<f8" => read_values(path, file, count, f64::from_le_bytes),
+        "<f4" => read_values(path, file, count, |bytes| f32::from_le_bytes(bytes).into()),
+        "<i8" => read_values(path, file, count, |bytes| i64::from_le_bytes(bytes) as f64),
+        "<i4" => read_values(path, file, count, |bytes| i32::from_le_bytes(bytes).into()),
+        "<i2" => read_values(path, file, count, |bytes| i16::from_le_bytes(bytes).into()),
+        "|u1" | "u1" | "B" => read_values(path, file, count, |[byte]| byte.into()),
+        "|b1" => read_values(path, file, count, |[byte]| (byte != 0).into()),
+        _ => {
+            let cause = "the array's type is none of float64, float32, int64, int32, int16, uint8 and bool, in \
+                         little-endian order";
+            Err(Error::format(path, None, cause))
+        }
+    }?;
+    let shape = (n_rows, n_columns).set_f(header.layout.is_fortran());
+    Array2::from_shape_vec(shape, values).map_err(|cause| unsound(path, cause))
 }
 
-/// A view checks the header's shape against the bytes that are there, before anything is allocated for it.
-fn decode(bytes: &[u8]) -> Result<Array2<f64>, String> {
-    /// `None` if the file has another element type.
-    fn view<T: ViewElement + Copy>(
-        bytes: &[u8],
-        widen: impl Fn(T) -> f64,
-    ) -> Option<Result<Array2<f64>, String>> {
-        match ArrayView2::<T>::view_npy(bytes) {
-            Err(ViewNpyError::WrongDescriptor(_)) => None,
-            Err(cause) => Some(Err(format!("this is no sound .npy matrix: {cause}"))),
-            Ok(array) => Some(memory::check(size_of::<f64>() * array.len()).map(|()| array.mapv(widen))),
+/// Reads the `count` elements of `N` bytes that make up the rest of the file. Memory grows with the bytes that are
+/// there, and not with the count, which a damaged header may overstate.
+fn read_values<const N: usize>(
+    path: &Path,
+    mut file: impl Read,
+    count: usize,
+    widen: impl Fn([u8; N]) -> f64,
+) -> Result<Vec<f64>> {
+    let mut values = Vec::new();
+    let mut chunk = Vec::new();
+    while file.by_ref().take(READ_BYTES as u64).read_to_end(&mut chunk).map_err(Error::io(path))? > 0 {
+        if chunk.len().div_ceil(N) > count - values.len() {
+            return Err(unsound(path, "it has more data than its header says"));
         }
+        let (elements, _) = chunk.as_chunks::<N>();
+        // A growing buffer doubles.
+        memory::check(2 * size_of::<f64>() * (values.len() + elements.len()))
+            .map_err(|cause| Error::format(path, None, cause))?;
+        values.extend(elements.iter().map(|&bytes| widen(bytes)));
+        chunk.clear();
     }
-    view(bytes, |value: f64| value)
-        .or_else(|| view::<f32>(bytes, f64::from))
-        .or_else(|| view(bytes, |value: i64| value as f64))
-        .or_else(|| view::<i32>(bytes, f64::from))
-        .or_else(|| view::<i16>(bytes, f64::from))
-        .or_else(|| view::<u8>(bytes, f64::from))
-        .or_else(|| view::<bool>(bytes, f64::from))
-        .unwrap_or_else(|| {
-            Err("the array's type is none of float64, float32, int64, int32, int16, uint8 and bool".into())
-        })
+    if values.len() < count {
+        return Err(unsound(path, format!("it ends after {} of its {count} values", values.len())));
+    }
+    Ok(values)
+}
+
+fn unsound(path: &Path, cause: impl Display) -> Error {
+    Error::format(path, None, format_args!("this is no sound .npy matrix: {cause}"))
 }
 
 /// Writes a matrix as a .npy file, whole or not at all.

@@ -139,7 +139,35 @@ fn an_array_is_a_table_whose_last_column_is_the_target() {
         (data.samples.to_dense(), &*data.targets.to_values().unwrap()),
         (array![[1.5, 2.0], [3.0, 4.0]], &[0.0, 1.0][..])
     );
-    assert_fails(table(&npy()[..140]), &[".npy"]);
+    assert_fails(table(&npy()[..140]), &[".npy", "3 of its 6 values"]);
+    assert_fails(table([npy(), vec![0]].concat()), &[".npy", "more data"]);
+}
+
+#[test]
+fn an_array_may_have_any_listed_type_in_either_order() {
+    fn check<T: ndarray_npy::WritableElement + Copy>(values: [T; 2], expected: [f64; 2]) {
+        let rows = array![[0, 1, 1], [0, 0, 1], [1, 1, 0]];
+        for pattern in [rows.view(), rows.t()] {
+            let mut bytes = Vec::new();
+            pattern.mapv(|which: usize| values[which]).write_npy(&mut bytes).unwrap();
+            let features = pattern.slice(ndarray::s![.., ..2]).mapv(|which| expected[which]);
+            assert_eq!(table(bytes).unwrap().samples.to_dense(), features);
+        }
+    }
+    check([-0.1f64, 1e300], [-0.1, 1e300]);
+    check([-0.5f32, 3.0], [-0.5, 3.0]);
+    check([-1i64, 1 << 40], [-1.0, 2f64.powi(40)]);
+    check([-1i32, 70_000], [-1.0, 70_000.0]);
+    check([-1i16, 300], [-1.0, 300.0]);
+    check([1u8, 255], [1.0, 255.0]);
+    check([false, true], [0.0, 1.0]);
+
+    let mut other_type = Vec::new();
+    array![[1u16, 2]].write_npy(&mut other_type).unwrap();
+    assert_fails(table(other_type), &["type is none of"]);
+    let mut vector = Vec::new();
+    array![1.0, 2.0].write_npy(&mut vector).unwrap();
+    assert_fails(table(vector), &["1 dimensions"]);
 }
 
 proptest! {

@@ -144,12 +144,18 @@ impl Cells {
         Ok(Self { names, values: Vec::new(), columns, lines: Vec::new() })
     }
 
-    /// Values that are not finite become words, as they would in text. The rows stand in for lines.
+    /// Takes over the buffer of an array that fills it. Values that are not finite become words, as they would in
+    /// text, and rows stand in for lines.
     pub fn from_array(array: Array2<f64>) -> Result<Self, Fault> {
         let (n_rows, width) = array.dim();
         // One column past the limit is enough for the table to be refused.
         let mut cells = Self::new(vec![None; width.min(MAX_COLUMNS + 1)], &[], None)?;
-        cells.values = array.iter().copied().collect();
+        cells.values = if array.is_standard_layout() {
+            let (values, _) = array.into_raw_vec_and_offset();
+            values
+        } else {
+            array.iter().copied().collect()
+        };
         for (position, value) in cells.values.iter_mut().enumerate().filter(|(_, value)| !value.is_finite()) {
             *value = cells.columns[position % width].intern(&value.to_string());
         }
