@@ -24,7 +24,7 @@ pub use atomic::{discard_unfinished_writes, write_atomically};
 pub use dataset::Dataset;
 pub use libsvm_model::LibsvmModel;
 pub use model_file::MAX_MODEL_BYTES;
-pub use npy::write_npy;
+pub use npy::{write_gram_npy, write_npy};
 pub use number::Decimal;
 pub use options::{Reader, TargetKind};
 pub use source::MAX_LINE_BYTES;

@@ -81,35 +81,38 @@ pub fn write_npy<T: Element + WritableElement>(path: impl AsRef<Path>, matrix: &
     })
 }
 
-impl Gram {
-    /// Streams the matrix, as `T`, into a .npy file, so that it need not fit in memory.
-    /// `progress` hears how many values are written.
-    pub fn write_npy<'a, 'b, T: Element + WritableElement>(
-        &self,
-        x: impl IntoSamples<'a>,
-        y: impl IntoSamples<'b>,
-        path: impl AsRef<Path>,
-        mut progress: impl FnMut(usize),
-    ) -> Result<Usage> {
-        let (x, y, path) = (x.into_samples()?, y.into_samples()?, path.as_ref());
-        let (shape, fault, mut usage) = ((x.n_rows(), y.n_rows()), Error::io(path), Usage::default());
-        write_atomically(path, |file| {
-            ndarray_npy::write_zeroed_npy::<T, _>(file, shape)
-                .map_err(|cause| fault(std::io::Error::other(cause)))?;
-            let offset = |row: usize, column: usize| (size_of::<T>() * (row * shape.1 + column)) as u64;
-            let (header, mut written) =
-                (file.metadata().map_err(&fault)?.len().saturating_sub(offset(shape.0, 0)), 0);
-            usage = self.tiles(x, y, |Tile::<T> { first_row, first_column, values }| {
-                for (row, values) in (first_row..).zip(values.rows()) {
-                    file.seek(SeekFrom::Start(header + offset(row, first_column))).map_err(&fault)?;
-                    file.write_all(bytemuck::cast_slice(&values.to_vec())).map_err(&fault)?;
-                }
-                written += values.len();
-                progress(written);
-                Ok::<_, Error>(())
-            })?;
+/// Streams the kernel matrix of `x` and `y`, as `T`, into a .npy file, so that it need not fit in memory.
+/// `progress` hears how many values are written.
+pub fn write_gram_npy<'a, 'b, T: Element + WritableElement>(
+    path: impl AsRef<Path>,
+    gram: &Gram,
+    x: impl IntoSamples<'a>,
+    y: impl IntoSamples<'b>,
+    mut progress: impl FnMut(usize),
+) -> Result<Usage> {
+    let path = path.as_ref();
+    let io_error = Error::io(path);
+    let x = x.into_samples()?;
+    let y = y.into_samples()?;
+    let n_rows = x.n_rows();
+    let n_columns = y.n_rows();
+    let offset = |row: usize, column: usize| (size_of::<T>() * (row * n_columns + column)) as u64;
+    let mut usage = Usage::default();
+    write_atomically(path, |file| {
+        ndarray_npy::write_zeroed_npy::<T, _>(file, (n_rows, n_columns))
+            .map_err(|cause| io_error(std::io::Error::other(cause)))?;
+        let header_bytes = file.metadata().map_err(&io_error)?.len().saturating_sub(offset(n_rows, 0));
+        let mut written = 0;
+        usage = gram.tiles(x, y, |Tile::<T> { first_row, first_column, values }| {
+            for (row, values) in (first_row..).zip(values.rows()) {
+                file.seek(SeekFrom::Start(header_bytes + offset(row, first_column))).map_err(&io_error)?;
+                file.write_all(bytemuck::cast_slice(&values.to_vec())).map_err(&io_error)?;
+            }
+            written += values.len();
+            progress(written);
             Ok::<_, Error>(())
         })?;
-        Ok(usage)
-    }
+        Ok::<_, Error>(())
+    })?;
+    Ok(usage)
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use gramsvm::io::write_gram_npy;
 
 use crate::flags::{Hardware, KernelFlags};
 use crate::input::TableFlags;
@@ -49,10 +50,10 @@ impl Gram {
         let gram = gramsvm::Gram::new(kernel.fitted_to(&[x, y])?).device(self.hardware.compute());
         let progress = |written| bar.advance(written, x.n_rows() * y.n_rows());
         let usage = if self.float64 {
-            gram.write_npy::<f64>(x, y, &self.output, progress)
+            write_gram_npy::<f64>(&self.output, &gram, x, y, progress)?
         } else {
-            gram.write_npy::<f32>(x, y, &self.output, progress)
-        }?;
+            write_gram_npy::<f32>(&self.output, &gram, x, y, progress)?
+        };
         drop(bar);
         if self.json {
             return output::print_json(
