@@ -311,3 +311,16 @@ fn a_failed_trial_is_shown_as_failed() {
     assert_eq!(candidates[1]["trials"][0]["status"], "failed");
     shell.fails("cross-validate rows --task nu-svc --nu 0.9", "infeasible");
 }
+
+#[test]
+fn messages_name_flags_where_the_library_names_its_options() {
+    let shell = Shell::new();
+    shell.write("marks.csv", "x;y\n1,234;a\n2,345;b\n");
+    shell.fails("train marks.csv -o m", "with --decimal");
+    shell.write("slip.csv", "x,y\n1,a\n2,b\n3,a\nfour,b\n");
+    shell.fails("train slip.csv -o m", "in --categorical or --ignore");
+    shell.write("zero.svm", "1 0:1\n2 1:1\n");
+    shell.fails("train zero.svm -o m --index-base 1", "but --index-base says");
+    let (_, remarks) = shell.ok_with_remarks("train data/iris.csv -o m --task one-class");
+    assert!(remarks.contains("; --target names one"), "{remarks}");
+}

@@ -97,7 +97,7 @@ fn test_files_follow_the_training_files_index_base_and_may_have_any_width() {
         );
     }
     model.set_schema(read(&Reader::new(), CLEAN).unwrap().schema);
-    assert_fails(read(&Reader::for_model(&model), "2 0:1"), &["line 1", "index 0", "--index-base"]);
+    assert_fails(read(&Reader::for_model(&model), "2 0:1"), &["line 1", "index 0", "Reader::zero_based"]);
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_file_of_another_base_is_read_right_or_with_a_warning() {
             Some(feature),
             "{text}"
         );
-        assert_eq!(data.warnings.concat().contains("--index-base"), warns, "{text}");
+        assert_eq!(data.warnings.concat().contains("Reader::zero_based"), warns, "{text}");
     }
 }
 

@@ -108,7 +108,7 @@ fn faults_and_doubts_give_the_line_and_the_cause() {
     assert_fails(table(CLEAN.replace("price", "size")), &["more than one column"]);
     assert_fails(table("size,sort\n"), &["no rows"]);
     let (unclear, mut reader) = ("a;b\n1,234;x\n2,500;y\n", Reader::new());
-    assert_fails(table(unclear), &["line 2", "1,234", "--decimal"]);
+    assert_fails(table(unclear), &["line 2", "1,234", "Reader::decimal"]);
     reader.decimal = Some(Decimal::Comma);
     assert_eq!(read(&reader, unclear).unwrap().samples.to_dense(), array![[1.234], [2.5]]);
 }
@@ -220,7 +220,10 @@ fn row_numbers_in_front_of_a_headerless_table_do_not_shift_it_in_silence() {
             model.set_schema(schema.clone());
             model
         });
-        assert_fails(read(&Reader::for_model(&classifier), counted), &["row numbers", "--target 3"]);
+        assert_fails(
+            read(&Reader::for_model(&classifier), counted),
+            &["row numbers", "`Reader::target` to 3"],
+        );
         for (model, text, warns) in [
             (&regressor, counted, true),
             (&regressor, "0,0.5,1.5\n", true),

@@ -28,8 +28,21 @@ pub fn print_json(value: &serde_json::Value) -> Result<()> {
     print(format_args!("{value:#}\n"))
 }
 
-/// Writes to standard error, which may be closed.
+/// The options that the library's messages name, each with the flag that sets it.
+const FLAGS: [(&str, &str); 5] = [
+    ("`Reader::target`", "--target"),
+    ("`Reader::categorical`", "--categorical"),
+    ("`Reader::ignored`", "--ignore"),
+    ("`Reader::decimal`", "--decimal"),
+    ("`Reader::zero_based`", "--index-base"),
+];
+
+/// Writes to standard error, which may be closed. Flags take the place of the library's options.
 pub fn remark(kind: &str, text: impl Display) {
+    let mut text = text.to_string();
+    for (option, flag) in FLAGS {
+        text = text.replace(option, flag);
+    }
     _ = writeln!(std::io::stderr(), "{kind}: {text}");
 }
 

@@ -21,7 +21,7 @@ impl IndexBase {
     fn assumed(zero_based: bool, evidence: &str) -> Self {
         let base = u8::from(!zero_based);
         let warning = format!(
-            "{evidence}, so it is read as counting features from {base}; say which with --index-base 0 or --index-base 1"
+            "{evidence}, so it is read as counting features from {base}; state its base with `Reader::zero_based`"
         );
         Self { zero_based, warning: Some(warning) }
     }
@@ -31,7 +31,10 @@ impl IndexBase {
 pub fn find(reader: &Reader<'_>, lines: &Lines) -> Result<IndexBase, Fault> {
     let Some(reference) = reader.reference else {
         if let (Some(line), Some(false)) = (lines.zero_line, reader.zero_based) {
-            return Err(Fault::at(line, "there is an index 0, but --index-base is 1"));
+            return Err(Fault::at(
+                line,
+                "there is an index 0, but `Reader::zero_based` says that features count from 1",
+            ));
         }
         return Ok(IndexBase::certain(reader.zero_based.unwrap_or(lines.zero_line.is_some())));
     };
@@ -62,8 +65,8 @@ fn for_one_based(reference: Reference<'_>, lines: &Lines) -> Result<IndexBase, F
     }
     Err(Fault::at(
         zero_line,
-        "there is an index 0, but the model's training file counted features from 1; give --index-base 0 if \
-         this file counts from 0, or --index-base 1 if both count alike",
+        "there is an index 0, but the model's training file counted features from 1; say with \
+         `Reader::zero_based` whether this file counts from 0, or from 1 as that one did",
     ))
 }
 

@@ -200,7 +200,8 @@ impl Cells {
         if self.columns[column].words.iter().any(|word| is_ambiguous(&word.text))
             && let Some(row) = self.column(column).position(|cell| cell.word.is_some_and(is_ambiguous))
         {
-            let cause = "could have decimals or thousands; say which mark is the decimal one with --decimal";
+            let cause =
+                "could have decimals or thousands; say which mark is the decimal one with `Reader::decimal`";
             return Err(self.fault(row, column, cause));
         }
         Ok(())

@@ -36,7 +36,7 @@ pub fn check(
     let is_no_target = !classes.is_empty() && !are_classes;
     let message = format!(
         "{} looks like row numbers, but is matched with the model's first feature, and {} with its target; remove \
-         the row numbers, or if they are a feature, give --target {}",
+         the row numbers, or if they are a feature, set `Reader::target` to {}",
         cells.title(0),
         cells.title(target),
         target + 1

@@ -149,7 +149,8 @@ fn for_training(
         columns.push(Column { name: name.clone(), role });
     }
     if layout.target.is_none() {
-        let note = "no column is the target, so the last is a feature too; --target names one to leave out";
+        let note =
+            "no column is the target, so the last is a feature too; `Reader::target` names one to leave out";
         notes.push(note.into());
     }
     check_has_features(&columns, &notes)?;

@@ -59,7 +59,7 @@ pub fn feature(cells: &Cells, column: usize, notes: &mut Vec<String>) -> Result<
             let is_text = |cell: Cell<'_>| cell.number.is_none() && !cell.is_missing();
             let row = cells.column(column).position(is_text).unwrap_or(0);
             let cause = "is not a finite number, as most of that column is; mend it, or name the column in \
-                         --categorical or --ignore";
+                         `Reader::categorical` or `Reader::ignored`";
             Err(cells.fault(row, column, cause))
         }
         _ => Ok(categories(cells, column, notes)),
