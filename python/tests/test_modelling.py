@@ -1,6 +1,7 @@
 """Searches, batches and landmarks."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -23,7 +24,13 @@ GRID = [{"C": [10, 0.3], "gamma": [0.1, "scale"]}, {"kernel": ["linear"]}]
 )
 def test_a_search_has_scikit_learns_results(name, classes, scoring, data):
     x, y = data[0], data[1] % classes
-    ours = gramsvm.GridSearchCV(getattr(gramsvm, name)(tol=1e-7), GRID, scoring=scoring).fit(x, y)
+    their_loop = model_selection.GridSearchCV._run_search
+    with mock.patch.object(
+        model_selection.GridSearchCV, "_run_search", autospec=True, side_effect=their_loop
+    ) as spy:
+        ours = gramsvm.GridSearchCV(getattr(gramsvm, name)(tol=1e-7), GRID, scoring=scoring).fit(x, y)
+    # Only a score that the library lacks may fall back to scikit-learn's loop.
+    assert spy.called == (scoring == "precision_macro")
     theirs = model_selection.GridSearchCV(getattr(svm, name)(tol=1e-7), GRID, scoring=scoring).fit(x, y)
     assert ours.best_params_ == theirs.best_params_ and set(ours.cv_results_) == set(theirs.cv_results_)
     for key, expected in theirs.cv_results_.items():

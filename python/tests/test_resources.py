@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import gramsvm
-from gramsvm import _convert
+from gramsvm import _convert, _native
 
 RANDOM = np.random.default_rng(0)
 #: Noise that takes many minutes to fit, so that a test of stopping cannot pass by finishing.
@@ -41,13 +41,35 @@ def growth_megabytes(setup, work):
     return float(subprocess.check_output(["sh", "-c", '"$0" -c "$1"; exit $?', sys.executable, script]))
 
 
-def test_ctrl_c_stops_a_fit_and_other_threads_run_meanwhile():
+def test_ctrl_c_stops_a_fit_and_other_threads_run_meanwhile(monkeypatch):
     # A process that was started in the background ignores the signal.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    model = gramsvm.SVC(C=1000, probability=True, device="cpu")
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    native_fit = _native.fit
+    is_fitting = threading.Event()
+
+    def watched_fit(*arguments):
+        is_fitting.set()
+        try:
+            return native_fit(*arguments)
+        finally:
+            is_fitting.clear()
+
+    def run_then_interrupt():
+        # After each sleep this thread needs the GIL again. If the fit held it, the fit would end first.
+        is_fitting.wait(60)
+        for _ in range(30):
+            time.sleep(0.01)
+        if is_fitting.is_set():
+            os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(_native, "fit", watched_fit)
+    threading.Thread(target=run_then_interrupt, daemon=True).start()
+    model = gramsvm.SVC(C=1000, probability=True, device="cpu", time_limit=60)
+    started = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         model.fit(*ENDLESS)
+    # A signal that was noticed only when the time ran out would raise the same exception.
+    assert time.monotonic() - started < model.time_limit
     assert not hasattr(model, "support_")
 
 

@@ -6,15 +6,15 @@ use std::process::Command;
 use gramsvm::Model;
 use proptest::prelude::*;
 
-use crate::cases;
 use crate::command::Shell;
 use crate::generate::blobs;
 use crate::referee::gram;
+use crate::{announce_skip, cases};
 
 /// Four classes that first appear out of order, and overlap enough for votes to tie.
 fn shell() -> Option<Shell> {
     if std::env::var_os("GRAMSVM_SKIP_LIBSVM").is_some() {
-        eprintln!("GRAMSVM_SKIP_LIBSVM switches this test off");
+        announce_skip("GRAMSVM_SKIP_LIBSVM");
         return None;
     }
     let (shell, train) = (Shell::new(), blobs(120, 3, 4, 0.8, 1).0 + 1.0);
@@ -246,15 +246,70 @@ fn it_answers_to_libsvms_names_and_serves_its_grid_tool() {
 const MODEL: &str = "svm_type c_svc\nkernel_type rbf\ngamma 0.5\nnr_class 3\ntotal_sv 3\nrho 0.1 -0.2 0.3\nlabel 5 1 2\nprobA -1 -2 -3\n\
     probB 0 0 0\nnr_sv 1 1 1\nSV\n1 1 1:0.5 \n-1 1 1:2 2:1 \n-1 -1 2:3 \n";
 
+/// What the text of a three-class RBF model says that the scores of `sample` are, in the library's order and signs.
+fn scores_by_the_text(text: &str, sample: [f64; 2]) -> Vec<f64> {
+    let lines: Vec<Vec<&str>> = text.lines().map(|line| line.split_whitespace().collect()).collect();
+    let lines: Vec<&[&str]> = lines.iter().map(Vec::as_slice).filter(|words| !words.is_empty()).collect();
+    let (header, vectors) = lines.split_at(lines.iter().position(|words| words[0] == "SV").unwrap() + 1);
+    let number = |word: &str| word.parse::<f64>().unwrap();
+    let list = |key: &str| -> Vec<f64> {
+        header.iter().find(|words| words[0] == key).unwrap()[1..].iter().map(|word| number(word)).collect()
+    };
+    // The sample's first feature has the index 1, unless a support vector has an index 0.
+    let pairs_of = |words: &[&str]| -> Vec<(f64, f64)> {
+        let pairs = words[2..].iter().map(|word| word.split_once(':').unwrap());
+        pairs.map(|(index, value)| (number(index), number(value))).collect()
+    };
+    let is_zero_based = vectors.iter().flat_map(|words| pairs_of(words)).any(|(index, _)| index == 0.0);
+    let kernel_value = |words: &[&str]| {
+        let mut difference = sample.to_vec();
+        for (index, value) in pairs_of(words) {
+            match index as usize - usize::from(!is_zero_based) {
+                feature @ 0..2 => difference[feature] -= value,
+                _ => difference.push(value),
+            }
+        }
+        (-list("gamma")[0] * difference.iter().map(|value| value * value).sum::<f64>()).exp()
+    };
+
+    let labels = list("label");
+    let class_of_vector: Vec<usize> =
+        (0..3).flat_map(|class| vec![class; list("nr_sv")[class] as usize]).collect();
+    let mut scores = Vec::new();
+    for ((first, second), rho) in [(0, 1), (0, 2), (1, 2)].into_iter().zip(list("rho")) {
+        let mut score = -rho;
+        for (words, &class) in vectors.iter().zip(&class_of_vector) {
+            if class == first {
+                score += number(words[second - 1]) * kernel_value(words);
+            } else if class == second {
+                score += number(words[first]) * kernel_value(words);
+            }
+        }
+        // LIBSVM's positive score points to the first label, and the library's to the greater.
+        let towards_greater = if labels[first] > labels[second] { score } else { -score };
+        scores.push((labels[first] + labels[second], towards_greater));
+    }
+    // Three sorted labels' pairs come in the order of their sums.
+    scores.sort_by(|a, b| a.0.total_cmp(&b.0));
+    scores.into_iter().map(|(_, score)| score).collect()
+}
+
 proptest! {
     #![proptest_config(cases(3000))]
 
     #[test]
-    fn a_damaged_model_gives_an_error_or_works(at in 0..MODEL.len(), text in "[0-9 :.e\n-]{0,3}|99999999999", replaces: bool) {
-        prop_assert!(Model::from_bytes(MODEL.as_bytes()).is_ok() && Model::from_bytes(&MODEL.as_bytes()[..at]).is_err());
+    fn a_damaged_model_is_refused_or_scores_as_its_text_says(
+        at in 0..MODEL.len(), text in "[0-9 :.e\n-]{0,3}|99999999999", replaces: bool,
+    ) {
+        prop_assert!(Model::from_bytes(MODEL.as_bytes()).is_ok());
+        prop_assert!(Model::from_bytes(&MODEL.as_bytes()[..at]).is_err());
         let damaged = format!("{}{text}{}", &MODEL[..at], &MODEL[at + usize::from(replaces)..]);
-        if let Ok(scores) = Model::from_bytes(damaged.as_bytes()).and_then(|model| model.decision_function(&ndarray::array![[1.0, 2.0]])) {
-            prop_assert!(scores.iter().all(|score| score.is_finite()));
+        if let Ok(model) = Model::from_bytes(damaged.as_bytes()) {
+            let found = model.decision_function(&ndarray::array![[1.0, 2.0]]).unwrap();
+            prop_assert_eq!(found.len(), 3);
+            for (found, expected) in found.iter().zip(scores_by_the_text(&damaged, [1.0, 2.0])) {
+                prop_assert!((found - expected).abs() <= 1e-3 + 1e-9 * expected.abs(), "{found} for {expected}: {damaged}");
+            }
         }
     }
 }

@@ -34,25 +34,33 @@ mod tables;
 mod useless;
 mod weights;
 
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::sync::Mutex;
+
 use gramsvm::{Device, Error, Usage};
 
 /// The devices to test on. A missing adapter fails a test, unless `GRAMSVM_SKIP_GPU` is set.
 fn devices() -> Vec<Device> {
-    if cfg!(feature = "gpu") && std::env::var_os("GRAMSVM_SKIP_GPU").is_none() {
-        vec![Device::Cpu, Device::Gpu]
-    } else {
-        vec![Device::Cpu]
+    if !cfg!(feature = "gpu") {
+        announce_skip("the lack of the feature gpu");
+        return vec![Device::Cpu];
     }
+    if std::env::var_os("GRAMSVM_SKIP_GPU").is_some() {
+        announce_skip("GRAMSVM_SKIP_GPU");
+        return vec![Device::Cpu];
+    }
+    vec![Device::Cpu, Device::Gpu]
 }
 
-/// Says that a test did not run, past the harness's capture of `eprintln!`.
+/// Says once that a test, or a part of it, did not run. It writes past the harness's capture of `eprintln!`.
 fn announce_skip(reason: &str) {
+    static ANNOUNCED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    std::io::Write::write_all(
-        &mut std::io::stderr(),
-        format!("{test} is switched off by {reason}\n").as_bytes(),
-    )
-    .unwrap();
+    let line = format!("{test} is switched off, wholly or in part, by {reason}\n");
+    if ANNOUNCED.lock().unwrap().insert(line.clone()) {
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
+    }
 }
 
 /// Asserts that this device computed the float32 kernel values. Without this, a test of the GPU could be comparing

@@ -117,14 +117,39 @@ fn a_continuous_target_selects_regression_and_every_task_has_a_picture() {
     );
     let trained = shell.json("train t.csv -o m --test-fraction 0.25");
     assert!(trained["params"]["task"] == "svr" && trained["test"]["r2"].as_f64() > Some(0.9));
-    for (data, flags) in [
-        ("t.csv", ""),
-        ("t.csv", "--task one-class --ignore price"),
-        ("data/iris.csv", "--target 1 --task nu-svr"),
-        ("data/iris.csv", "--multi-class ovr"),
+    for (data, flags, colours) in [
+        ("t.csv", "", &[BLUE, INK][..]),
+        ("t.csv", "--task one-class --ignore price", &[BLUE, ORANGE, INK]),
+        ("data/iris.csv", "--target 1 --task nu-svr", &[BLUE, VERMILION, INK]),
+        ("data/iris.csv", "--multi-class ovr", &[BLUE, ORANGE, GREEN, INK]),
     ] {
         shell.ok(&format!("train {data} -o m {flags}"));
         shell.ok(&format!("plot m {data} -o p.png"));
-        assert!(shell.read("p.png").contains("PNG"));
+        let pixels = chart_pixels(&shell.path("p.png"));
+        for colour in colours {
+            let count = pixels.iter().filter(|&pixel| pixel == colour).count();
+            assert!(count >= 100, "{flags}: the chart has {count} pixels of {colour:?}");
+        }
     }
+}
+
+/// The first class, or rows within a regression's tube.
+const BLUE: [u8; 3] = [0, 114, 178];
+/// The second and third classes.
+const ORANGE: [u8; 3] = [230, 159, 0];
+const GREEN: [u8; 3] = [0, 158, 115];
+/// Rows outside the tube.
+const VERMILION: [u8; 3] = [213, 94, 0];
+/// The boundary, or a regression's curve.
+const INK: [u8; 3] = [30, 30, 30];
+
+/// The pixels between a picture's axes, which leaves out its text and its legend.
+fn chart_pixels(path: &std::path::Path) -> Vec<[u8; 3]> {
+    let file = std::io::Cursor::new(std::fs::read(path).unwrap());
+    let mut reader = png::Decoder::new(file).read_info().unwrap();
+    let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
+    let frame = reader.next_frame(&mut bytes).unwrap();
+    assert_eq!((frame.width, frame.height, frame.color_type), (1000, 660, png::ColorType::Rgb));
+    let (pixels, _) = bytes.as_chunks::<3>();
+    (70..600).flat_map(|row| &pixels[1000 * row..][90..780]).copied().collect()
 }

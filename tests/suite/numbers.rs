@@ -65,16 +65,20 @@ fn a_kernel_of_low_rank_ends() {
     assert!(regression.unwrap().report().converged());
 }
 
-/// These values are too large for float32, so no GPU would take part.
+/// The kernel values are near 8e17, too large for float32, so no GPU would take part. With the smaller step they
+/// differ only in their last four bits, and the solver needs its double-double refinement.
 #[test]
-fn a_huge_constant_column_is_right_or_says_that_it_stalled() {
-    for step in [1.0, 1e-3] {
+fn a_huge_constant_column_converges_to_the_exact_solution() {
+    for step in [1.0f64, 1e-3] {
         let x = array![[30_000.0, 0.0], [30_000.0, step]];
         let model = Svc::new().kernel(Kernel::polynomial(1.0, 2, 0.0)).fit(&x, &[0, 1]).unwrap();
-        match model.report().status {
-            Status::Stalled => assert!(model.report().warnings[0].contains("scaling")),
-            _ => assert_eq!(model.predict(&x).unwrap(), array![0, 1]),
-        }
+        assert_eq!(model.report().status, Status::Converged);
+        // Two rows have α = 2 / (K₁₁ + K₂₂ - 2 K₁₂). Here K₁₁ = K₁₂, so the first row's score is the intercept.
+        let alpha = 2.0 / (2.0 * (30_000.0 * step).powi(2) + step.powi(4));
+        let machine = &model.machines()[0];
+        assert_within(&(Array1::from(machine.coefficients.clone()) / alpha), &array![-1.0, 1.0], 1e-3);
+        approx::assert_abs_diff_eq!(machine.intercept, -1.0, epsilon = 1e-3);
+        assert_eq!(model.predict(&x).unwrap(), array![0, 1]);
     }
 }
 
@@ -164,10 +168,14 @@ proptest! {
         task in 0..5usize, kernel in 1..3usize, c in -1..4i32, tol in 2..6i32, features in 1..40usize, is_discrete: bool, seed in 0..1000u64,
     ) {
         let x = noise(500, features, seed).mapv(|value| if is_discrete { value.round() } else { value + 1.0 });
-        let (train, task) = (x.slice(s![..300, ..]).to_owned(), [TASKS[task], Task::Svr][usize::from(TASKS[task] == Task::NuSvc)]);
+        let train = x.slice(s![..300, ..]).to_owned();
+        let task = TASKS[task];
         for device in devices() {
             let mut params = params(task, kernels()[kernel].clone());
-            (params.c, params.tol, params.compute, params.max_iterations) = (10f64.powi(c), 0.1f64.powi(tol), device.into(), Some(20_000));
+            params.c = 10f64.powi(c);
+            params.tol = 0.1f64.powi(tol);
+            params.compute = device.into();
+            params.max_iterations = Some(20_000);
             let model = params.fit(&train, &targets(task, &train), None).unwrap();
             assert_ran_on(device, &model.report().usage);
             assert_within(&model.decision_function(&x).unwrap(), &scores(&model, &train, &x), params.tol);

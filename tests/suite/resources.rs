@@ -2,10 +2,10 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use gramsvm::{Device, Error, Gram, Kernel, Scaling, Solver, Status, Svc};
+use gramsvm::{Device, Error, Gram, Kernel, Progress, Scaling, Solver, Status, Svc};
 use ndarray::{Array1, Array2};
 use sprs::CsMat;
 
@@ -15,7 +15,7 @@ use crate::generate::{blobs, sparse, thinned};
 use crate::referee::{assert_within, kkt_gap};
 
 #[test]
-fn limits_give_a_usable_model_that_says_so() {
+fn an_iteration_limit_gives_a_usable_model_that_says_so() {
     let (x, y) = blobs(400, 2, 2, 2.0, 1);
     for (solver, steps) in [(Solver::Decomposition, 20), (Solver::Clarabel, 4)] {
         let model = Svc::new().solver(solver).max_iterations(steps).fit(&x, &y).unwrap();
@@ -25,24 +25,46 @@ fn limits_give_a_usable_model_that_says_so() {
             model.report().warnings[0].contains("stopped early") && model.accuracy(&x, &y).unwrap() > 0.8
         );
     }
-    // The callback uses up the time, once the first round is solved.
-    let slow = |_: &_| (std::thread::sleep(Duration::from_millis(600)), ControlFlow::Continue(())).1;
-    let model =
-        Svc::new().time_limit(Duration::from_millis(500)).tol(1e-9).progress(slow).fit(&x, &y).unwrap();
-    assert_eq!(model.report().status, Status::TimeLimit);
-    assert!(model.accuracy(&x, &y).unwrap() > 0.8);
+}
+
+#[test]
+fn a_time_limit_gives_a_usable_model_that_says_so() {
+    let (x, y) = blobs(400, 2, 2, 2.0, 1);
+    // The callback uses up the time after the first round. Where a busy machine has let the limit pass before that
+    // round, the fit shows nothing, and the next limit is tried.
+    for limit in [0.05, 1.0, 20.0].map(Duration::from_secs_f64) {
+        let has_slept = Arc::new(AtomicBool::new(false));
+        let sleep_once = {
+            let has_slept = has_slept.clone();
+            move |progress: &Progress| {
+                if progress.iterations > 0 && !has_slept.swap(true, Relaxed) {
+                    std::thread::sleep(limit);
+                }
+                ControlFlow::Continue(())
+            }
+        };
+        let model = Svc::new().time_limit(limit).tol(1e-9).progress(sleep_once).fit(&x, &y).unwrap();
+        assert_eq!(model.report().status, Status::TimeLimit);
+        if has_slept.load(Relaxed) {
+            assert!(model.accuracy(&x, &y).unwrap() > 0.8);
+            return;
+        }
+    }
+    panic!("no fit finished a round");
 }
 
 #[test]
 fn the_callback_hears_of_inner_fits_and_can_cancel_them() {
-    let ((x, y), calls) = (blobs(600, 2, 3, 0.5, 2), Arc::new(AtomicUsize::new(0)));
+    let (x, y) = blobs(600, 2, 3, 0.5, 2);
+    let calls = Arc::new(AtomicUsize::new(0));
     let after = calls.clone();
     let outcome = Svc::new().probability(true).threads(1).progress(move |progress| {
         assert_eq!(progress.problems, 3 * 6);
         if progress.problems_done < 2 {
             ControlFlow::Continue(())
         } else {
-            (after.fetch_add(1, Relaxed), ControlFlow::Break(())).1
+            after.fetch_add(1, Relaxed);
+            ControlFlow::Break(())
         }
     });
     assert!(matches!(outcome.fit(&x, &y), Err(Error::Cancelled)));

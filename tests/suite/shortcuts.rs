@@ -5,7 +5,7 @@ use ndarray::{Array2, Axis, concatenate, s};
 
 use crate::assert_ran_on;
 use crate::generate::{TASKS, blobs, noise, params, sparse, targets, thinned};
-use crate::referee::{assert_certified, assert_within, gram, largest};
+use crate::referee::{assert_certified, assert_linear_optimum, assert_within, gram, largest};
 use crate::{assert_fails, devices};
 
 #[test]
@@ -72,14 +72,15 @@ fn the_weight_vector_gives_the_kernel_matrixs_optimum() {
     }
 }
 
-/// These are tall enough to start from a sample of the rows, and to park most of them.
+/// These are tall enough to start from a sample of the rows, and to screen out most of them.
 #[test]
 fn tall_data_leave_little_to_decomposition() {
     for (x, task) in [noise(13_000, 12, 8) + 0.5, thinned(13_000, 60, 0.1, 8)]
         .iter()
         .flat_map(|x| TASKS.map(|task| (x, task)))
     {
-        let (mut params, y) = (params(task, Kernel::Linear), targets(task, x));
+        let mut params = params(task, Kernel::Linear);
+        let y = targets(task, x);
         // A few heavy rows, and some without weight, make a sample unlike the whole.
         let weights: Vec<f64> =
             (0..x.nrows()).map(|row| if row % 997 == 5 { 50.0 } else { (row % 3) as f64 }).collect();
@@ -88,6 +89,7 @@ fn tall_data_leave_little_to_decomposition() {
             let model = params.fit(x, &y, weights).unwrap();
             let report = model.report();
             assert!(report.converged() && report.rounds <= 30, "{task}: {report:?}");
+            assert_linear_optimum(&model, x, &y, weights.unwrap_or(&vec![1.0; x.nrows()]));
         }
     }
     let (x, y) = blobs(9000, 5, 2, 1.5, 9);
