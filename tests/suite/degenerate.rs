@@ -10,7 +10,8 @@ use crate::{assert_fails, devices};
 
 #[test]
 fn targets_inside_the_tube_give_only_an_intercept() {
-    let (x, y) = (noise(20, 2, 1), (0..20).map(|row| 3.0 + 0.01 * f64::from(row % 5)).collect::<Vec<_>>());
+    let x = noise(20, 2, 1);
+    let y = (0..20).map(|row| 3.0 + 0.01 * f64::from(row % 5)).collect::<Vec<_>>();
     for (device, kernel) in
         devices().into_iter().flat_map(|device| [(device, Kernel::default()), (device, Kernel::Linear)])
     {
@@ -25,8 +26,8 @@ fn targets_inside_the_tube_give_only_an_intercept() {
 #[test]
 fn a_hard_margin_needs_separable_classes() {
     let (x, y) = blobs(300, 2, 2, 0.3, 2);
-    let (twice, opposed) =
-        (concatenate![Axis(0), x, x.select(Axis(0), &[0])], concatenate![Axis(0), y, array![1]]);
+    let twice = concatenate![Axis(0), x, x.select(Axis(0), &[0])];
+    let opposed = concatenate![Axis(0), y, array![1]];
     for device in devices() {
         let hard = Svc::new().c(f64::INFINITY).device(device);
         for solver in [Solver::Decomposition, Solver::Clarabel] {

@@ -17,7 +17,8 @@ fn shell() -> Option<Shell> {
         announce_skip("GRAMSVM_SKIP_LIBSVM");
         return None;
     }
-    let (shell, train) = (Shell::new(), blobs(120, 3, 4, 0.8, 1).0 + 1.0);
+    let shell = Shell::new();
+    let train = blobs(120, 3, 4, 0.8, 1).0 + 1.0;
     for (name, (x, y)) in [("train", blobs(120, 3, 4, 0.8, 1)), ("test", blobs(400, 3, 4, 0.8, 2))] {
         // Around the origin, a linear one-class model would be all zeros.
         let x = x + 1.0;
@@ -73,10 +74,8 @@ fn assert_alike(ours: &str, theirs: &str, error: f64) {
 fn each_reads_the_others_models_and_both_fit_the_same() {
     let Some(shell) = shell() else { return };
     for (kind, kernel) in (0..5).flat_map(|kind| (0..5).map(move |kernel| (kind, kernel))) {
-        let (files, flags) = (
-            if kernel == 4 { "-kernel" } else { "" },
-            format!("-s {kind} -t {kernel} -e 1e-7 -c 2 -n 0.83 -w3 2 -r 0.1 -h 0"),
-        );
+        let files = if kernel == 4 { "-kernel" } else { "" };
+        let flags = format!("-s {kind} -t {kernel} -e 1e-7 -c 2 -n 0.83 -w3 2 -r 0.1 -h 0");
         let flags = flags + if kernel == 3 { " -g 0.01" } else { "" };
         let logs = [
             shell.ok(&format!("svm-train {flags} train{files} ours")),

@@ -33,7 +33,8 @@ pub fn blobs(
     spread: f64,
     seed: u64,
 ) -> (Array2<f64>, Array1<usize>) {
-    let (mut x, y) = (noise(rows, features, seed), Array1::from_iter((0..rows).map(|row| row % classes)));
+    let mut x = noise(rows, features, seed);
+    let y = Array1::from_iter((0..rows).map(|row| row % classes));
     x.indexed_iter_mut().for_each(|((row, feature), value)| {
         *value +=
             spread * (std::f64::consts::TAU * y[row] as f64 / classes as f64 + 1.3 * feature as f64).cos();
@@ -47,7 +48,8 @@ pub fn sparse(x: &Array2<f64>) -> CsMat<f64> {
 
 pub fn params(task: Task, kernel: Kernel) -> Params {
     let mut params = Params::default();
-    (params.task, params.kernel) = (task, kernel);
+    params.task = task;
+    params.kernel = kernel;
     params
 }
 

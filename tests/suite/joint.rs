@@ -17,7 +17,8 @@ fn exact(
     classes: usize,
     bounds: &Array1<f64>,
 ) -> (f64, Array2<f64>) {
-    let (rows, size) = (y.len(), y.len() * classes);
+    let rows = y.len();
+    let size = y.len() * classes;
     let quadratic: Vec<Vec<f64>> = (0..size)
         .map(|a| {
             (0..size)
@@ -37,10 +38,8 @@ fn exact(
         .collect();
     let limits: Vec<f64> =
         vec![0.0; rows].into_iter().chain((0..size).map(|at| bounds[at / classes] * is_own(at))).collect();
-    let (linear, cones) = (
-        (0..size).map(|at| -is_own(at)).collect::<Vec<_>>(),
-        [SupportedConeT::ZeroConeT(rows), SupportedConeT::NonnegativeConeT(size)],
-    );
+    let linear = (0..size).map(|at| -is_own(at)).collect::<Vec<_>>();
+    let cones = [SupportedConeT::ZeroConeT(rows), SupportedConeT::NonnegativeConeT(size)];
     let settings = DefaultSettings {
         verbose: false,
         tol_gap_abs: 1e-11,
@@ -68,8 +67,8 @@ fn it_reaches_clarabels_optimum() {
         (4, Kernel::rbf(0.5)),
         (5, Kernel::polynomial(0.3, 2, 1.0)),
     ] {
-        let ((x, y), weights) =
-            (blobs(60, 3, classes, 1.0, 1), Array1::from_shape_fn(60, |row| 1.0 + (row % 7) as f64 / 4.0));
+        let (x, y) = blobs(60, 3, classes, 1.0, 1);
+        let weights = Array1::from_shape_fn(60, |row| 1.0 + (row % 7) as f64 / 4.0);
         let matrix = gram(&kernel, &x, &x);
         let (optimum, values) = exact(&matrix, &y, classes, &(&weights * 2.0));
         let scores =
@@ -99,7 +98,8 @@ fn it_reaches_clarabels_optimum() {
 
 #[test]
 fn it_converges_over_many_blocks_and_refuses_what_it_cannot_do() {
-    let ((x, y), joint) = (blobs(2000, 4, 4, 1.0, 2), Svc::new().multi_class(MultiClass::CrammerSinger));
+    let (x, y) = blobs(2000, 4, 4, 1.0, 2);
+    let joint = Svc::new().multi_class(MultiClass::CrammerSinger);
     let report = joint.fit(&x, &y).unwrap().report().clone();
     assert!(
         report.converged() && report.primal_objective - report.dual_objective < 1e-3 * report.dual_objective
@@ -111,8 +111,8 @@ fn it_converges_over_many_blocks_and_refuses_what_it_cannot_do() {
 #[test]
 fn a_large_c_and_unscaled_features_converge() {
     let (x, y) = blobs(240, 4, 4, 1.0, 3);
-    let (unscaled, (tall, classes)) =
-        (&x * &ndarray::array![1.0, 0.1, 30.0, 300.0] + 5.0, blobs(6000, 8, 5, 1.0, 4));
+    let unscaled = &x * &ndarray::array![1.0, 0.1, 30.0, 300.0] + 5.0;
+    let (tall, classes) = blobs(6000, 8, 5, 1.0, 4);
     for (x, y, kernel, c) in [
         (&x, &y, Kernel::polynomial(0.3, 2, 1.0), 1e4),
         (&x, &y, Kernel::rbf(0.05), 1e4),
@@ -120,14 +120,18 @@ fn a_large_c_and_unscaled_features_converge() {
         (&tall, &classes, Kernel::Linear, 1.0),
     ] {
         let model = Svc::new().multi_class(MultiClass::CrammerSinger).kernel(kernel).c(c).fit(x, y).unwrap();
-        let (report, scores) = (model.report(), model.decision_function(x).unwrap());
+        let report = model.report();
+        let scores = model.decision_function(x).unwrap();
         assert!(report.converged() && report.rounds < 200, "{report:?}");
-        let (mut square, mut own, mut sums) = (0.0, 0.0, vec![0.0; y.len()]);
+        let mut square = 0.0;
+        let mut own = 0.0;
+        let mut sums = vec![0.0; y.len()];
         for (class, machine) in model.machines().iter().enumerate() {
             for (&at, &value) in machine.vectors.iter().zip(&machine.coefficients) {
                 let row = model.support()[at as usize];
                 assert!(value <= if y[row] == class { c } else { 0.0 });
-                (square, sums[row]) = (square + value * scores[[row, class]], sums[row] + value);
+                square += value * scores[[row, class]];
+                sums[row] += value;
                 own += if y[row] == class { value } else { 0.0 };
             }
         }

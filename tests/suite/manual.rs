@@ -66,7 +66,8 @@ fn every_subcommand_has_examples_that_run() {
 
 #[test]
 fn a_streamed_matrix_is_the_librarys() {
-    let (shell, x) = (Shell::new(), crate::generate::noise(2100, 2, 1));
+    let shell = Shell::new();
+    let x = crate::generate::noise(2100, 2, 1);
     gramsvm::io::write_npy(shell.path("x.npy"), &x).unwrap();
     let expected = Gram::new(Kernel::rbf(0.5)).compute(&x, &x).unwrap();
     for device in devices() {
@@ -77,7 +78,8 @@ fn a_streamed_matrix_is_the_librarys() {
 
 #[test]
 fn the_default_gamma_of_a_matrix_is_one_over_the_features() {
-    let (shell, x) = (Shell::new(), crate::generate::noise(20, 4, 1) * 3.0);
+    let shell = Shell::new();
+    let x = crate::generate::noise(20, 4, 1) * 3.0;
     gramsvm::io::write_npy(shell.path("x.npy"), &x).unwrap();
     for (flag, gamma) in [("", 0.25), ("--gamma scale", 0.25 / x.var(0.0))] {
         shell.ok(&format!("gram x.npy -o k.npy {flag}"));

@@ -114,7 +114,8 @@ fn threads_do_not_change_a_bit() {
         for task in [Task::Svc, Task::NuSvr] {
             let fit = |threads| {
                 let mut params = params(task, kernel.clone());
-                (params.compute.device, params.compute.threads) = (Device::Cpu, Some(threads));
+                params.compute.device = Device::Cpu;
+                params.compute.threads = Some(threads);
                 let model = params.fit(&x, &targets(task, &x), None).unwrap();
                 (model.machines().to_vec(), model.decision_function(&x).unwrap())
             };
@@ -146,11 +147,15 @@ fn labels_at_the_boundary_do_not_depend_on_rounding() {
         let model = Svc::new().device(device).fit(&x, &y).unwrap();
         assert_ran_on(device, &model.scores_and_usage(&x).unwrap().1);
         let along = |share: f64| array![[4.0 * share - 2.0, 0.0]];
-        let (mut low, mut high) = (0.0, 1.0);
+        let mut low = 0.0;
+        let mut high = 1.0;
         for _ in 0..50 {
             let middle = (low + high) / 2.0;
-            (low, high) =
-                if scores(&model, &x, &along(middle))[[0, 0]] > 0.0 { (middle, high) } else { (low, middle) };
+            if scores(&model, &x, &along(middle))[[0, 0]] > 0.0 {
+                low = middle;
+            } else {
+                high = middle;
+            }
         }
         assert_eq!(
             (model.predict(&along(low - 1e-10)).unwrap()[0], model.predict(&along(high + 1e-10)).unwrap()[0]),
@@ -197,7 +202,8 @@ proptest! {
 fn the_objectives_are_those_of_the_coefficients() {
     let (x, y) = blobs(500, 3, 2, 0.5, 10);
     let model = Svc::new().c(3.0).fit(&x, &y).unwrap();
-    let (scores, machine) = (scores(&model, &x, &x).remove_axis(Axis(1)), &model.machines()[0]);
+    let scores = scores(&model, &x, &x).remove_axis(Axis(1));
+    let machine = &model.machines()[0];
     let terms = machine.vectors.iter().zip(&machine.coefficients);
     let half_norm: f64 = terms
         .map(|(&at, value)| value * (scores[model.support()[at as usize]] - machine.intercept) / 2.0)
@@ -221,8 +227,10 @@ fn errors_that_share_a_cause_stay_within_tol() {
         (noisy.mapv(f64::round), Task::OneClass),
         (noisy.mapv(f64::round), Task::Svr),
     ] {
-        let (mut params, probes) = (params(task, Kernel::rbf(0.03)), noise(100, 3, 12));
-        (params.tol, params.compute) = (3e-4, Device::Cpu.into());
+        let mut params = params(task, Kernel::rbf(0.03));
+        let probes = noise(100, 3, 12);
+        params.tol = 3e-4;
+        params.compute = Device::Cpu.into();
         let mut model = params.fit(&x, &targets(task, &noisy), None).unwrap();
         for device in devices() {
             model.set_compute(device);

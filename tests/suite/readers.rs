@@ -77,8 +77,8 @@ fn faults_give_the_line_and_the_cause() {
 
 #[test]
 fn test_files_follow_the_training_files_index_base_and_may_have_any_width() {
-    let (data, mut params) =
-        (read(&Reader::new(), "2 0:0.25 2:-4\n2 1:1.5\n-3 0:-1 1:0.5 2:8\n-3\n").unwrap(), Params::default());
+    let data = read(&Reader::new(), "2 0:0.25 2:-4\n2 1:1.5\n-3 0:-1 1:0.5 2:8\n-3\n").unwrap();
+    let mut params = Params::default();
     params.kernel = Kernel::rbf(0.1);
     let mut model = params.fit(&data.samples, &data.targets, None).unwrap();
     model.set_schema(data.schema);

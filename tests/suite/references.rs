@@ -20,7 +20,8 @@ fn read(path: &str) -> (Array2<f64>, Array1<usize>) {
 
 #[test]
 fn overlapping_classes() {
-    let ((x2, y2), (x4, y4)) = (read("tests/fixtures/overlap2.gz"), read("tests/fixtures/overlap4.gz"));
+    let (x2, y2) = read("tests/fixtures/overlap2.gz");
+    let (x4, y4) = read("tests/fixtures/overlap4.gz");
     for device in devices() {
         let model = Svc::new().kernel(Kernel::rbf(1.0)).device(device).fit(&x2, &y2).unwrap();
         assert_ran_on(device, &model.report().usage);
@@ -37,7 +38,8 @@ fn overlapping_classes() {
 
 #[test]
 fn iris_hyperplanes() {
-    let ((train, train_labels), (test, test_labels)) = (read("data/iris.train"), read("data/iris.test"));
+    let (train, train_labels) = read("data/iris.train");
+    let (test, test_labels) = read("data/iris.test");
     let x = ndarray::concatenate![Axis(0), train.slice(s![.., ..2]), test.slice(s![.., ..2])];
     let x = (&x - x.mean_axis(Axis(0)).unwrap()) / x.std_axis(Axis(0), 0.0);
     let y: Vec<i32> =
@@ -46,7 +48,8 @@ fn iris_hyperplanes() {
         devices().into_iter().flat_map(|device| [(device, Solver::Decomposition), (device, Solver::Clarabel)])
     {
         let linear = Svc::new().kernel(Kernel::Linear).device(device).solver(solver).tol(1e-5);
-        let (soft, hard) = (linear.fit(&x, &y).unwrap(), linear.c(f64::INFINITY).fit(&x, &y).unwrap());
+        let soft = linear.fit(&x, &y).unwrap();
+        let hard = linear.c(f64::INFINITY).fit(&x, &y).unwrap();
         if solver == Solver::Decomposition {
             assert_ran_on(device, &soft.report().usage);
         }
@@ -93,7 +96,10 @@ fn every_task_and_kernel_scores_as_scikit_learn_does() {
                 run.task,
                 Kernel::named(&run.kernel, run.gamma.into(), run.degree, run.coef0).unwrap(),
             );
-            (params.c, params.nu, params.tol, params.compute) = (2.0, 0.57, 1e-7, device.into());
+            params.c = 2.0;
+            params.nu = 0.57;
+            params.tol = 1e-7;
+            params.compute = device.into();
             let targets = Targets::Values(
                 if run.task.is_regression() { &fixture.values } else { &fixture.labels }.clone(),
             );

@@ -73,7 +73,8 @@ fn the_callback_hears_of_inner_fits_and_can_cancel_them() {
 
 #[test]
 fn an_index_near_the_limit_costs_no_memory() {
-    let (x, y) = (thinned(80, 40, 0.1, 3), blobs(80, 1, 2, 0.0, 0).1);
+    let x = thinned(80, 40, 0.1, 3);
+    let y = blobs(80, 1, 2, 0.0, 0).1;
     let (starts, features, values) = sparse(&x).into_raw_storage();
     let wide = CsMat::new(
         (80, 1 << 31),

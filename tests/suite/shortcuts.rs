@@ -53,10 +53,12 @@ fn the_weight_vector_gives_the_kernel_matrixs_optimum() {
     {
         let [by_weights, by_matrix] = [Kernel::Linear, Kernel::polynomial(1.0, 1, 0.0)].map(|kernel| {
             let mut params = params(task, kernel);
-            (params.tol, params.nu) = (1e-5, 0.8);
+            params.tol = 1e-5;
+            params.nu = 0.8;
             params.fit(x, &targets(task, x), None).unwrap()
         });
-        let (found, expected) = (by_weights.report(), by_matrix.report());
+        let found = by_weights.report();
+        let expected = by_matrix.report();
         assert!(
             found.converged() && found.usage.kernel_values < expected.usage.kernel_values,
             "{task}: {found:?}"
@@ -98,7 +100,8 @@ fn tall_data_leave_little_to_decomposition() {
 
 #[test]
 fn a_triangular_matrix_gives_the_full_product() {
-    let (x, mut y) = (noise(20, 300, 1), noise(300, 300, 2));
+    let x = noise(20, 300, 1);
+    let mut y = noise(300, 300, 2);
     y.indexed_iter_mut().for_each(|((row, feature), value)| *value *= f64::from(feature <= row && row >= 40));
     for kernel in [Kernel::Linear, Kernel::sigmoid(0.05, 0.5)] {
         assert_within(&Gram::new(kernel.clone()).compute(&x, &y).unwrap(), &gram(&kernel, &x, &y), 1e-11);
@@ -110,10 +113,11 @@ fn the_container_does_not_matter() {
     for (density, scale) in
         [(1.0, Scaling::None), (0.1, Scaling::None), (0.1, Scaling::Standard), (0.1, Scaling::Range)]
     {
-        let (x, y) = (thinned(100, 30, density, 5), blobs(100, 1, 2, 0.0, 0).1);
+        let x = thinned(100, 30, density, 5);
+        let y = blobs(100, 1, 2, 0.0, 0).1;
         let estimator = Svc::new().kernel(Kernel::rbf(0.05)).scale(scale);
-        let (from_dense, from_sparse) =
-            (estimator.fit(&x, &y).unwrap(), estimator.fit(&sparse(&x).to_csc(), &y).unwrap());
+        let from_dense = estimator.fit(&x, &y).unwrap();
+        let from_sparse = estimator.fit(&sparse(&x).to_csc(), &y).unwrap();
         assert_eq!(from_dense.machines(), from_sparse.machines());
         assert_eq!(from_sparse.support_vectors().is_sparse(), scale != Scaling::Range);
     }
@@ -121,7 +125,9 @@ fn the_container_does_not_matter() {
 
 #[test]
 fn precomputed_and_custom_kernels_match_the_built_in_one() {
-    let (x, new, rbf) = (noise(120, 3, 6), noise(30, 3, 7), Kernel::rbf(0.5));
+    let x = noise(120, 3, 6);
+    let new = noise(30, 3, 7);
+    let rbf = Kernel::rbf(0.5);
     let custom = Kernel::custom(|x: &[f64], y: &[f64]| {
         (-0.5 * x.iter().zip(y).map(|(x, y)| (x - y).powi(2)).sum::<f64>()).exp()
     });
@@ -131,7 +137,8 @@ fn precomputed_and_custom_kernels_match_the_built_in_one() {
     {
         let fit = |kernel: &Kernel, samples: &Array2<f64>| {
             let mut params = params(task, kernel.clone());
-            (params.tol, params.compute) = (1e-7, device.into());
+            params.tol = 1e-7;
+            params.compute = device.into();
             params.fit(samples, &targets(task, &x), None).unwrap()
         };
         let built_in = fit(&rbf, &x);

@@ -107,7 +107,8 @@ fn faults_and_doubts_give_the_line_and_the_cause() {
     assert_fails(table([CLEAN.as_bytes(), b"5,6,\xd6l\n"].concat()), &["line 6", "UTF-8"]);
     assert_fails(table(CLEAN.replace("price", "size")), &["more than one column"]);
     assert_fails(table("size,sort\n"), &["no rows"]);
-    let (unclear, mut reader) = ("a;b\n1,234;x\n2,500;y\n", Reader::new());
+    let unclear = "a;b\n1,234;x\n2,500;y\n";
+    let mut reader = Reader::new();
     assert_fails(table(unclear), &["line 2", "1,234", "Reader::decimal"]);
     reader.decimal = Some(Decimal::Comma);
     assert_eq!(read(&reader, unclear).unwrap().samples.to_dense(), array![[1.234], [2.5]]);
@@ -261,7 +262,8 @@ fn survey(is_odd: impl Fn(usize) -> bool) -> String {
 fn held_out_rows_teach_a_table_nothing() {
     use gramsvm::{Model, train_test_split};
 
-    let (shell, plain) = (crate::command::Shell::new(), survey(|_| false));
+    let shell = crate::command::Shell::new();
+    let plain = survey(|_| false);
     let split = train_test_split(60, &table(&plain).unwrap().targets, 0.4, 0).unwrap();
     let odd = survey(|row| split.test.contains(&row));
     shell.write(
@@ -291,7 +293,9 @@ fn held_out_rows_teach_a_table_nothing() {
 #[test]
 fn each_fold_of_a_table_is_read_as_if_it_were_two_files() {
     let text = survey(|row| row >= 35);
-    let (data, params, lines) = (table(&text).unwrap(), Params::default(), text.lines().collect::<Vec<_>>());
+    let data = table(&text).unwrap();
+    let params = Params::default();
+    let lines = text.lines().collect::<Vec<_>>();
     let splits = [(0..30, 30..60), (25..60, 0..25)]
         .map(|(train, test)| Split { train: train.collect(), test: test.collect() });
     let mut search = Search::new(vec![params.clone()], splits.to_vec());
