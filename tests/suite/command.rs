@@ -323,4 +323,5 @@ fn messages_name_flags_where_the_library_names_its_options() {
     shell.fails("train zero.svm -o m --index-base 1", "but --index-base says");
     let (_, remarks) = shell.ok_with_remarks("train data/iris.csv -o m --task one-class");
     assert!(remarks.contains("; --target names one"), "{remarks}");
+    shell.fails("cross-validate data/iris.csv --task one-class", "in a column that --target names");
 }

@@ -1,9 +1,9 @@
 //! `gramsvm cross-validate`
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use gramsvm::ndarray::Array1;
-use gramsvm::{Metric, Outcome, Params, Search, Status, Trial, k_fold};
+use gramsvm::{Metric, Outcome, Params, Search, Status, Targets, Trial, k_fold};
 use serde_json::json;
 
 use crate::flags::one_of;
@@ -62,6 +62,10 @@ impl Folds {
         mut candidates: Vec<Params>,
         Training { params, data, weights, .. }: &Training,
     ) -> Result<(Search, Outcome)> {
+        ensure!(
+            data.targets != Targets::None,
+            "a score needs a target for each row; in one-class, 1 or -1, in a column that --target names"
+        );
         let bar = Bar::new("cross-validating");
         candidates[0].progress = bar.observer();
         let splits = k_fold(data.samples.n_rows(), &data.targets, self.folds, params.seed)?;
