@@ -92,7 +92,7 @@ pub use estimator::{
     Classifier, Detector, Estimator, Learner, NuSvc, NuSvr, OneClass, Regressor, Svc, Svr, tasks,
 };
 pub use formulation::Task;
-pub use gram::{Gram, Tile};
+pub use gram::{Float32, Gram, Tile};
 pub use kernel::{Gamma, Kernel, KernelFunction};
 pub use model::{Machine, Model, PlattScaling, Report};
 pub use nystroem::Nystroem;

@@ -1,7 +1,9 @@
 //! Kernel matrices and their products, for those who want no SVM.
 
+mod float32;
 mod matrix;
 
+pub use float32::Float32;
 use matrix::{LazyMatrix, split_range};
 use ndarray::{Array, Array2, ArrayBase, ArrayView2, ArrayViewMut2, Data, Dimension, s};
 
@@ -16,6 +18,7 @@ use crate::tuning::cpu::GRAM_TILE;
 ///
 /// Results have the element type of `x`. Float32 is computed in float32 where that is accurate, and float64
 /// in float64 on the CPU, unless [`Device::Gpu`](crate::Device::Gpu) asks for the GPU's float32.
+/// [`Samples`] count as float64, however they are stored: wrap them in [`Float32`] for float32.
 ///
 /// The kernel does not depend on the samples, so `K(X, Y)` is the transpose of `K(Y, X)`, and the matrices of
 /// different samples can be compared. For that reason the default gamma, [`Gamma::Scale`], is `1 / features` here,

@@ -121,7 +121,8 @@ impl Nystroem {
     }
 
     /// The features, in the element type of `x`: one for each landmark. If some landmarks add nothing to
-    /// the others, as many of the last features are zero.
+    /// the others, as many of the last features are zero. [`Samples`] give float64, unless they are wrapped in
+    /// [`Float32`](crate::Float32).
     pub fn transform<'a, X: IntoSamples<'a>>(&self, x: X) -> Result<Array2<X::Element>> {
         let (features, _) = self.features(&x.into_samples()?, self.rows.len())?;
         Ok(features)

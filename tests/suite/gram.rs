@@ -1,6 +1,6 @@
 //! Both backends against a naive float64 loop, at sizes around the edges of strips, panels and tiles.
 
-use gramsvm::{Compute, Device, Error, Gamma, Gram, IntoSamples, Kernel};
+use gramsvm::{Compute, Device, Error, Float32, Gamma, Gram, IntoSamples, Kernel};
 use ndarray::{Array2, ShapeBuilder, s};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -114,6 +114,17 @@ fn any_layout_gives_the_same_bits() {
     let expected = subject.compute(&x, &x).unwrap();
     assert_eq!(subject.compute(&by_column, &by_column).unwrap(), expected);
     assert_eq!(subject.compute(x.slice(s![..;-2, ..]), &x).unwrap(), expected.slice(s![..;-2, ..]));
+}
+
+#[test]
+fn samples_can_be_computed_in_float32() {
+    let (x, _) = single(&noise(20, 6, 1));
+    let samples = (&x).into_samples().unwrap();
+    let subject = Gram::new(Kernel::rbf(0.5)).device(Device::Cpu);
+    assert_eq!(subject.compute(Float32(&samples), &samples).unwrap(), subject.compute(&x, &x).unwrap());
+    let (_, usage) = subject.product_with_usage(Float32(&samples), &samples, &x).unwrap();
+    assert_eq!(usage.kernel_values, 20 * 20);
+    assert_eq!(usage.float64_values, 0);
 }
 
 #[test]
