@@ -16,6 +16,7 @@ choice! {
         /// The CPU.
         Cpu = "cpu",
         /// The best adapter, even a software one. It is an error if there is none, or if it fails.
+        /// Work that needs float64 stays on the CPU, and so does a linear fit of more than 1,000 rows.
         Gpu = "gpu",
     }
 }

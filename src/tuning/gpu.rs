@@ -6,6 +6,9 @@
 pub const WORTH_OPENING: f64 = 2.5e10;
 /// The work that it does in a few round trips to a GPU that is open.
 pub const WORTH_SENDING: f64 = 2.5e8;
+/// On a GPU a linear fit takes quadratic time, and through its weight vector on the CPU linear time. Up to this many
+/// rows both are quick, so a fit that asks for the GPU gets it.
+pub const MAX_LINEAR_ROWS: usize = 1000;
 /// Threads sleep while the GPU works for them. With at least this many, several problems share each dispatch.
 pub const MIN_THREADS: usize = 8;
 

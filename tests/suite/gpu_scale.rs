@@ -108,6 +108,21 @@ fn a_round_moves_only_indices_coefficients_a_block_and_a_vector() {
 }
 
 #[test]
+fn only_a_small_linear_fit_goes_to_the_gpu() {
+    let Some(gpu) = gpu() else { return };
+    for (rows, expected) in [(300, Device::Gpu), (3000, Device::Cpu)] {
+        let (x, y) = blobs(rows, 4, 2, 1.0, 9);
+        let linear = Svc::new().kernel(Kernel::Linear);
+        let model = linear.clone().device(gpu).fit(&x, &y).unwrap();
+        assert!(model.report().converged());
+        assert_ran_on(expected, &model.report().usage);
+        if expected == Device::Cpu {
+            assert_eq!(model.machines(), linear.device(Device::Cpu).fit(&x, &y).unwrap().machines());
+        }
+    }
+}
+
+#[test]
 fn training_streams_data_that_exceed_the_budget() {
     let Some(gpu) = gpu() else { return };
     let (x, y) = blobs(900, 40, 2, 0.3, 5);

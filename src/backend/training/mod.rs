@@ -25,6 +25,7 @@ use crate::kernel::Kernel;
 use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE};
 use crate::numeric::simd::Precision;
 use crate::tuning::cpu::{WORTH_CACHING, WORTH_REUSING};
+use crate::tuning::gpu::MAX_LINEAR_ROWS;
 
 /// What all the problems of a fit share.
 pub(crate) struct TrainingSet<'a> {
@@ -44,7 +45,8 @@ impl<'a> TrainingSet<'a> {
         }
         let n_rows = samples.n_rows();
         let (layout, prepared) = KernelLayout::new(kernel, Arc::new(samples), Purpose::Training)?;
-        let by_weight_vector = matches!(kernel, Kernel::Linear) && compute.device != Device::Gpu;
+        let is_small_on_gpu = compute.device == Device::Gpu && n_rows <= MAX_LINEAR_ROWS;
+        let by_weight_vector = matches!(kernel, Kernel::Linear) && !is_small_on_gpu;
         let lowest_safe_precision =
             if by_weight_vector { Precision::Double } else { prepared.lowest_safe_precision() };
         let gpu_work = match lowest_safe_precision {
@@ -85,7 +87,7 @@ impl<'a> TrainingSet<'a> {
     /// Whether the folds of a problem should run at once, each with a matrix of its own, so that they share a GPU's
     /// dispatches. Otherwise they should take turns with one matrix, and so share its cached columns.
     pub fn runs_folds_together(&self) -> bool {
-        self.engine.has_gpu()
+        self.engine.has_gpu() && !self.by_weight_vector
     }
 
     /// For each sample, the first one that equals it. Equal samples can share their kernel values.
