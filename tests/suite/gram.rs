@@ -1,6 +1,6 @@
 //! Both backends against a naive float64 loop, at sizes around the edges of strips, panels and tiles.
 
-use gramsvm::{Compute, Device, Error, Float32, Gamma, Gram, IntoSamples, Kernel};
+use gramsvm::{Compute, Device, DeviceUsed, Error, Float32, Gamma, Gram, IntoSamples, Kernel};
 use ndarray::{Array2, ShapeBuilder, s};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -166,6 +166,28 @@ fn empty_samples_give_empty_results() {
         assert_eq!(subject.compute(&none, &x).unwrap().dim(), (0, 3));
         assert_eq!(subject.compute(&x, &none).unwrap().dim(), (3, 0));
         assert_eq!(subject.product(&x, &none, &none).unwrap(), Array2::<f64>::zeros((3, 2)));
+    }
+}
+
+#[test]
+fn kernels_are_equal_by_their_parameters_and_custom_ones_by_identity() {
+    assert_eq!(Kernel::polynomial(0.5, 2, 1.0), Kernel::polynomial(0.5, 2, 1.0));
+    assert_ne!(Kernel::polynomial(0.5, 2, 1.0), Kernel::polynomial(0.5, 3, 1.0));
+    assert_ne!(Kernel::rbf(0.5), Kernel::rbf(Gamma::Auto));
+    assert_ne!(Kernel::rbf(0.5), Kernel::sigmoid(0.5, 0.0));
+    let custom = || Kernel::custom(|x: &[f64], y: &[f64]| x[0] * y[0]);
+    let kernel = custom();
+    assert_eq!(kernel, kernel.clone());
+    assert_ne!(kernel, custom());
+}
+
+#[test]
+fn the_device_used_is_stored_as_it_is_displayed() {
+    let gpu = DeviceUsed::Gpu("A 100".into());
+    for (device, text) in [(DeviceUsed::Unknown, ""), (DeviceUsed::Cpu, "cpu"), (gpu, "gpu: A 100")] {
+        assert_eq!(device.to_string(), text);
+        assert_eq!(serde_json::to_value(&device).unwrap(), text);
+        assert_eq!(serde_json::from_value::<DeviceUsed>(text.into()).unwrap(), device);
     }
 }
 
