@@ -24,7 +24,9 @@ fn dot_tile(task: WorkgroupTask, first: u32, thread: vec2<u32>) -> mat4x4<f32> {
         let feature = vec4(min_lane(min(row_features, column_features)));
         let a = select(vec4(0.0), row_values, row_features == feature);
         let b = select(vec4(0.0), column_values, column_features == feature);
-        sums = mat4x4(fma(a, b.xxxx, sums[0]), fma(a, b.yyyy, sums[1]), fma(a, b.zzzz, sums[2]), fma(a, b.wwww, sums[3]));
+        sums = mat4x4(
+            fma(a, b.xxxx, sums[0]), fma(a, b.yyyy, sums[1]), fma(a, b.zzzz, sums[2]), fma(a, b.wwww, sums[3]),
+        );
         r += vec4<u32>(row_features == feature);
         c += vec4<u32>(column_features == feature);
     }

@@ -102,7 +102,8 @@ pub fn by_eigenvalues(kernel: &Array2<f64>) -> Result<Array2<f64>> {
     let eigenvectors = eigen.U().reverse_cols();
     let min_eigenvalue = MIN_EIGENVALUE * eigenvalues[0].max(0.0);
     let rank = eigenvalues.iter().take_while(|&&eigenvalue| eigenvalue > min_eigenvalue).count();
-    // Λ^(-1/2) Uᵀ = QR gives the same PᵀP for P = R. With the landmarks reversed before and after, R is lower triangular.
+    // Λ^(-1/2) Uᵀ = QR gives the same PᵀP for P = R.
+    // With the landmarks reversed before and after, R is lower triangular.
     let inverse_root = Mat::from_fn(rank, size, |row, column| {
         eigenvectors[(size - 1 - column, row)] / eigenvalues[row].sqrt()
     });

@@ -34,7 +34,9 @@ struct Found {
     adapters: Vec<(Adapter, wgpu::Adapter)>,
 }
 
-/// The adapters, the best first. A driver does not survive `fork`, so a child of the process that loaded it gets `None`.
+/// The adapters, the best first.
+///
+/// A driver does not survive `fork`, so a child of the process that loaded it gets `None`.
 fn found() -> Option<&'static [(Adapter, wgpu::Adapter)]> {
     static FOUND: LazyLock<Found> = LazyLock::new(|| {
         let handles = match instance::load() {
