@@ -7,6 +7,7 @@ use super::labels::Label;
 /// How the training file's fields became features. A model keeps it, so that later files are read alike.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Schema {
     /// LIBSVM text.
     Libsvm {

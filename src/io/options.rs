@@ -43,6 +43,7 @@ pub(super) struct Reference<'a> {
 
 /// What a training file's targets stand for, where they look like numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TargetKind {
     /// Numbers if they [are continuous](crate::Targets::is_continuous), and otherwise classes.
     #[default]
