@@ -4,7 +4,7 @@
 
 use crate::choice::choice;
 use crate::error::{Error, Result};
-use crate::solver::{Problem, Solution, Status, Unit, Variable};
+use crate::solver::{Failure, Problem, Solution, Status, Unit, Variable};
 
 choice! {
     /// What is learnt.
@@ -69,7 +69,7 @@ pub(crate) struct Formulation {
     pub has_scaled_target: bool,
 }
 
-/// A score is `scale` times an output, plus `intercept`.
+/// A score is `scale` times a kernel sum, plus `intercept`.
 #[derive(Clone, Copy)]
 pub(crate) struct DecisionOffsets {
     pub scale: f64,
@@ -78,7 +78,7 @@ pub(crate) struct DecisionOffsets {
     pub tube: Option<f64>,
 }
 
-/// The total weight of the negative and of the positive cases.
+/// The total weight of the negative and of the positive examples.
 pub(crate) fn side_weights(examples: &[Example]) -> [f64; 2] {
     let mut sides = [0.0; 2];
     examples.iter().for_each(|example| sides[usize::from(example.target > 0.0)] += example.weight);
@@ -86,82 +86,112 @@ pub(crate) fn side_weights(examples: &[Example]) -> [f64; 2] {
 }
 
 impl Formulation {
-    /// Each case gives one variable, or in regression two in a row.
+    /// The task's QP, with one variable for each example, or in regression two in a row. With `y` the target and `w`
+    /// the weight of an example, and `W` the total weight:
+    ///
+    /// | Task | `linear` | Bounds | Sums |
+    /// |---|---|---|---|
+    /// | C-SVC | `-y` | 0 to `y C w` | 0 |
+    /// | Nu-SVC | 0 | 0 to `y w` | `±νW/2`, a group for each class |
+    /// | Epsilon-SVR | `ε - y` and `-ε - y` | 0 to `C w`, and `-C w` to 0 | 0 |
+    /// | Nu-SVR | `-y` and `-y` | The same | `±CνW/2`, a group for each sign |
+    /// | One-class | 0 | 0 to `w` | `νW` |
     pub fn problem(self, examples: &[Example]) -> Problem {
         let Self { task, c, nu, epsilon, has_scaled_target } = self;
-        let [negative, positive] = side_weights(examples);
-        let total = negative + positive;
-        let variable = |example: &Example, group: u8, linear: f64, reach: f64| {
-            let reach = if example.weight > 0.0 { reach * example.weight } else { 0.0 };
-            Variable { sample: example.sample, group, linear, lower: reach.min(0.0), upper: reach.max(0.0) }
-        };
-        let each = |make: &dyn Fn(&Example) -> Variable| examples.iter().map(make).collect();
-        let tube = |width: f64, second_group: u8| {
-            let pair = |example| {
-                [
-                    variable(example, 0, width - example.target, c),
-                    variable(example, second_group, -width - example.target, -c),
-                ]
-            };
-            examples.iter().flat_map(pair).collect()
-        };
-        let (variables, sum, unit) = match task {
-            Task::Svc => (
-                each(&|example| variable(example, 0, -example.target, example.target * c)),
-                0.0,
-                Unit::Fixed(1.0),
-            ),
-            // The whole data are checked to be feasible, but a fold of them may need the cap.
-            Task::NuSvc => {
-                let sum = (nu * total / 2.0).min(negative).min(positive);
-                (
-                    each(&|example| variable(example, u8::from(example.target < 0.0), 0.0, example.target)),
-                    sum,
-                    Unit::Margin,
-                )
+        let [negative_weight, positive_weight] = side_weights(examples);
+        let total_weight = negative_weight + positive_weight;
+
+        let mut variables = Vec::with_capacity(examples.len() * task.variables_per_example());
+        for example in examples {
+            let y = example.target;
+            match task {
+                Task::Svc => variables.push(example.variable(0, -y, y * c)),
+                Task::NuSvc => variables.push(example.variable(u8::from(y < 0.0), 0.0, y)),
+                Task::Svr => variables
+                    .extend([example.variable(0, epsilon - y, c), example.variable(0, -epsilon - y, -c)]),
+                Task::NuSvr => {
+                    variables.extend([example.variable(0, 0.0 - y, c), example.variable(1, -y, -c)])
+                }
+                Task::OneClass => variables.push(example.variable(0, 0.0, 1.0)),
             }
-            Task::Svr => (tube(epsilon, 0), 0.0, Unit::Fixed(1.0)),
-            Task::NuSvr => (tube(0.0, 1), c * nu * total / 2.0, Unit::Fixed(1.0)),
-            Task::OneClass => {
-                (each(&|example| variable(example, 0, 0.0, 1.0)), nu * total, Unit::Fixed(nu * total))
-            }
-        };
-        Problem {
-            variables,
-            sums: [sum, if task == Task::OneClass { 0.0 } else { -sum }],
-            unit,
-            is_paired: task.is_regression(),
-            is_rescaled: has_scaled_target || task == Task::NuSvc,
         }
+        let opposite = |sum: f64| [sum, -sum];
+        let group_sums = match task {
+            Task::Svc | Task::Svr => opposite(0.0),
+            // The whole data are checked to allow this nu, but a fold of them may need the cap.
+            Task::NuSvc => opposite((nu * total_weight / 2.0).min(negative_weight).min(positive_weight)),
+            Task::NuSvr => opposite(c * nu * total_weight / 2.0),
+            Task::OneClass => [nu * total_weight, 0.0],
+        };
+        let unit = match task {
+            Task::Svc | Task::Svr | Task::NuSvr => Unit::Fixed(1.0),
+            Task::NuSvc => Unit::Margin,
+            Task::OneClass => Unit::Fixed(nu * total_weight),
+        };
+        let is_rescaled = has_scaled_target || task == Task::NuSvc;
+        Problem { variables, group_sums, unit, is_paired: task.is_regression(), is_rescaled }
     }
 
+    /// Recovers the intercept, and the tube or the margin, from the thresholds of a solution.
     pub fn recover(self, solution: &Solution) -> Result<DecisionOffsets> {
-        let ([first, second], extremes) = (solution.optimality.thresholds, solution.optimality.extremes);
-        let tube = self
-            .task
-            .is_regression()
-            .then(|| if self.task == Task::Svr { self.epsilon } else { ((second - first) / 2.0).max(0.0) });
-        let plain = |threshold: f64| Ok(DecisionOffsets { scale: 1.0, intercept: 0.0 - threshold, tube });
+        let [first, second] = solution.optimality.thresholds;
+        let extremes = solution.optimality.extremes;
+        let mean_threshold = (first + second) / 2.0;
+        // Subtracting from zero never gives -0, as negation would.
+        let unscaled = |threshold: f64, tube: Option<f64>| DecisionOffsets {
+            scale: 1.0,
+            intercept: 0.0 - threshold,
+            tube,
+        };
         match self.task {
-            Task::Svc | Task::Svr => plain(first),
-            Task::NuSvr => plain((first + second) / 2.0),
-            // Just under the lowest row that is not at its bound, so that `nu` does cap the training outliers.
+            Task::Svc => Ok(unscaled(first, None)),
+            Task::Svr => Ok(unscaled(first, Some(self.epsilon))),
+            Task::NuSvr => Ok(unscaled(mean_threshold, Some(((second - first) / 2.0).max(0.0)))),
             Task::OneClass => {
+                // The threshold lies just under every row that is not at its bound, so that nu caps the training outliers.
                 let lowest = first.min(extremes.min_up[0]);
-                plain(lowest - 1e-10 * lowest.abs())
+                Ok(unscaled(lowest - 1e-10 * lowest.abs(), None))
             }
-            Task::NuSvc => match ((first - second) / 2.0).max(extremes.gap()) {
-                margin if margin > 1e-14 * first.abs() && margin.recip().is_finite() => Ok(DecisionOffsets {
-                    scale: 1.0 / margin,
-                    intercept: -(first + second) / 2.0 / margin,
-                    tube,
-                }),
-                _ if solution.status >= Status::IterationLimit => plain((first + second) / 2.0),
-                _ => Err(Error::Unsolvable(format!(
-                    "the classes overlap too much to leave any margin at nu {}; raise nu",
-                    self.nu
-                ))),
-            },
+            Task::NuSvc => {
+                let margin = ((first - second) / 2.0).max(extremes.gap());
+                if margin > 1e-14 * first.abs() && margin.recip().is_finite() {
+                    Ok(DecisionOffsets {
+                        scale: 1.0 / margin,
+                        intercept: -mean_threshold / margin,
+                        tube: None,
+                    })
+                } else if solution.status >= Status::IterationLimit {
+                    Ok(unscaled(mean_threshold, None))
+                } else {
+                    let nu = self.nu;
+                    Err(Error::Unsolvable(format!(
+                        "the classes overlap too much to leave any margin at nu {nu}; raise nu"
+                    )))
+                }
+            }
         }
+    }
+}
+
+impl Example {
+    /// A variable that lies between 0 and `signed_bound` times this example's weight.
+    fn variable(&self, group: u8, linear: f64, signed_bound: f64) -> Variable {
+        // An infinite C times a weight of zero would be NaN.
+        let bound = if self.weight > 0.0 { signed_bound * self.weight } else { 0.0 };
+        Variable { sample: self.sample, group, linear, lower: bound.min(0.0), upper: bound.max(0.0) }
+    }
+}
+
+/// Says what a solver's failure means for the task. Only a hard margin has variables without bounds.
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        let cause = match failure {
+            Failure::Unbounded => {
+                "the classes cannot be separated, so there is no hard margin; use a finite C"
+            }
+            Failure::Overflow => "the solution overflows float64; scale the features and targets, or lower C",
+            Failure::Error(error) => return error,
+        };
+        Self::Unsolvable(cause.into())
     }
 }

@@ -1,4 +1,5 @@
-//! All that the solvers and the backends know of each other.
+//! All that the solvers and the backends know of each other: [`KernelMatrix`] for the decomposition loop, and
+//! [`LinearFeatures`] for the linear kernel's own solvers.
 
 use crate::data::Row;
 use crate::error::Result;
@@ -46,12 +47,12 @@ pub trait KernelMatrix {
     /// Announces that many products will be over these rows, which ascend.
     fn set_active_rows(&mut self, _rows: &[u32]) {}
 
-    /// Whether the columns of the rows in focus are kept, so that changing the focus has a price.
+    /// Whether columns over the active rows are cached, so that changing those rows has a price.
     fn caches_columns(&self) -> bool {
         false
     }
 
-    /// The coarsest precision that gives usable values.
+    /// The precision to start in. A row that needs more gets it either way.
     fn lowest_safe_precision(&self) -> Precision;
 
     fn rounding(&self, sample: u32) -> Rounding;
@@ -59,13 +60,13 @@ pub trait KernelMatrix {
     /// The price of one value, in multiply-adds.
     fn cost(&self) -> f64;
 
-    /// The samples, if a kernel value is their plain dot product.
+    /// The samples themselves, if the kernel is linear. This is the way to the second seam.
     fn features(&self) -> Option<&dyn LinearFeatures> {
         None
     }
 }
 
-/// The samples of a linear kernel.
+/// The samples `X` of a linear kernel, for solvers that work on `w = Xᵀβ` and need no kernel values.
 pub trait LinearFeatures {
     fn n_features(&self) -> usize;
 
@@ -74,9 +75,9 @@ pub trait LinearFeatures {
     /// The price of a row's dot product, in multiply-adds.
     fn row_cost(&self) -> f64;
 
-    /// The dot product of each of the samples with a vector.
+    /// `X vector`, over these samples.
     fn project(&self, samples: &[u32], vector: &[f64]) -> Vec<f64>;
 
-    /// The sum of the samples, each times its factor.
+    /// `Xᵀ factors`, over these samples.
     fn combine(&self, samples: &[u32], factors: &[f64]) -> Vec<f64>;
 }

@@ -1,10 +1,29 @@
-//! The Cholesky factorisation `LLᵀ = RᵀR`, on one thread.
+//! Dense linear algebra in float64, on one thread.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::{factor, solve};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Mat, MatMut, Par};
 
+use super::simd::{sum_over, vectorised};
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    vectorised(
+        #[inline(always)]
+        || sum_over(a, b, |a, b| a * b),
+    )
+}
+
+/// `y += factor × x`
+pub fn add_scaled(y: &mut [f64], factor: f64, x: &[f64]) {
+    y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x);
+}
+
+pub fn max_abs(values: impl Iterator<Item = f64>) -> f64 {
+    values.fold(0.0, |largest, value| value.abs().max(largest))
+}
+
+/// The factorisation `A = LLᵀ = RᵀR`.
 pub struct Cholesky(Mat<f64>);
 
 impl Cholesky {
@@ -25,6 +44,7 @@ impl Cholesky {
         Some(Self(matrix))
     }
 
+    /// `A⁻¹ vector`
     pub fn solve(&self, mut vector: Vec<f64>) -> Vec<f64> {
         let column = MatMut::from_column_major_slice_mut(&mut vector, self.0.nrows(), 1);
         solve::solve_in_place(self.0.as_ref(), column, Par::Seq, MemStack::new(&mut []));

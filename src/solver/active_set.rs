@@ -1,8 +1,8 @@
-//! An active-set Newton step among a block's free variables, which ends the crawl of pair steps at large C.
+//! An active-set Newton step among a block's free variables, which ends the slow convergence of SMO at large C.
 //!
 //! It minimises the objective over those variables, with each group's sum held. Whenever the Newton direction meets
 //! a bound, that variable is fixed there and the direction is computed again for the rest (Nocedal and Wright,
-//! Numerical Optimization, 16.5). Pair steps then free the variables that should leave their bounds.
+//! Numerical Optimization, 16.5). SMO steps then free the variables that should leave their bounds.
 //!
 //! A group's first free variable, its *pivot*, takes up what the others gain, so those others are the unknowns.
 //! With `RᵀR` their Hessian and `Rᵀy` minus their gradient, the direction solves `R d = y`. Fixing a variable
@@ -12,11 +12,12 @@ use std::ops::Range;
 
 use crate::numeric::linalg::Cholesky;
 use crate::numeric::simd::{Precision, sum_over, vectorised};
+use crate::tuning::solver::{active_set_budget_cycles, factorisation_cycles, fixing_cycles};
 
 /// A variable that is strictly within its bounds.
 #[derive(Clone, Copy)]
-pub struct Free {
-    /// The caller's name for it.
+pub struct FreeVariable {
+    /// The index by which the caller knows it.
     pub index: usize,
     pub group: usize,
     pub gradient: f64,
@@ -25,29 +26,23 @@ pub struct Free {
     pub room_down: f64,
 }
 
-pub struct Step {
+pub struct NewtonStep {
     /// Each variable's index and its change, which equals its room if it ends on a bound. Empty if the step would
     /// not lower the objective.
     pub changes: Vec<(usize, f64)>,
     pub cycles: f64,
 }
 
-/// The processor cycles of a step with so many unknowns, before it meets any bound.
-pub fn cost(n_unknowns: usize) -> f64 {
-    let size = n_unknowns as f64;
-    1e4 + size * size * (8.0 + size / 40.0)
-}
-
-/// The cycles after which a step ends where it is, which keeps it to a few tenths of a second.
-fn budget(n_unknowns: usize) -> f64 {
-    8.0 * cost(n_unknowns).clamp(1e7, 1e8)
-}
-
 /// `hessian` takes two variables' indices, and was computed in this precision.
-pub fn step(mut free: Vec<Free>, hessian: impl Fn(usize, usize) -> f64, precision: Precision) -> Step {
+pub fn newton_step(
+    mut free: Vec<FreeVariable>,
+    hessian: impl Fn(usize, usize) -> f64,
+    precision: Precision,
+) -> NewtonStep {
     // A pivot's curvature enters all its group's entries, where a large one would drown the others.
-    let curvature = |variable: &Free| hessian(variable.index, variable.index);
+    let curvature = |variable: &FreeVariable| hessian(variable.index, variable.index);
     free.sort_by(|a, b| a.group.cmp(&b.group).then(curvature(a).total_cmp(&curvature(b))));
+    // Each unknown is a variable and its pivot, as positions in `free`.
     let mut unknowns = Vec::new();
     let mut groups = Vec::new();
     let mut pivot = 0;
@@ -68,14 +63,14 @@ pub fn step(mut free: Vec<Free>, hessian: impl Fn(usize, usize) -> f64, precisio
             let value = hessian(free[a].index, free[b].index);
             if a == b { value + ridge * (value + 2.0 * constant) + 1e-20 } else { value }
         };
-        cycles += cost(unknowns.len());
+        cycles += factorisation_cycles(unknowns.len());
         Cholesky::new(unknowns.len(), |row, column| {
             let (a, a_pivot) = unknowns[column];
             let (b, b_pivot) = unknowns[row];
             (entry(a, b) - entry(a, b_pivot)) - (entry(a_pivot, b) - entry(a_pivot, b_pivot))
         })
     });
-    let Some(factor) = factor else { return Step { changes: Vec::new(), cycles } };
+    let Some(factor) = factor else { return NewtonStep { changes: Vec::new(), cycles } };
 
     let descent = unknowns.iter().map(|&(variable, pivot)| free[pivot].gradient - free[variable].gradient);
     let mut face = Face {
@@ -88,24 +83,33 @@ pub fn step(mut free: Vec<Free>, hessian: impl Fn(usize, usize) -> f64, precisio
     vectorised(
         #[inline(always)]
         || {
-            while cycles < budget(unknowns.len()) {
-                cycles += (unknowns.len() * unknowns.len()) as f64 / 2.0;
+            while cycles < active_set_budget_cycles(unknowns.len()) {
+                cycles += fixing_cycles(unknowns.len());
                 let Some(blocked) = face.advance(&free) else { break };
                 face.fix(blocked);
             }
         },
     );
 
-    let all_changes = free.iter().zip(face.changes).filter(|&(_, change)| change != 0.0);
-    let moved: Vec<(&Free, f64)> = all_changes.collect();
-    let objective_change = |&(variable, change): &(&Free, f64)| {
+    let mut moved: Vec<(&FreeVariable, f64)> = free.iter().zip(face.changes).collect();
+    moved.retain(|&(_, change)| change != 0.0);
+    if !lowers_objective(&moved, hessian) {
+        moved.clear();
+    }
+    NewtonStep {
+        changes: moved.into_iter().map(|(variable, change)| (variable.index, change)).collect(),
+        cycles,
+    }
+}
+
+/// Whether `Δᵀg + ½ ΔᵀHΔ < 0`, with no ridge.
+fn lowers_objective(moved: &[(&FreeVariable, f64)], hessian: impl Fn(usize, usize) -> f64) -> bool {
+    let term = |&(variable, change): &(&FreeVariable, f64)| {
         let effect: f64 =
             moved.iter().map(|(other, change)| hessian(variable.index, other.index) * change).sum();
         change * (variable.gradient + effect / 2.0)
     };
-    let descends = moved.iter().map(objective_change).sum::<f64>() < 0.0;
-    let changes = moved.iter().filter(|_| descends).map(|&(variable, change)| (variable.index, change));
-    Step { changes: changes.collect(), cycles }
+    moved.iter().map(term).sum::<f64>() < 0.0
 }
 
 struct Group {
@@ -136,7 +140,7 @@ struct Face {
 impl Face {
     /// Goes along the Newton direction to its end, or else to the first bound.
     #[inline(always)]
-    fn advance(&mut self, free: &[Free]) -> Option<Blocked> {
+    fn advance(&mut self, free: &[FreeVariable]) -> Option<Blocked> {
         let direction = self.direction();
         let mut moves: Vec<(Blocked, usize, f64)> = Vec::with_capacity(free.len());
         for (at, group) in self.groups.iter().enumerate() {
@@ -221,7 +225,9 @@ impl Face {
             let cosine = row[0] / length;
             let sine = spare_row[0] / length;
             let rotate = |kept: &mut f64, spare: &mut f64| {
-                (*kept, *spare) = (cosine * *kept + sine * *spare, cosine * *spare - sine * *kept);
+                let old_kept = *kept;
+                *kept = cosine * old_kept + sine * *spare;
+                *spare = cosine * *spare - sine * old_kept;
             };
             for (kept, spare) in row.iter_mut().zip(spare_row) {
                 rotate(kept, spare);

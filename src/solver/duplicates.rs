@@ -1,88 +1,105 @@
-//! Merges variables that differ only in their bounds. Only their sum matters, so this is exact.
+//! Merges variables that differ only in their bounds. Only their sum matters to the QP, so this is exact.
 
 use std::borrow::Cow;
 
-use super::{Point, Problem, Variable};
+use super::problem::{Problem, Variable};
+use super::solution::Point;
 
-/// A problem whose variables are distinct and ascend by sample.
-pub struct Merged<'a> {
+pub struct MergedProblem<'a> {
+    /// The problem to solve. Its variables are distinct, and ascend by sample.
     pub problem: Cow<'a, Problem>,
     pub original: &'a Problem,
-    /// Each original variable's merged one. Empty if nothing changed.
-    target: Vec<u32>,
+    /// For each original variable, the merged one that it is part of. It is empty if the two problems are the same.
+    merged_into: Vec<u32>,
 }
 
-impl<'a> Merged<'a> {
-    pub fn new(problem: &'a Problem) -> Self {
-        let (original, key) = (&problem.variables, |v: &Variable| (v.sample, v.group, v.linear.to_bits()));
-        if original.is_sorted_by(|a, b| a.sample < b.sample || (a.sample == b.sample && key(a) != key(b))) {
-            return Self { problem: Cow::Borrowed(problem), original: problem, target: Vec::new() };
+/// What duplicates have in common.
+fn identity(variable: &Variable) -> (u32, u8, u64) {
+    (variable.sample, variable.group, variable.linear.to_bits())
+}
+
+impl<'a> MergedProblem<'a> {
+    pub fn new(original: &'a Problem) -> Self {
+        let is_in_order = |a: &Variable, b: &Variable| {
+            a.sample < b.sample || (a.sample == b.sample && identity(a) != identity(b))
+        };
+        if original.variables.is_sorted_by(is_in_order) {
+            return Self { problem: Cow::Borrowed(original), original, merged_into: Vec::new() };
         }
-        let mut order: Vec<_> = original.iter().map(key).zip(0..).collect();
+        let mut order: Vec<_> = original.variables.iter().map(identity).zip(0..).collect();
         order.sort_unstable();
-        let (mut variables, mut target) = (Vec::with_capacity(order.len()), vec![0; order.len()]);
-        for twins in order.chunk_by(|a, b| a.0 == b.0) {
-            let mut merged = Variable { lower: 0.0, upper: 0.0, ..original[twins[0].1] };
-            for &(_, at) in twins {
-                (merged.lower, merged.upper) =
-                    (merged.lower + original[at].lower, merged.upper + original[at].upper);
-                target[at] = variables.len() as u32;
+        let mut variables = Vec::with_capacity(order.len());
+        let mut merged_into = vec![0; order.len()];
+        for duplicates in order.chunk_by(|a, b| a.0 == b.0) {
+            let (_, first) = duplicates[0];
+            let mut merged = Variable { lower: 0.0, upper: 0.0, ..original.variables[first] };
+            for &(_, at) in duplicates {
+                merged.lower += original.variables[at].lower;
+                merged.upper += original.variables[at].upper;
+                merged_into[at] = variables.len() as u32;
             }
             variables.push(merged);
         }
-        Self {
-            problem: Cow::Owned(Problem { variables, is_paired: false, ..*problem }),
-            original: problem,
-            target,
-        }
+        let problem = Problem { variables, is_paired: false, ..*original };
+        Self { problem: Cow::Owned(problem), original, merged_into }
     }
 
     /// The merged variable that an original one is part of.
     #[inline(always)]
-    pub fn target(&self, original: usize) -> usize {
-        self.target.get(original).map_or(original, |&target| target as usize)
+    pub fn merged_index(&self, original: usize) -> usize {
+        self.merged_into.get(original).map_or(original, |&merged| merged as usize)
     }
 
-    pub fn gather(&self, point: Point) -> Point {
-        if self.target.is_empty() {
+    /// How many variables fewer the merged problem has.
+    pub fn n_removed(&self) -> usize {
+        self.original.variables.len() - self.problem.variables.len()
+    }
+
+    /// Turns a point of the original problem into one of the merged problem.
+    pub fn merge_point(&self, point: Point) -> Point {
+        if self.merged_into.is_empty() {
             return point;
         }
         let mut merged = Point::origin(self.problem.variables.len());
-        for (at, &target) in self.target.iter().enumerate() {
-            merged.beta[target as usize] += point.beta[at];
-            merged.kernel_sums[target as usize] = point.kernel_sums[at];
-            merged.error_bounds[target as usize] = point.error_bounds[at];
+        for (at, &into) in self.merged_into.iter().enumerate() {
+            merged.beta[into as usize] += point.beta[at];
+            merged.kernel_sums[into as usize] = point.kernel_sums[at];
+            merged.error_bounds[into as usize] = point.error_bounds[at];
         }
         merged
     }
 
-    /// The original variables' values. Each merged variable's members fill one after another, which gives the
+    /// The original variables' values. Each merged variable fills its members one after another, which gives the
     /// fewest support vectors.
-    pub fn split_values(&self, values: &[f64]) -> Vec<f64> {
-        if self.target.is_empty() {
-            return values.to_vec();
+    pub fn split_beta(&self, beta: &[f64]) -> Vec<f64> {
+        if self.merged_into.is_empty() {
+            return beta.to_vec();
         }
-        let merged = &self.problem.variables;
-        let mut left = values.to_vec();
-        let share = |(&target, member): (&u32, &Variable)| match target as usize {
-            at if values[at] == merged[at].upper => member.upper,
-            at if values[at] == merged[at].lower => member.lower,
-            at => {
-                let share = member.snap(left[at], 1e-15 * values[at].abs());
-                left[at] -= share;
-                share
+        let mut remainders = beta.to_vec();
+        let share = |(&into, member): (&u32, &Variable)| {
+            let into = into as usize;
+            let merged = &self.problem.variables[into];
+            if beta[into] == merged.upper {
+                return member.upper;
             }
+            if beta[into] == merged.lower {
+                return member.lower;
+            }
+            let share = member.snap(remainders[into], 1e-15 * beta[into].abs());
+            remainders[into] -= share;
+            share
         };
-        self.target.iter().zip(&self.original.variables).map(share).collect()
+        self.merged_into.iter().zip(&self.original.variables).map(share).collect()
     }
 
-    pub fn split(&self, point: Point) -> Point {
-        if self.target.is_empty() {
+    /// Turns a point of the merged problem into one of the original problem.
+    pub fn split_point(&self, point: Point) -> Point {
+        if self.merged_into.is_empty() {
             return point;
         }
-        let copy = |merged: &[f64]| self.target.iter().map(|&target| merged[target as usize]).collect();
+        let copy = |merged: &[f64]| self.merged_into.iter().map(|&into| merged[into as usize]).collect();
         Point {
-            beta: self.split_values(&point.beta),
+            beta: self.split_beta(&point.beta),
             kernel_sums: copy(&point.kernel_sums),
             error_bounds: copy(&point.error_bounds),
         }

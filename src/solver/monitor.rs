@@ -6,28 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use super::status::Stop;
 use crate::cancel::{self, cancellable};
-use crate::choice::choice;
 use crate::error::{Error, Result};
-
-choice! {
-    /// How a fit ended. A model is usable whatever its status.
-    #[derive(PartialOrd, Ord)]
-    Status as "status" {
-        /// The coefficients are feasible, and their KKT gap is certified to be at most `tol`.
-        Converged = "converged",
-        /// The problem is too ill-conditioned for float64 to reach `tol`. Scaling the features or lowering C would help, or in nu-SVC raising nu.
-        Stalled = "stalled",
-        /// The iteration limit was reached.
-        IterationLimit = "iteration-limit",
-        /// The time limit was reached. The report's gap and objectives are then estimates.
-        TimeLimit = "time-limit",
-        /// The model came from a LIBSVM file, which does not say. The rest of the report is empty.
-        Unknown = "unknown",
-        /// A search's trial gave no model, and its `failure` says why. No model has this status.
-        Failed = "failed",
-    }
-}
 
 /// How far a fit has come.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,10 +50,19 @@ impl fmt::Debug for Observer {
     }
 }
 
-/// Problems that start this long after the time limit get no round at all. Before that they get one,
-/// which is quick and makes them usable.
+/// A solve that has yet to take its first round may run this long past the time limit. That round is quick, and
+/// makes its machine usable.
 const GRACE: Duration = Duration::from_millis(300);
 
+/// When a solve must stop.
+#[derive(Clone, Copy)]
+pub struct Limits<'a> {
+    pub tol: f64,
+    pub max_iterations: u64,
+    pub monitor: &'a Monitor,
+}
+
+/// Holds a fit's deadline and its counts of progress. Clones share the counts.
 #[derive(Clone)]
 pub struct Monitor {
     deadline: Option<Instant>,
@@ -83,26 +73,26 @@ pub struct Monitor {
 #[derive(Default)]
 struct Counters {
     problems: AtomicUsize,
-    done: AtomicUsize,
+    problems_done: AtomicUsize,
     iterations: AtomicU64,
-    cancelled: AtomicBool,
+    is_cancelled: AtomicBool,
 }
 
 impl Monitor {
+    /// The time limit counts from now.
     pub fn new(time_limit: Option<Duration>, observer: Option<Observer>) -> Self {
-        Self {
-            deadline: time_limit.and_then(|limit| Instant::now().checked_add(limit)),
-            observer,
-            counters: Arc::default(),
-        }
+        let deadline = time_limit.and_then(|limit| Instant::now().checked_add(limit));
+        Self { deadline, observer, counters: Arc::default() }
     }
 
+    /// Adds to the number of QPs that the fit will solve.
     pub fn expect(&self, problems: usize) {
         self.counters.problems.fetch_add(problems, Relaxed);
     }
 
+    /// Counts one QP as solved.
     pub fn finish_one(&self) {
-        self.counters.done.fetch_add(1, Relaxed);
+        self.counters.problems_done.fetch_add(1, Relaxed);
     }
 
     /// Reports more iterations, and fails if the fit is cancelled.
@@ -111,24 +101,24 @@ impl Monitor {
         self.tell_observer(iterations, kkt_gap)
     }
 
-    fn tell_observer(&self, iterations: u64, kkt_gap: f64) -> Result<()> {
+    fn tell_observer(&self, new_iterations: u64, kkt_gap: f64) -> Result<()> {
         let Some(Observer(callback)) = &self.observer else { return Ok(()) };
-        let Counters { problems, done, iterations: total, cancelled } = &*self.counters;
-        let iterations = total.fetch_add(iterations, Relaxed) + iterations;
+        let counters = &self.counters;
         let progress = Progress {
-            problems_done: done.load(Relaxed),
-            problems: problems.load(Relaxed),
-            iterations,
+            problems_done: counters.problems_done.load(Relaxed),
+            problems: counters.problems.load(Relaxed),
+            iterations: counters.iterations.fetch_add(new_iterations, Relaxed) + new_iterations,
             kkt_gap,
         };
-        if cancelled.load(Relaxed) || callback(&progress).is_break() {
-            cancelled.store(true, Relaxed);
+        if counters.is_cancelled.load(Relaxed) || callback(&progress).is_break() {
+            counters.is_cancelled.store(true, Relaxed);
             return Err(Error::Cancelled);
         }
         Ok(())
     }
 
-    /// Runs a step other than a solve, which the observer can cancel. `None` if the time limit cut it short.
+    /// Runs a step other than a solve, which the observer can cancel. The result is `None` if the time limit cut the
+    /// step short.
     pub fn within_time_limit<R>(&self, step: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
         let monitor = self.clone();
         let should_stop =
@@ -139,10 +129,14 @@ impl Monitor {
         }
     }
 
-    pub fn is_out_of_time(&self, has_started: bool) -> bool {
-        let grace = if has_started { Duration::ZERO } else { GRACE };
-        self.deadline.is_some_and(|deadline| {
-            Instant::now().checked_duration_since(deadline).is_some_and(|late| late >= grace)
-        })
+    /// A solve that does not yet have a usable point gets a little longer.
+    pub fn is_out_of_time(&self, has_usable_point: bool) -> bool {
+        let grace = if has_usable_point { Duration::ZERO } else { GRACE };
+        let lateness = self.deadline.and_then(|deadline| Instant::now().checked_duration_since(deadline));
+        lateness.is_some_and(|lateness| lateness >= grace)
+    }
+
+    pub fn check_time(&self, has_usable_point: bool) -> Result<(), Stop> {
+        if self.is_out_of_time(has_usable_point) { Err(Stop::TimeLimit) } else { Ok(()) }
     }
 }

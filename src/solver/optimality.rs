@@ -1,71 +1,69 @@
-//! The stop rule, and how good a point is.
+//! The KKT conditions, and how far a point is from meeting them.
 //!
-//! A point is optimal if, in each group, no variable that can rise has a lower gradient than one that can
-//! fall. The KKT gap is the worst such difference (Keerthi and others, 2001), as in LIBSVM.
+//! With `g = Kβ + linear`, `I_up = {i : βᵢ < upperᵢ}` and `I_low = {i : βᵢ > lowerᵢ}`, a feasible point is optimal if
+//! `max(g over I_low) ≤ min(g over I_up)` in each group. The KKT gap is the largest violation of that (Keerthi and
+//! others, 2001). It is LIBSVM's `m(α) - M(α)`.
 
 use std::hint::select_unpredictable as select;
 
-use super::{Unit, Variable};
+use super::problem::{Unit, Variable};
 
 /// Nu-SVC with this margin is like a C of 100,000. A thinner one is as good as none, and chasing it would never end.
 pub const THINNEST_MARGIN: f64 = 1e-5;
 
-/// Per group, the lowest gradient of a variable that can rise, and the highest of one that can fall.
+/// Each group's extreme gradients. An extreme over an empty set is infinite.
 #[derive(Clone, Copy, Debug)]
 pub struct Extremes {
+    /// The minimum over `I_up`, which is LIBSVM's `-m(α)`.
     pub min_up: [f64; 2],
+    /// The maximum over `I_low`, which is LIBSVM's `-M(α)`.
     pub max_low: [f64; 2],
 }
 
-impl Default for Extremes {
-    fn default() -> Self {
-        Self { min_up: [f64::INFINITY; 2], max_low: [f64::NEG_INFINITY; 2] }
-    }
-}
-
 impl Extremes {
-    /// Takes each variable with its value, and the gradients that count for rising and for falling.
+    pub const EMPTY: Self = Self { min_up: [f64::INFINITY; 2], max_low: [f64::NEG_INFINITY; 2] };
+
     #[inline(always)]
-    pub fn of<'a>(entries: impl Iterator<Item = (&'a Variable, f64, [f64; 2])>) -> Self {
-        let mut extremes = Self::default();
-        for (variable, value, [rising, falling]) in entries {
-            let group = usize::from(variable.group & 1);
-            // New extremes are rare, so these two branches are predictable where the bounds are not.
-            let rising = select(value < variable.upper, rising, f64::INFINITY);
-            let falling = select(value > variable.lower, falling, f64::NEG_INFINITY);
-            if rising < extremes.min_up[group] {
-                extremes.min_up[group] = rising;
-            }
-            if falling > extremes.max_low[group] {
-                extremes.max_low[group] = falling;
-            }
+    fn include(&mut self, variable: &Variable, beta: f64, gradient: f64) {
+        let group = usize::from(variable.group & 1);
+        // New extremes are rare, so the two branches are predictable where membership of the sets is not.
+        let if_up = select(beta < variable.upper, gradient, f64::INFINITY);
+        let if_low = select(beta > variable.lower, gradient, f64::NEG_INFINITY);
+        if if_up < self.min_up[group] {
+            self.min_up[group] = if_up;
         }
-        extremes
+        if if_low > self.max_low[group] {
+            self.max_low[group] = if_low;
+        }
+    }
+
+    /// One group's violation, which is negative if it has none.
+    pub fn group_gap(&self, group: usize) -> f64 {
+        self.max_low[group] - self.min_up[group]
     }
 
     pub fn gap(&self) -> f64 {
-        (self.max_low[0] - self.min_up[0]).max(self.max_low[1] - self.min_up[1]).max(0.0)
+        self.group_gap(0).max(self.group_gap(1)).max(0.0)
     }
 
-    /// The middle of the group's extremes, or the only one that it has.
-    pub fn middle(&self, group: usize) -> f64 {
-        let (min_up, max_low) = (self.min_up[group], self.max_low[group]);
-        [min_up / 2.0 + max_low / 2.0, min_up, max_low]
-            .into_iter()
-            .find(|level| level.is_finite())
-            .unwrap_or(0.0)
+    /// The midpoint of the group's extremes, or the only one that it has.
+    pub fn midpoint(&self, group: usize) -> f64 {
+        let min_up = self.min_up[group];
+        let max_low = self.max_low[group];
+        let choices = [min_up / 2.0 + max_low / 2.0, min_up, max_low];
+        choices.into_iter().find(|choice| choice.is_finite()).unwrap_or(0.0)
     }
 
-    /// Nu-SVC's margin: half the distance between the two groups' middles.
+    /// Nu-SVC's margin `ρ`: half the distance between the two groups' midpoints.
     pub fn margin(&self) -> f64 {
-        (self.middle(0) - self.middle(1)) / 2.0
+        (self.midpoint(0) - self.midpoint(1)) / 2.0
     }
 
     /// The gap at which to stop.
     pub fn tolerance(&self, tol: f64, unit: Unit) -> f64 {
-        tol * match unit {
-            Unit::Fixed(unit) => unit.min(1.0),
-            Unit::Margin => self.margin().clamp(THINNEST_MARGIN, 1.0),
+        match unit {
+            Unit::Fixed(unit) => tol * unit.min(1.0),
+            Unit::Margin => tol * self.margin().clamp(THINNEST_MARGIN, 1.0),
         }
     }
 }
@@ -73,40 +71,45 @@ impl Extremes {
 #[derive(Clone, Copy, Debug)]
 pub struct Optimality {
     pub extremes: Extremes,
-    /// Per group, the multiplier of its sum: the mean gradient of the free variables, or else the middle.
+    /// The multiplier of each group's sum, LIBSVM's `ρ`: the mean gradient of its free variables, or else the
+    /// midpoint of its extremes.
     pub thresholds: [f64; 2],
-    /// What the problem minimises.
+    /// The value that the problem minimises.
     pub objective: f64,
-    /// How far the primal objective is above minus that.
+    /// The primal objective plus `objective`.
     pub duality_gap: f64,
 }
 
 impl Optimality {
-    pub fn of(variables: &[Variable], values: &[f64], outputs: &[f64]) -> Self {
+    pub fn of(variables: &[Variable], beta: &[f64], kernel_sums: &[f64]) -> Self {
         let entries = || {
-            variables
-                .iter()
-                .zip(values)
-                .zip(outputs)
-                .map(|((variable, &value), output)| (variable, value, output + variable.linear))
+            let entries = variables.iter().zip(beta).zip(kernel_sums);
+            entries.map(|((variable, &beta), kernel_sum)| (variable, beta, kernel_sum + variable.linear))
         };
-        let extremes =
-            Extremes::of(entries().map(|(variable, value, gradient)| (variable, value, [gradient; 2])));
+        let mut extremes = Extremes::EMPTY;
+        let mut n_free = [0.0; 2];
+        let mut free_gradients = [0.0; 2];
+        for (variable, beta, gradient) in entries() {
+            extremes.include(variable, beta, gradient);
+            if variable.is_free(beta) {
+                n_free[usize::from(variable.group)] += 1.0;
+                free_gradients[usize::from(variable.group)] += gradient;
+            }
+        }
         let thresholds = [0, 1].map(|group| {
-            let free = entries().filter(|(variable, value, _)| {
-                usize::from(variable.group) == group && variable.is_free(*value)
-            });
-            let (count, sum) =
-                free.fold((0.0, 0.0), |(count, sum), (.., gradient)| (count + 1.0, sum + gradient));
-            if count > 0.0 { sum / count } else { extremes.middle(group) }
+            if n_free[group] > 0.0 { free_gradients[group] / n_free[group] } else { extremes.midpoint(group) }
         });
-        let (mut objective, mut duality_gap) = (0.0, 0.0);
-        for (variable, value, gradient) in entries() {
-            objective += value * (gradient + variable.linear) / 2.0;
-            // A hard margin has no loss term, which an infinite bound would make infinite.
-            let slope = gradient - thresholds[usize::from(variable.group)];
-            let best = select(slope > 0.0, variable.lower, variable.upper);
-            duality_gap += slope * (value - if best.is_finite() { best } else { 0.0 });
+
+        // With r = g - threshold, the duality gap is Σ r (β - β*), where β* minimises r β within the bounds.
+        let mut objective = 0.0;
+        let mut duality_gap = 0.0;
+        for (variable, beta, gradient) in entries() {
+            objective += beta * (gradient + variable.linear) / 2.0;
+            let reduced_gradient = gradient - thresholds[usize::from(variable.group)];
+            let minimiser = select(reduced_gradient > 0.0, variable.lower, variable.upper);
+            // An infinite bound stands for a hard constraint in the primal, which has no loss term.
+            let minimiser = if minimiser.is_finite() { minimiser } else { 0.0 };
+            duality_gap += reduced_gradient * (beta - minimiser);
         }
         Self { extremes, thresholds, objective, duality_gap }
     }

@@ -5,8 +5,11 @@ use proptest::test_runner::{Config, RngSeed};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+use super::interior_point;
+use super::optimality::Optimality;
 use super::*;
-use crate::matrix::Rounding;
+use crate::error::Result;
+use crate::matrix::{KernelMatrix, Rounding};
 use crate::numeric::simd::{Precision, Real, Values};
 
 /// An RBF kernel over points in the plane, rounded as a backend would round it.
@@ -19,7 +22,8 @@ struct Plane {
 
 impl Plane {
     fn value<T: Real>(&self, row: u32, column: u32) -> T {
-        let ([a, b], [c, d]) = (self.points[row as usize], self.points[column as usize]);
+        let [a, b] = self.points[row as usize];
+        let [c, d] = self.points[column as usize];
         T::of((-(a - c).powi(2) - (b - d).powi(2)).exp())
     }
 
@@ -105,18 +109,19 @@ fn random_problem(size: usize, groups: u8, c: f64, seed: u64) -> (Problem, Plane
     let plane = Plane { points, honest_products: u32::MAX, is_distrusted: false };
     let variable = |_| {
         let reach = c * f64::from(random.random_range(-3..=3));
-        let (sample, group, linear) = (
-            random.random_range(0..size as u32),
-            random.random_range(0..groups),
-            random.random_range(-2..=2).into(),
-        );
+        let sample = random.random_range(0..size as u32);
+        let group = random.random_range(0..groups);
+        let linear = random.random_range(-2..=2).into();
         Variable { sample, group, linear, lower: reach.min(0.0), upper: reach.max(0.0) }
     };
     let variables: Vec<Variable> = (0..size).map(variable).collect();
     let sums = [0, 1].map(|group| {
         variables.iter().filter(|v| v.group == group).map(|v| 0.3 * v.upper + 0.2 * v.lower).sum()
     });
-    (Problem { variables, sums, unit: Unit::Fixed(1.0), is_paired: false, is_rescaled: false }, plane)
+    (
+        Problem { variables, group_sums: sums, unit: Unit::Fixed(1.0), is_paired: false, is_rescaled: false },
+        plane,
+    )
 }
 
 #[test]
@@ -144,7 +149,7 @@ proptest! {
         let Solution { point, optimality, status, stats, .. } = Solver::Decomposition.solve(&problem, &mut plane, start, limits).unwrap();
 
         prop_assert!(!stats.found_bound_broken && !plane.is_distrusted);
-        let mut missing = problem.sums;
+        let mut missing = problem.group_sums;
         for (variable, &value) in problem.variables.iter().zip(&point.beta) {
             prop_assert!((variable.lower..=variable.upper).contains(&value));
             missing[usize::from(variable.group)] -= value;
@@ -153,7 +158,7 @@ proptest! {
         let judged = plane.judge(&problem, &point.beta);
         prop_assert!(status == Status::Converged && judged.extremes.gap() <= 1.001e-6);
         prop_assert!((judged.extremes.gap() - optimality.extremes.gap()).abs() < 1e-8);
-        let exact = interior_point::approach(&problem, &mut plane, limits).unwrap().0;
+        let exact = interior_point::initialise(&problem, &mut plane, limits).unwrap().point;
         approx::assert_relative_eq!(judged.objective, plane.judge(&problem, &exact.beta).objective, max_relative = 1e-6, epsilon = 1e-7);
     }
 }

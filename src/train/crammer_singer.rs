@@ -18,7 +18,7 @@ pub(super) fn train(
     let problem = formulate(targets, &weighted_classes, params.c);
     let solution = trainer.set.engine.run(trainer.set.work(), || {
         let mut matrix = trainer.set.matrix(params.cache_bytes, false);
-        crammer_singer::solve(&problem, &mut *matrix, params.limits(monitor))
+        crammer_singer::solve(&problem, &mut *matrix, params.limits(monitor)).map_err(Into::into)
     })?;
 
     let n_classes = targets.rows_by_class.len();

@@ -7,3 +7,4 @@ pub mod cpu;
 pub mod gpu;
 pub mod input;
 pub mod prediction;
+pub mod solver;

@@ -1,10 +1,10 @@
 //! Computes kernel sums again from a candidate's own coefficients, and compares them with the old ones.
 
-use super::Entry;
-use crate::error::Result;
+use super::candidate::Entry;
 use crate::numeric::double_double::{CompensatedSum, DoubleDouble};
 use crate::numeric::simd::Precision;
 use crate::solver::kernel_sums::{KernelSums, Term};
+use crate::solver::status::Stop;
 
 /// A bound below this share of the tolerance is not worth improving.
 const NEGLIGIBLE: f64 = 1e-4;
@@ -14,7 +14,7 @@ const COARSEST_DOUBLE: f64 = 0.1;
 pub struct Recomputation {
     /// For each output, the non-zero coefficients. A row whose variables add up to no float64 has two terms.
     terms: Vec<Vec<Term>>,
-    /// The most terms, and the greatest mass, of any output.
+    /// The most terms, and the greatest mass, that any output has. [`KernelSums`] defines the mass.
     n_terms: usize,
     pub mass: f64,
     /// The mass of the difference between these coefficients and the solver's.
@@ -25,7 +25,7 @@ impl Recomputation {
     /// `support` holds the entries that are not zero.
     pub fn new(support: &[Entry], sums: &KernelSums<'_>) -> Self {
         let place = |entry: &Entry| entry.row as usize * sums.n_outputs + entry.output as usize;
-        let mut values: Vec<(usize, f64)> = support.iter().map(|entry| (place(entry), entry.value)).collect();
+        let mut values: Vec<(usize, f64)> = support.iter().map(|entry| (place(entry), entry.beta)).collect();
         values.sort_by_key(|&(place, _)| place);
 
         let mut terms = vec![Vec::new(); sums.n_outputs];
@@ -62,13 +62,18 @@ impl Recomputation {
     }
 
     /// Replaces the sums and bounds of these rows. Returns the largest change of a sum, as a multiple of what its
-    /// old and new bounds allow, or `None` if time ran out.
-    pub fn run(&self, mut rows: Vec<u32>, tolerance: f64, sums: &mut KernelSums<'_>) -> Result<Option<f64>> {
+    /// old and new bounds allow.
+    pub fn recompute(
+        &self,
+        mut rows: Vec<u32>,
+        tolerance: f64,
+        sums: &mut KernelSums<'_>,
+    ) -> Result<f64, Stop> {
         rows.sort_unstable();
         rows.dedup();
         let (precise, plain): (Vec<u32>, Vec<u32>) =
             rows.into_iter().partition(|&row| self.needs_double_double(row, tolerance, sums));
-        let mut excess = 0.0f64;
+        let mut error_over_bound = 0.0f64;
         for (rows, is_precise) in [(plain, false), (precise, true)] {
             if rows.is_empty() {
                 continue;
@@ -81,15 +86,14 @@ impl Recomputation {
                 } else {
                     sums.product(&samples, terms, Precision::Double)?
                 };
-                let Some(product) = product else { return Ok(None) };
                 fresh.push(product);
             }
             for (at, &row) in rows.iter().enumerate() {
                 let row_sums = fresh.iter().map(|product| product[at]);
-                excess = excess.max(self.replace(row, row_sums, is_precise, sums));
+                error_over_bound = error_over_bound.max(self.replace(row, row_sums, is_precise, sums));
             }
         }
-        Ok(Some(excess))
+        Ok(error_over_bound)
     }
 
     fn needs_double_double(&self, row: u32, tolerance: f64, sums: &KernelSums<'_>) -> bool {
@@ -115,13 +119,14 @@ impl Recomputation {
 
         // The last term covers underflow, in a kernel value or in a coefficient.
         let allowed = old_bound + new_bound + 1e-20 * (1.0 + self.mass);
-        let mut excess = 0.0f64;
+        let mut error_over_bound = 0.0f64;
         for (sum, fresh) in sums.sums[row as usize * sums.n_outputs..].iter_mut().zip(fresh) {
             let change = (fresh - std::mem::replace(sum, fresh)).abs();
             if allowed.is_finite() && fresh.is_finite() {
-                excess = if change.is_nan() { f64::INFINITY } else { excess.max(change / allowed) };
+                error_over_bound =
+                    if change.is_nan() { f64::INFINITY } else { error_over_bound.max(change / allowed) };
             }
         }
-        excess
+        error_over_bound
     }
 }

@@ -1,9 +1,9 @@
 //! Solves the problem of a few hundred samples, by pair steps and now and then a Newton step.
 
-use super::Run;
+use super::solve::Run;
 use crate::error::Result;
 use crate::numeric::simd::{Precision, Values, vectorised};
-use crate::solver::active_set::{self, Free};
+use crate::solver::active_set::{self, FreeVariable};
 
 /// The members' problem.
 struct Block<'a> {
@@ -43,10 +43,12 @@ impl Run<'_> {
             // In cycles. A Newton step is taken whenever the sweeps have cost as much as it would.
             self.newton_credit +=
                 (size as u64 * (3 * n_classes as u64 + self.stats.iterations - steps)) as f64;
-            if self.newton_credit > active_set::cost(size / 4) {
+            if self.newton_credit > crate::tuning::solver::factorisation_cycles(size / 4) {
                 let free = self.free(&block);
                 if self.newton_credit
-                    > active_set::cost(free.len() - free.chunk_by(|a, b| a.group == b.group).count())
+                    > crate::tuning::solver::factorisation_cycles(
+                        free.len() - free.chunk_by(|a, b| a.group == b.group).count(),
+                    )
                 {
                     self.newton_credit -= self.newton_step(&mut block, free);
                 }
@@ -91,13 +93,13 @@ impl Run<'_> {
     }
 
     /// The variables below their bounds, in the samples that have several. An index is a position in `slopes`.
-    fn free(&self, block: &Block<'_>) -> Vec<Free> {
+    fn free(&self, block: &Block<'_>) -> Vec<FreeVariable> {
         let mut free = Vec::new();
         for (member, &at) in block.members.iter().enumerate() {
             let all = self.values(at).iter().enumerate().map(|(class, value)| {
                 let index = class * block.members.len() + member;
                 let room_up = self.upper(at, class) - value;
-                Free {
+                FreeVariable {
                     index,
                     group: member,
                     gradient: block.slopes[index],
@@ -115,7 +117,7 @@ impl Run<'_> {
     }
 
     /// Returns the cycles spent.
-    fn newton_step(&mut self, block: &mut Block<'_>, free: Vec<Free>) -> f64 {
+    fn newton_step(&mut self, block: &mut Block<'_>, free: Vec<FreeVariable>) -> f64 {
         let size = block.members.len();
         let places: Vec<(usize, usize)> =
             (0..block.slopes.len()).map(|index| (index / size, index % size)).collect();
@@ -123,7 +125,7 @@ impl Run<'_> {
             let ((a_class, a_member), (b_class, b_member)) = (places[a], places[b]);
             if a_class == b_class { block.kernel[a_member * size + b_member] } else { 0.0 }
         };
-        let step = active_set::step(free, hessian, block.precision);
+        let step = active_set::newton_step(free, hessian, block.precision);
         for &(index, change) in &step.changes {
             let (class, member) = places[index];
             self.raise(block, member, class, change);

@@ -1,7 +1,11 @@
-//! A head start for the linear kernel on wide data, such as text, in time linear in the non-zeros.
+//! Dual coordinate descent (Hsieh and others, 2008), as in LIBLINEAR, for wide data such as text.
 //!
-//! This is dual coordinate descent on the weight vector (Hsieh and others, 2008). That method cannot keep a
-//! sum fixed, so the sums enter as an augmented Lagrangian, and are met only nearly.
+//! That method cannot keep a sum fixed. So with `e = Σβ - required` for each group, the objective gets the augmented
+//! Lagrangian term `λ e + ½ penalty e²`, and the sums are met only nearly. A step on one variable is
+//!
+//! ```text
+//! βᵢ ← clamp(βᵢ - gᵢ / (|xᵢ - x̄|² + penalty))    with gᵢ = w·xᵢ + linearᵢ + λ + penalty e
+//! ```
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -10,134 +14,190 @@ use rand::seq::SliceRandom;
 use crate::error::Result;
 use crate::matrix::LinearFeatures;
 use crate::numeric::simd::vectorised;
-use crate::solver::{Limits, Point, Problem};
+use crate::solver::monitor::Limits;
+use crate::solver::problem::Problem;
+use crate::solver::solution::{Point, Start};
 
-/// Descent crawls near the end. It hands over at this share of the tolerance, or after this many visits to each variable.
+/// Coordinate descent is slow near the end. It hands over at this share of the tolerance, or after this many visits
+/// to each variable.
 const HANDOVER_GAP: f64 = 0.5;
 const MAX_PASSES: usize = 100;
+/// A penalty of this share of the typical curvature holds the sums without slowing each step much.
+const PENALTY_SHARE: f64 = 0.1;
 
-/// A point near the optimum, and the passes that it took.
-pub fn approach(
+/// A point near the optimum. Its iterations are passes over the active variables.
+pub fn initialise(
     problem: &Problem,
     features: &dyn LinearFeatures,
     start: Point,
     limits: Limits<'_>,
-) -> Result<(Point, u64)> {
+) -> Result<Start> {
     let size = problem.variables.len();
-
-    let mut descent = Descent::new(problem, features, start.feasible_values(problem));
-    let (mut active, mut random): (Vec<u32>, _) =
-        ((0..size as u32).collect(), Xoshiro256PlusPlus::seed_from_u64(0));
-    let (mut visits, mut passes, mut range) = (0, 0, [f64::NEG_INFINITY, f64::INFINITY]);
-    while visits < MAX_PASSES * size
-        && passes < limits.max_iterations
-        && !limits.monitor.is_out_of_time(passes > 0)
+    let all_variables = || (0..size as u32).collect::<Vec<u32>>();
+    let mut descent = CoordinateDescent::new(problem, features, start.feasible_beta(problem));
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
+    let mut active = all_variables();
+    let mut range = GradientRange::EVERYTHING;
+    let mut n_visits = 0;
+    let mut n_passes = 0;
+    while n_visits < MAX_PASSES * size
+        && n_passes < limits.max_iterations
+        && !limits.monitor.is_out_of_time(n_passes > 0)
     {
-        let is_complete = active.len() == size;
-        (visits, passes) = (visits + active.len().max(size / 100), passes + 1);
+        let visits_all = active.len() == size;
+        n_visits += active.len().max(size / 100);
+        n_passes += 1;
         active.shuffle(&mut random);
         range = descent.pass(&mut active, range);
-        limits.monitor.report(1, range[1] - range[0])?;
-        if range[1] - range[0] <= HANDOVER_GAP * limits.tol {
-            if is_complete {
+        let gap = range.high - range.low;
+        limits.monitor.report(1, gap)?;
+        if gap <= HANDOVER_GAP * limits.tol {
+            if visits_all {
                 break;
             }
-            (active, range) = ((0..size as u32).collect(), [f64::NEG_INFINITY, f64::INFINITY]);
+            active = all_variables();
+            range = GradientRange::EVERYTHING;
         }
     }
-    let is_finite = descent.values.iter().all(|value| value.is_finite());
-    Ok((if is_finite { Point::at(descent.values) } else { start }, passes))
+    let is_finite = descent.beta.iter().all(|beta| beta.is_finite());
+    let point = if is_finite { Point::at(descent.beta) } else { start };
+    Ok(Start::new(point, n_passes))
 }
 
-/// Samples count as centred, which conditions the problem, yet stay sparse: the mean enters through scalars.
-struct Descent<'a> {
+#[derive(Clone, Copy)]
+struct GradientRange {
+    low: f64,
+    high: f64,
+}
+
+impl GradientRange {
+    const EVERYTHING: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
+}
+
+/// The samples count as centred on their mean `x̄`, which conditions the problem. They stay sparse, because the mean
+/// enters only through scalars.
+struct CoordinateDescent<'a> {
     problem: &'a Problem,
     features: &'a dyn LinearFeatures,
-    values: Vec<f64>,
+    beta: Vec<f64>,
+    /// `w = Xᵀβ`, without centring.
     weights: Vec<f64>,
-    /// For each variable, its sample times the mean, and its squared distance from the mean.
-    geometry: Vec<(f64, f64)>,
-    mean_norm: f64,
-    mean_output: f64,
-    /// Per group, how far its sum is above what it must be, and the multiplier for that.
+    geometry: Vec<Geometry>,
+    /// `x̄·x̄` and `x̄·w`
+    mean_dot_mean: f64,
+    mean_dot_weights: f64,
+    /// Each group's `e` and `λ`.
     excess: [f64; 2],
     multipliers: [f64; 2],
     penalty: f64,
 }
 
-impl<'a> Descent<'a> {
-    fn new(problem: &'a Problem, features: &'a dyn LinearFeatures, values: Vec<f64>) -> Self {
-        let (rows, size) =
-            (problem.variables.iter().map(|variable| features.row(variable.sample)), values.len() as f64);
-        let (mut mean, mut weights) = (vec![0.0; features.n_features()], vec![0.0; features.n_features()]);
-        for (row, &value) in rows.clone().zip(&values) {
+/// How a variable's sample lies relative to the mean.
+#[derive(Clone, Copy)]
+struct Geometry {
+    /// `x·x̄`
+    dot_mean: f64,
+    /// `|x - x̄|²`
+    squared_distance: f64,
+}
+
+impl<'a> CoordinateDescent<'a> {
+    /// `beta` must be feasible.
+    fn new(problem: &'a Problem, features: &'a dyn LinearFeatures, beta: Vec<f64>) -> Self {
+        let rows = || problem.variables.iter().map(|variable| features.row(variable.sample));
+        let size = beta.len() as f64;
+        let mut mean = vec![0.0; features.n_features()];
+        let mut weights = vec![0.0; features.n_features()];
+        for (row, &beta) in rows().zip(&beta) {
             row.add_to(1.0 / size, &mut mean);
-            if value != 0.0 {
-                row.add_to(value, &mut weights);
+            if beta != 0.0 {
+                row.add_to(beta, &mut weights);
             }
         }
-        let dot = |vector: &[f64]| mean.iter().zip(vector).map(|(a, b)| a * b).sum::<f64>();
-        let (mean_norm, mean_output) = (dot(&mean), dot(&weights));
-        let geometry: Vec<_> = rows
-            .map(|row| (row.dot(&mean), row.squared_norm_from(0)))
-            .map(|(along, norm)| (along, (norm - 2.0 * along + mean_norm).max(0.0)))
+        let mean_dot = |vector: &[f64]| mean.iter().zip(vector).map(|(a, b)| a * b).sum::<f64>();
+        let mean_dot_mean = mean_dot(&mean);
+        let geometry: Vec<Geometry> = rows()
+            .map(|row| {
+                let dot_mean = row.dot(&mean);
+                let squared_distance = (row.squared_norm_from(0) - 2.0 * dot_mean + mean_dot_mean).max(0.0);
+                Geometry { dot_mean, squared_distance }
+            })
             .collect();
-        // A penalty of a tenth of the typical curvature holds the sums without slowing each step much.
-        let penalty =
-            0.1 * geometry.iter().map(|(_, distance)| distance).sum::<f64>() / size + f64::MIN_POSITIVE;
+        let total_curvature: f64 = geometry.iter().map(|own| own.squared_distance).sum();
         Self {
             problem,
             features,
-            values,
+            beta,
+            mean_dot_mean,
+            mean_dot_weights: mean_dot(&weights),
             weights,
             geometry,
-            mean_norm,
-            mean_output,
             excess: [0.0; 2],
             multipliers: [0.0; 2],
-            penalty,
+            penalty: PENALTY_SHARE * total_curvature / size + f64::MIN_POSITIVE,
         }
     }
 
-    /// Visits the active variables, drops those that press on a bound harder than any slope of the last
-    /// pass, and returns the range of this pass's slopes.
-    fn pass(&mut self, active: &mut Vec<u32>, [lowest, highest]: [f64; 2]) -> [f64; 2] {
-        let (mut range, mut kept) = ([0.0f64; 2], 0);
+    /// Takes a step on each active variable, and shrinks those at a bound whose gradient is outside `last_range`.
+    /// Returns the range of the gradients of the variables that moved.
+    fn pass(&mut self, active: &mut Vec<u32>, last_range: GradientRange) -> GradientRange {
+        let mut range = GradientRange { low: 0.0, high: 0.0 };
+        let mut n_kept = 0;
         vectorised(
             #[inline(always)]
             || {
-                for turn in 0..active.len() {
-                    let at = active[turn] as usize;
-                    let (variable, value, (along, distance)) =
-                        (&self.problem.variables[at], self.values[at], self.geometry[at]);
-                    let (row, group) = (self.features.row(variable.sample), usize::from(variable.group & 1));
-                    let centring =
-                        (self.excess[0] + self.excess[1]) * (self.mean_norm - along) - self.mean_output;
-                    let slope = row.dot(&self.weights)
-                        + centring
-                        + variable.linear
-                        + self.multipliers[group]
-                        + self.penalty * self.excess[group];
-                    if (value <= variable.lower && slope > highest)
-                        || (value >= variable.upper && slope < lowest)
+                for position in 0..active.len() {
+                    let at = active[position] as usize;
+                    let variable = &self.problem.variables[at];
+                    let beta = self.beta[at];
+                    let gradient = self.gradient(at);
+                    if (beta <= variable.lower && gradient > last_range.high)
+                        || (beta >= variable.upper && gradient < last_range.low)
                     {
                         continue;
                     }
-                    (active[kept], kept) = (at as u32, kept + 1);
-                    self.values[at] =
-                        (value - slope / (distance + self.penalty)).clamp(variable.lower, variable.upper);
-                    let step = self.values[at] - value;
-                    if step != 0.0 {
-                        range = [range[0].min(slope), range[1].max(slope)];
-                        row.add_to(step, &mut self.weights);
-                        self.mean_output += step * along;
-                        self.excess[group] += step;
+                    active[n_kept] = at as u32;
+                    n_kept += 1;
+                    if self.step(at, gradient) != 0.0 {
+                        range.low = range.low.min(gradient);
+                        range.high = range.high.max(gradient);
                     }
                 }
             },
         );
-        active.truncate(kept);
-        self.multipliers = [0, 1].map(|group| self.multipliers[group] + self.penalty * self.excess[group]);
+        active.truncate(n_kept);
+        for (multiplier, excess) in self.multipliers.iter_mut().zip(self.excess) {
+            *multiplier += self.penalty * excess;
+        }
         range
+    }
+
+    #[inline(always)]
+    fn gradient(&self, at: usize) -> f64 {
+        let variable = &self.problem.variables[at];
+        let group = usize::from(variable.group & 1);
+        // With centred samples, w·x becomes (w - e x̄)·(x - x̄), where e is the total excess.
+        let total_excess = self.excess[0] + self.excess[1];
+        let centring =
+            total_excess * (self.mean_dot_mean - self.geometry[at].dot_mean) - self.mean_dot_weights;
+        let kernel_sum = self.features.row(variable.sample).dot(&self.weights) + centring;
+        kernel_sum + variable.linear + self.multipliers[group] + self.penalty * self.excess[group]
+    }
+
+    /// Moves one variable to its optimum, and returns the change.
+    #[inline(always)]
+    fn step(&mut self, at: usize, gradient: f64) -> f64 {
+        let variable = &self.problem.variables[at];
+        let geometry = self.geometry[at];
+        let before = self.beta[at];
+        let curvature = geometry.squared_distance + self.penalty;
+        self.beta[at] = (before - gradient / curvature).clamp(variable.lower, variable.upper);
+        let change = self.beta[at] - before;
+        if change != 0.0 {
+            self.features.row(variable.sample).add_to(change, &mut self.weights);
+            self.mean_dot_weights += change * geometry.dot_mean;
+            self.excess[usize::from(variable.group & 1)] += change;
+        }
+        change
     }
 }

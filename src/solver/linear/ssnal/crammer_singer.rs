@@ -1,218 +1,270 @@
-//! The proximal form of Crammer and Singer's problem. The unknowns are a weight vector for each class.
+//! The augmented Lagrangian of Crammer and Singer's problem. Its primal unknowns are a weight vector for each class.
+//! A row's variables must add up to zero, so the clamp of the standard QP becomes a projection on a simplex.
 
-use super::proximal::{Freedom, Proximal, add, dot, largest, step_length};
+use std::f64::consts::FRAC_1_SQRT_2;
+use std::ops::Range;
+
+use super::lagrangian::{AugmentedLagrangian, FreeDirection, LineProbe, line_search};
 use crate::matrix::LinearFeatures;
-use crate::solver::crammer_singer::CrammerSingerProblem;
+use crate::numeric::linalg::{add_scaled, dot, max_abs};
+use crate::solver::problem::CrammerSingerProblem;
 
-/// Tables go sample by sample, with an entry for each class.
-pub struct Joint<'a> {
+pub struct CrammerSingerLagrangian<'a> {
     problem: &'a CrammerSingerProblem,
     features: &'a dyn LinearFeatures,
     mean_bound: f64,
-    /// The range that values use. Where the classes can be separated, it is far less than their bounds.
-    reach: f64,
+    /// The range that the variables use. Where the classes can be separated, it is far less than their bounds.
+    used_range: f64,
     sigma: f64,
-    /// Class by class: the weights, and the values times their samples.
+    /// `w` and `Xᵀβ`, class by class.
     weights: Vec<f64>,
-    image: Vec<f64>,
+    combined_rows: Vec<f64>,
+    /// These three go row by row, with an entry for each class.
     centre: Vec<f64>,
-    slopes: Vec<f64>,
-    pub values: Vec<f64>,
+    gradient: Vec<f64>,
+    pub beta: Vec<f64>,
 }
 
-impl<'a> Joint<'a> {
-    /// At zero, with a band as wide as the margin on both sides.
+/// The rows in which one class is free, and a number for each.
+#[derive(Clone, Default)]
+struct ClassRows {
+    samples: Vec<u32>,
+    /// Each one's position among the rows that have any free class.
+    positions: Vec<usize>,
+    rates: Vec<f64>,
+}
+
+impl<'a> CrammerSingerLagrangian<'a> {
+    /// The subproblem at `w = 0`, with a smoothing width of 2, which is that of the margin.
     pub fn new(problem: &'a CrammerSingerProblem, features: &'a dyn LinearFeatures) -> Self {
-        let (size, n_classes) = (problem.samples.len(), problem.n_classes);
-        let (table, weights) = (vec![0.0; size * n_classes], vec![0.0; n_classes * features.n_features()]);
-        let (mean_bound, mut slopes) = (problem.bounds.iter().sum::<f64>() / size as f64, table.clone());
-        slopes.chunks_mut(n_classes).zip(&problem.classes).for_each(|(slopes, &own)| slopes[own] = -1.0);
-        let norms: f64 =
+        let n_rows = problem.samples.len();
+        let n_variables = n_rows * problem.n_classes;
+        let n_weights = problem.n_classes * features.n_features();
+        let mut gradient = vec![0.0; n_variables];
+        for (gradient, &own_class) in gradient.chunks_mut(problem.n_classes).zip(&problem.classes) {
+            gradient[own_class] = -1.0;
+        }
+        let mean_bound = problem.bounds.iter().sum::<f64>() / n_rows as f64;
+        // A variable of 1 / |x|² moves its own score by the whole margin.
+        let total_squared_norm: f64 =
             problem.samples.iter().map(|&sample| features.row(sample).squared_norm_from(0)).sum();
-        let reach = mean_bound.min(10.0 * size as f64 / norms);
-        let (image, centre) = (weights.clone(), table.clone());
-        let mut joint = Self {
+        let used_range = mean_bound.min(10.0 * n_rows as f64 / total_squared_norm);
+        let mut this = Self {
             problem,
             features,
             mean_bound,
-            reach,
-            sigma: reach / 2.0,
-            weights,
-            image,
-            centre,
-            slopes,
-            values: table,
+            used_range,
+            sigma: used_range / 2.0,
+            weights: vec![0.0; n_weights],
+            combined_rows: vec![0.0; n_weights],
+            centre: vec![0.0; n_variables],
+            gradient,
+            beta: vec![0.0; n_variables],
         };
-        joint.follow_slopes();
-        joint
+        this.update_beta();
+        this
     }
 
-    fn span(&self, at: usize) -> std::ops::Range<usize> {
-        at * self.problem.n_classes..(at + 1) * self.problem.n_classes
+    fn variables_of(&self, row: usize) -> Range<usize> {
+        row * self.problem.n_classes..(row + 1) * self.problem.n_classes
     }
 
-    fn upper(&self, at: usize, class: usize) -> f64 {
-        if class == self.problem.classes[at] { self.problem.bounds[at] } else { 0.0 }
-    }
+    /// Writes the feasible values nearest to `centre - σ gradient` for one row.
+    ///
+    /// The rooms `upper - β` are not negative and add up to the row's bound, so this is Michelot's projection on a
+    /// simplex: `room = max(unconstrained room - shift, 0)`, where the shift rises until the rooms add up.
+    fn project_row(&self, row: usize, gradient: impl Fn(usize) -> f64, out: &mut [f64]) {
+        let own_class = self.problem.classes[row];
+        let bound = self.problem.bounds[row];
+        let rooms = out;
+        for (room, variable) in rooms.iter_mut().zip(self.variables_of(row)) {
+            *room = self.sigma * gradient(variable) - self.centre[variable];
+        }
+        rooms[own_class] += bound;
+        // Measured from the largest, the rooms that matter lose no digits.
+        let largest = rooms.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        rooms.iter_mut().for_each(|room| *room -= largest);
 
-    /// Writes a sample's values for these slopes: the nearest that sum to zero and keep their bounds. That is a
-    /// projection on a simplex, whose shift only falls as classes are found to be at their bounds.
-    fn project(&self, at: usize, slope: impl Fn(usize) -> f64, out: &mut [f64]) {
-        let (own, bound) = (self.problem.classes[at], self.problem.bounds[at]);
-        out.iter_mut()
-            .zip(self.span(at))
-            .for_each(|(out, at)| *out = self.sigma * slope(at) - self.centre[at]);
-        // Each now holds its room below its bound, before the shift.
-        out[own] += bound;
-        let most = out.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        out.iter_mut().for_each(|room| *room -= most);
-        let (mut level, mut count) = (-bound, usize::MAX);
+        let mut shift = -bound;
+        let mut n_free = usize::MAX;
         loop {
-            let free = out.iter().filter(|&&room| room > level);
-            let (total, found) = free.fold((0.0, 0), |(total, found), room| (total + room, found + 1));
-            if found >= count || found == 0 {
+            let free_rooms = rooms.iter().filter(|&&room| room > shift);
+            let (total, count) = free_rooms.fold((0.0, 0), |(total, count), room| (total + room, count + 1));
+            if count >= n_free || count == 0 {
                 break;
             }
-            (level, count) = ((total - bound) / found as f64, found);
+            shift = (total - bound) / count as f64;
+            n_free = count;
         }
-        out.iter_mut().for_each(|room| *room = (level - *room).min(0.0));
-        out[own] += bound;
+        let beta = rooms;
+        beta.iter_mut().for_each(|room| *room = (shift - *room).min(0.0));
+        beta[own_class] += bound;
     }
 
-    fn follow_slopes(&mut self) {
-        let mut values = vec![0.0; self.values.len()];
-        for (at, out) in values.chunks_mut(self.problem.n_classes).enumerate() {
-            self.project(at, |at| self.slopes[at], out);
+    /// Sets `β` from the gradient, and keeps `combined_rows` in step.
+    fn update_beta(&mut self) {
+        let n_classes = self.problem.n_classes;
+        let mut beta = vec![0.0; self.beta.len()];
+        for (row, out) in beta.chunks_mut(n_classes).enumerate() {
+            self.project_row(row, |variable| self.gradient[variable], out);
         }
-        let mut terms = vec![(Vec::new(), Vec::new()); self.problem.n_classes];
-        for (at, &sample) in self.problem.samples.iter().enumerate() {
-            for ((samples, changes), at) in terms.iter_mut().zip(self.span(at)) {
-                if values[at] != self.values[at] {
-                    samples.push(sample);
-                    changes.push(values[at] - self.values[at]);
+        let mut samples = vec![Vec::new(); n_classes];
+        let mut changes = vec![Vec::new(); n_classes];
+        for (row, &sample) in self.problem.samples.iter().enumerate() {
+            for (class, variable) in self.variables_of(row).enumerate() {
+                if beta[variable] != self.beta[variable] {
+                    samples[class].push(sample);
+                    changes[class].push(beta[variable] - self.beta[variable]);
                 }
             }
         }
-        for (image, (samples, changes)) in self.image.chunks_mut(self.features.n_features()).zip(terms) {
-            add(image, 1.0, &self.features.combine(&samples, &changes));
+        for (class, combined) in self.combined_rows.chunks_mut(self.features.n_features()).enumerate() {
+            add_scaled(combined, 1.0, &self.features.combine(&samples[class], &changes[class]));
         }
-        self.values = values;
+        self.beta = beta;
+    }
+
+    /// `rates` are the changes of the gradient for a step of length 1 along `direction`.
+    fn best_length(&self, direction: &[f64], rates: &[f64]) -> f64 {
+        let base_curvature = dot(direction, direction);
+        line_search(-dot(&self.negative_gradient(), direction), |length| {
+            let mut probe =
+                LineProbe { derivative_change: length * base_curvature, curvature: base_curvature };
+            let mut beta = vec![0.0; self.problem.n_classes];
+            for row in 0..self.problem.samples.len() {
+                self.project_row(
+                    row,
+                    |variable| self.gradient[variable] + length * rates[variable],
+                    &mut beta,
+                );
+                // The row's curvature is σ Σ (rate - mean rate)² over its free classes.
+                let mut n_free = 0.0f64;
+                let mut sum = 0.0;
+                let mut sum_of_squares = 0.0;
+                for ((class, &beta), variable) in beta.iter().enumerate().zip(self.variables_of(row)) {
+                    let rate = rates[variable];
+                    let is_free = f64::from(beta < self.problem.upper(row, class));
+                    probe.derivative_change -= (beta - self.beta[variable]) * rate;
+                    n_free += is_free;
+                    sum += is_free * rate;
+                    sum_of_squares += is_free * rate * rate;
+                }
+                probe.curvature += self.sigma * (sum_of_squares - sum * sum / n_free.max(1.0));
+            }
+            probe
+        })
     }
 }
 
-impl Proximal for Joint<'_> {
+impl AugmentedLagrangian for CrammerSingerLagrangian<'_> {
     fn features(&self) -> &dyn LinearFeatures {
         self.features
     }
 
     fn n_variables(&self) -> usize {
-        self.values.len()
+        self.beta.len()
     }
 
     fn sigma(&self) -> f64 {
         self.sigma
     }
 
-    fn band(&self) -> f64 {
-        self.reach / self.sigma
+    fn smoothing_width(&self) -> f64 {
+        self.used_range / self.sigma
     }
 
-    fn descent(&self) -> Vec<f64> {
-        self.image.iter().zip(&self.weights).map(|(image, weight)| image - weight).collect()
+    fn negative_gradient(&self) -> Vec<f64> {
+        self.combined_rows.iter().zip(&self.weights).map(|(combined, weight)| combined - weight).collect()
     }
 
-    fn own_curvature(&self) -> Vec<f64> {
+    fn base_diagonal(&self) -> Vec<f64> {
         vec![1.0; self.weights.len()]
     }
 
-    /// Between a sample's first free class and each of the others.
-    fn freedoms(&self) -> Vec<Freedom> {
-        let mut freedoms = Vec::new();
-        for (at, values) in self.values.chunks(self.problem.n_classes).enumerate() {
-            let mut free = (0..values.len()).filter(|&class| values[class] < self.upper(at, class));
-            let (first, sample) = (free.next().unwrap_or(0) as u16, self.problem.samples[at]);
-            freedoms.extend(free.map(|class| Freedom {
-                at: at as u32,
+    /// A row has a direction from its first free class to each of its others.
+    fn free_directions(&self) -> Vec<FreeDirection> {
+        let mut directions = Vec::new();
+        for (row, beta) in self.beta.chunks(self.problem.n_classes).enumerate() {
+            let mut free_classes =
+                (0..beta.len()).filter(|&class| beta[class] < self.problem.upper(row, class));
+            let first = free_classes.next().unwrap_or(0) as u16;
+            let sample = self.problem.samples[row];
+            directions.extend(free_classes.map(|class| FreeDirection {
+                index: row as u32,
                 sample,
-                sides: [first, class as u16],
+                groups: [first, class as u16],
             }));
         }
-        freedoms
+        directions
     }
 
-    /// This is exact for a sample with two free classes, which most have.
-    fn for_each(&self, Freedom { sample, sides, .. }: Freedom, mut visit: impl FnMut(usize, f64)) {
-        let [first, second] = sides.map(|class| usize::from(class) * self.features.n_features());
-        self.features.row(sample).for_each(|feature, value| {
-            visit(first + feature, std::f64::consts::FRAC_1_SQRT_2 * value);
-            visit(second + feature, -std::f64::consts::FRAC_1_SQRT_2 * value);
+    /// The entries are exact for a row with two free classes, which most have.
+    fn for_each_entry(&self, direction: FreeDirection, mut visit: impl FnMut(usize, f64)) {
+        let [first, second] = direction.groups.map(|class| usize::from(class) * self.features.n_features());
+        self.features.row(direction.sample).for_each(|feature, value| {
+            visit(first + feature, FRAC_1_SQRT_2 * value);
+            visit(second + feature, -FRAC_1_SQRT_2 * value);
         });
     }
 
-    /// A sample's free values move by their slopes' changes, less the mean of those.
-    fn curve(&self, freedoms: &[Freedom], vector: &[f64]) -> Vec<f64> {
-        let (mut by_class, mut counts) = (vec![(Vec::new(), Vec::new()); self.problem.n_classes], Vec::new());
-        for own in freedoms.chunk_by(|a, b| a.at == b.at) {
-            for class in own.iter().map(|freedom| freedom.sides[1]).chain([own[0].sides[0]]) {
-                let (samples, places) = &mut by_class[usize::from(class)];
-                samples.push(own[0].sample);
-                places.push(counts.len());
+    /// Each of a row's free variables moves by the change of its gradient, less the mean of those changes.
+    fn hessian_product(&self, directions: &[FreeDirection], vector: &[f64]) -> Vec<f64> {
+        let mut by_class = vec![ClassRows::default(); self.problem.n_classes];
+        let mut free_counts = Vec::new();
+        for of_row in directions.chunk_by(|a, b| a.index == b.index) {
+            let free_classes =
+                of_row.iter().map(|direction| direction.groups[1]).chain([of_row[0].groups[0]]);
+            for class in free_classes.map(usize::from) {
+                by_class[class].samples.push(of_row[0].sample);
+                by_class[class].positions.push(free_counts.len());
             }
-            counts.push(own.len() as f64 + 1.0);
+            free_counts.push(of_row.len() as f64 + 1.0);
         }
-        let (mut means, mut changes) = (vec![0.0; counts.len()], Vec::new());
-        for ((samples, places), weights) in by_class.iter().zip(vector.chunks(self.features.n_features())) {
-            let own = self.features.project(samples, weights);
-            places.iter().zip(&own).for_each(|(&at, change)| means[at] += change / counts[at]);
-            changes.push(own);
+
+        let mut mean_rates = vec![0.0; free_counts.len()];
+        for (rows, weights) in by_class.iter_mut().zip(vector.chunks(self.features.n_features())) {
+            rows.rates = self.features.project(&rows.samples, weights);
+            for (&position, rate) in rows.positions.iter().zip(&rows.rates) {
+                mean_rates[position] += rate / free_counts[position];
+            }
         }
-        let combine = |((samples, places), mut changes): (&(Vec<u32>, Vec<usize>), Vec<f64>)| {
-            changes.iter_mut().zip(places).for_each(|(change, &at)| *change -= means[at]);
-            self.features.combine(samples, &changes)
-        };
-        by_class.iter().zip(changes).flat_map(combine).collect()
+        let mut product = Vec::with_capacity(vector.len());
+        for mut rows in by_class {
+            for (rate, &position) in rows.rates.iter_mut().zip(&rows.positions) {
+                *rate -= mean_rates[position];
+            }
+            product.extend(self.features.combine(&rows.samples, &rows.rates));
+        }
+        product
     }
 
     fn advance(&mut self, direction: &[f64]) -> f64 {
-        let (n_classes, mut changes) = (self.problem.n_classes, vec![0.0; self.values.len()]);
+        let mut rates = vec![0.0; self.beta.len()];
         for (class, weights) in direction.chunks(self.features.n_features()).enumerate() {
-            let own = self.features.project(&self.problem.samples, weights);
-            changes.chunks_mut(n_classes).zip(own).for_each(|(changes, change)| changes[class] = change);
-        }
-        let bend = dot(direction, direction);
-        let length = step_length(-dot(&self.descent(), direction), |length| {
-            let (mut risen, mut second, mut values) = (length * bend, bend, vec![0.0; n_classes]);
-            for at in 0..self.problem.samples.len() {
-                self.project(at, |at| self.slopes[at] + length * changes[at], &mut values);
-                let (mut count, mut sum, mut squares) = (0.0f64, 0.0, 0.0);
-                for ((class, &value), entry) in values.iter().enumerate().zip(self.span(at)) {
-                    let (change, is_free) = (changes[entry], f64::from(value < self.upper(at, class)));
-                    risen -= (value - self.values[entry]) * change;
-                    (count, sum, squares) =
-                        (count + is_free, sum + is_free * change, squares + is_free * change * change);
-                }
-                second += self.sigma * (squares - sum * sum / count.max(1.0));
+            let class_rates = self.features.project(&self.problem.samples, weights);
+            for (row_rates, rate) in rates.chunks_mut(self.problem.n_classes).zip(class_rates) {
+                row_rates[class] = rate;
             }
-            (risen, second)
-        });
-        add(&mut self.weights, length, direction);
-        add(&mut self.slopes, length, &changes);
-        self.follow_slopes();
-        length * largest(changes.into_iter())
+        }
+        let length = self.best_length(direction, &rates);
+        add_scaled(&mut self.weights, length, direction);
+        add_scaled(&mut self.gradient, length, &rates);
+        self.update_beta();
+        length * max_abs(rates.into_iter())
     }
 
     fn violation(&self) -> f64 {
-        largest(self.values.iter().zip(&self.centre).map(|(value, centre)| value - centre)) / self.sigma
+        max_abs(self.beta.iter().zip(&self.centre).map(|(beta, centre)| beta - centre)) / self.sigma
     }
 
-    fn recentre(&mut self, growth: f64) {
-        self.centre.clone_from(&self.values);
-        self.reach = self.mean_bound.min(largest(self.values.iter().copied()));
-        self.sigma *= growth;
-        self.follow_slopes();
+    fn recentre(&mut self, sigma_factor: f64) {
+        self.centre.clone_from(&self.beta);
+        self.used_range = self.mean_bound.min(max_abs(self.beta.iter().copied()));
+        self.sigma *= sigma_factor;
+        self.update_beta();
     }
 
-    fn retreat(&mut self) {
-        self.values.clone_from(&self.centre);
+    fn roll_back(&mut self) {
+        self.beta.clone_from(&self.centre);
     }
 }

@@ -1,146 +1,214 @@
-//! Newton directions by conjugate gradients. Only the free variables are in the Hessian.
+//! Semismooth Newton directions, by preconditioned conjugate gradients. Only the free variables are in the Hessian.
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use super::proximal::{Freedom, Proximal, add, dot};
+use super::lagrangian::{AugmentedLagrangian, FreeDirection};
 use crate::error::Result;
-use crate::numeric::linalg::Cholesky;
-use crate::solver::Monitor;
+use crate::numeric::linalg::{Cholesky, add_scaled, dot};
+use crate::solver::monitor::Monitor;
 use crate::threads;
+use crate::tuning::solver::{CONJUGATE_GRADIENT_COST, PRECONDITIONER_COLUMNS, PRECONDITIONER_ROWS};
 
 const MAX_CONJUGATE_STEPS: usize = 200;
-/// With this many rows for each unknown, a sample of the Hessian leaves about five conjugate steps.
-const ROWS_EACH: usize = 8;
+/// The Hessian of a subsample with this many rows for each unknown leaves about five conjugate-gradient steps.
+const ROWS_PER_UNKNOWN: usize = 8;
+/// The diagonal is estimated from this many directions.
+const DIAGONAL_PROBES: usize = 1024;
 
-/// The preconditioner is the Hessian's diagonal or, where that takes too many steps, a sample's Cholesky factor.
-pub struct Newton {
-    /// The steps that the diagonal is expected to take. They only grow with `σ`.
-    diagonal_steps: usize,
-    scatter: Scatter,
+pub struct NewtonSolver {
+    /// The conjugate-gradient steps that the diagonal preconditioner is expected to take. They only grow with `σ`.
+    steps_with_diagonal: usize,
+    outer_products: OuterProducts,
 }
 
-type Preconditioner = Box<dyn Fn(&[f64]) -> Vec<f64>>;
+enum Preconditioner {
+    /// The Hessian's diagonal.
+    Diagonal(Vec<f64>),
+    /// The Hessian of a subsample, factorised.
+    Factor(Cholesky),
+}
 
-impl Newton {
+impl Preconditioner {
+    fn solve(&self, residual: &[f64]) -> Vec<f64> {
+        match self {
+            Self::Diagonal(diagonal) => {
+                residual.iter().zip(diagonal).map(|(residual, entry)| residual / entry).collect()
+            }
+            Self::Factor(factor) => factor.solve(residual.to_vec()),
+        }
+    }
+}
+
+impl NewtonSolver {
     pub fn new() -> Self {
-        Self { diagonal_steps: 10, scatter: Scatter::default() }
+        Self { steps_with_diagonal: 10, outer_products: OuterProducts::default() }
     }
 
-    pub fn direction(&mut self, dual: &impl Proximal, monitor: &Monitor) -> Result<Vec<f64>> {
-        let (free, own) = (dual.freedoms(), dual.own_curvature());
-        let factor = self
-            .pays_to_factor(dual, own.len(), free.len())
-            .then(|| self.factor(dual, &free, &own))
-            .flatten();
-        let is_diagonal = factor.is_none();
-        let condition = factor.unwrap_or_else(|| diagonal(dual, &free, own.clone()));
+    /// Solves `Hessian × direction = -gradient`, nearly.
+    pub fn direction(
+        &mut self,
+        lagrangian: &impl AugmentedLagrangian,
+        monitor: &Monitor,
+    ) -> Result<Vec<f64>> {
+        let free = lagrangian.free_directions();
+        let base_diagonal = lagrangian.base_diagonal();
+        let preconditioner = self.preconditioner(lagrangian, &free, &base_diagonal);
+        let is_diagonal = matches!(preconditioner, Preconditioner::Diagonal(_));
 
-        let (mut solution, mut residual) = (vec![0.0; own.len()], dual.descent());
-        let mut direction = condition(&residual);
-        let mut size = dot(&residual, &direction);
+        let mut solution = vec![0.0; base_diagonal.len()];
+        let mut residual = lagrangian.negative_gradient();
+        let mut search = preconditioner.solve(&residual);
+        // rᵀM⁻¹r, for the residual r and the preconditioner M.
+        let mut squared_residual = dot(&residual, &search);
         // Steps are cheap once few variables are free, and then it pays to go further. The last directions must be
         // nearly exact, because C magnifies what they leave.
-        let share = free.len() as f64 / dual.n_variables() as f64;
-        let goal = size * (if is_diagonal { 0.3 * share } else { share.min(0.1) }).max(1e-4).powi(2);
+        let free_share = free.len() as f64 / lagrangian.n_variables() as f64;
+        let reduction = if is_diagonal { 0.3 * free_share } else { free_share.min(0.1) };
+        let goal = squared_residual * reduction.max(1e-4).powi(2);
+
         for step in 1..=MAX_CONJUGATE_STEPS {
-            let mut curved = dual.curve(&free, &direction);
-            for (curved, (own, along)) in curved.iter_mut().zip(own.iter().zip(&direction)) {
-                *curved = dual.sigma() * *curved + own * along;
+            let mut hessian_search = lagrangian.hessian_product(&free, &search);
+            for ((product, base), component) in hessian_search.iter_mut().zip(&base_diagonal).zip(&search) {
+                *product = lagrangian.sigma() * *product + base * component;
             }
-            let length = size / dot(&direction, &curved).max(f64::MIN_POSITIVE);
-            add(&mut solution, length, &direction);
-            add(&mut residual, -length, &curved);
-            self.diagonal_steps = if is_diagonal { step } else { MAX_CONJUGATE_STEPS };
+            let length = squared_residual / dot(&search, &hessian_search).max(f64::MIN_POSITIVE);
+            add_scaled(&mut solution, length, &search);
+            add_scaled(&mut residual, -length, &hessian_search);
+            self.steps_with_diagonal = if is_diagonal { step } else { MAX_CONJUGATE_STEPS };
 
             monitor.report(0, f64::INFINITY)?;
-            let (mut next, previous) = (condition(&residual), size);
-            size = dot(&residual, &next);
-            if size <= goal || monitor.is_out_of_time(false) {
+            let mut next_search = preconditioner.solve(&residual);
+            let last_squared_residual = squared_residual;
+            squared_residual = dot(&residual, &next_search);
+            if squared_residual <= goal || monitor.is_out_of_time(false) {
                 break;
             }
-            add(&mut next, size / previous, &direction);
-            direction = next;
+            add_scaled(&mut next_search, squared_residual / last_squared_residual, &search);
+            search = next_search;
         }
         Ok(solution)
     }
 
-    /// The matrix must also be small beside the data.
-    fn pays_to_factor(&self, dual: &impl Proximal, size: usize, n_free: usize) -> bool {
-        let row = dual.features().row_cost();
-        // A conjugate step is two passes, each at a quarter of the speed of a matrix product.
-        let steps = 8.0 * (self.diagonal_steps * n_free) as f64 * row;
-        let (area, rows) = ((size * size) as f64, n_free.min(ROWS_EACH * size));
-        steps > area * (size / 3 + rows / 4) as f64 && area < dual.n_variables() as f64 * row
+    fn preconditioner(
+        &mut self,
+        lagrangian: &impl AugmentedLagrangian,
+        free: &[FreeDirection],
+        base_diagonal: &[f64],
+    ) -> Preconditioner {
+        if self.is_worth_factorising(lagrangian, base_diagonal.len(), free.len())
+            && let Some(factor) = self.factorise(lagrangian, free, base_diagonal)
+        {
+            return Preconditioner::Factor(factor);
+        }
+        let stride = free.len().div_ceil(DIAGONAL_PROBES).max(1);
+        let weight = lagrangian.sigma() * stride as f64;
+        let mut diagonal = base_diagonal.to_vec();
+        for &direction in free.iter().step_by(stride) {
+            lagrangian.for_each_entry(direction, |at, value| diagonal[at] += weight * value * value);
+        }
+        Preconditioner::Diagonal(diagonal)
     }
 
-    /// Samples nest as they thin, so that few rows enter or leave between one step and the next.
-    fn factor(&mut self, dual: &impl Proximal, free: &[Freedom], own: &[f64]) -> Option<Preconditioner> {
-        let thinning = free.len().div_ceil(ROWS_EACH * own.len()).next_power_of_two() as u32;
-        let is_drawn = |member: &&Freedom| member.at.wrapping_mul(0x9E37_79B1) <= u32::MAX / thinning;
-        self.scatter.change_to(dual, own.len(), free.iter().filter(is_drawn).copied().collect());
-        let (sums, weight) = (&self.scatter.sums, dual.sigma() * f64::from(thinning));
-        let factor = Cholesky::new(own.len(), |row, column| {
-            weight * sums[column * own.len() + row] + if row == column { own[row] } else { 0.0 }
+    /// The factor must cost less than the steps that it spares, and its matrix must be smaller than the data.
+    fn is_worth_factorising(
+        &self,
+        lagrangian: &impl AugmentedLagrangian,
+        n_unknowns: usize,
+        n_free: usize,
+    ) -> bool {
+        let row_cost = lagrangian.features().row_cost();
+        let cost_of_steps = CONJUGATE_GRADIENT_COST * (self.steps_with_diagonal * n_free) as f64 * row_cost;
+        let n_entries = (n_unknowns * n_unknowns) as f64;
+        let n_rows = n_free.min(ROWS_PER_UNKNOWN * n_unknowns);
+        let cost_of_factor = n_entries * (n_unknowns / 3 + n_rows / 4) as f64;
+        cost_of_steps > cost_of_factor && n_entries < lagrangian.n_variables() as f64 * row_cost
+    }
+
+    /// The subsample is drawn by a hash of each index. So a sparser one lies within a denser one, and few rows enter
+    /// or leave from one step to the next.
+    fn factorise(
+        &mut self,
+        lagrangian: &impl AugmentedLagrangian,
+        free: &[FreeDirection],
+        base_diagonal: &[f64],
+    ) -> Option<Cholesky> {
+        let size = base_diagonal.len();
+        let one_in = free.len().div_ceil(ROWS_PER_UNKNOWN * size).next_power_of_two() as u32;
+        let is_drawn =
+            |direction: &&FreeDirection| direction.index.wrapping_mul(0x9E37_79B1) <= u32::MAX / one_in;
+        self.outer_products.change_to(lagrangian, size, free.iter().filter(is_drawn).copied().collect());
+
+        let weight = lagrangian.sigma() * f64::from(one_in);
+        let sums = &self.outer_products.sums;
+        let factor = Cholesky::new(size, |row, column| {
+            weight * sums[column * size + row] + if row == column { base_diagonal[row] } else { 0.0 }
         });
         if factor.is_none() {
             // Rounding has built up from the rows that left, or the problem is beyond float64.
-            self.scatter.members.clear();
+            self.outer_products.directions.clear();
         }
-        factor.map(|factor| Box::new(move |residual: &[f64]| factor.solve(residual.to_vec())) as _)
+        factor
     }
 }
 
-fn diagonal(dual: &impl Proximal, free: &[Freedom], mut diagonal: Vec<f64>) -> Preconditioner {
-    let stride = free.len().div_ceil(1024).max(1);
-    let weight = dual.sigma() * stride as f64;
-    for &member in free.iter().step_by(stride) {
-        dual.for_each(member, |at, value| diagonal[at] += weight * value * value);
-    }
-    Box::new(move |residual| residual.iter().zip(&diagonal).map(|(residual, own)| residual / own).collect())
-}
-
-/// The sum over some members of each one's row times itself.
+/// `Σ a aᵀ` over some directions.
 #[derive(Default)]
-struct Scatter {
-    members: Vec<Freedom>,
-    /// Column by column. Only the lower triangle is right.
+struct OuterProducts {
+    /// These ascend.
+    directions: Vec<FreeDirection>,
+    /// The matrix, column by column. Only its lower triangle is right.
     sums: Vec<f64>,
 }
 
-impl Scatter {
-    fn change_to(&mut self, dual: &impl Proximal, size: usize, members: Vec<Freedom>) {
-        let only_in = |these: &[Freedom], those: &[Freedom]| -> Vec<Freedom> {
-            let is_absent = |this: &&Freedom| those.binary_search(this).is_err();
-            these.iter().filter(is_absent).copied().collect()
+impl OuterProducts {
+    /// Updates the matrix by the directions that enter and leave, unless starting afresh is cheaper.
+    fn change_to(
+        &mut self,
+        lagrangian: &impl AugmentedLagrangian,
+        size: usize,
+        directions: Vec<FreeDirection>,
+    ) {
+        let only_in = |these: &[FreeDirection], those: &[FreeDirection]| -> Vec<FreeDirection> {
+            these.iter().filter(|this| those.binary_search(this).is_err()).copied().collect()
         };
-        let (entering, leaving) = (only_in(&members, &self.members), only_in(&self.members, &members));
-        if entering.len() + leaving.len() < members.len() {
-            self.add(dual, &entering, 1.0);
-            self.add(dual, &leaving, -1.0);
+        let entering = only_in(&directions, &self.directions);
+        let leaving = only_in(&self.directions, &directions);
+        if entering.len() + leaving.len() < directions.len() {
+            self.add(lagrangian, &entering, 1.0);
+            self.add(lagrangian, &leaving, -1.0);
         } else {
             self.sums.clear();
             self.sums.resize(size * size, 0.0);
-            self.add(dual, &members, 1.0);
+            self.add(lagrangian, &directions, 1.0);
         }
-        self.members = members;
+        self.directions = directions;
     }
 
-    fn add(&mut self, dual: &impl Proximal, members: &[Freedom], sign: f64) {
-        const COLUMNS: usize = 96;
+    fn add(&mut self, lagrangian: &impl AugmentedLagrangian, directions: &[FreeDirection], sign: f64) {
         let size = self.sums.len().isqrt();
-        for members in members.chunks(256) {
-            let mut rows = vec![0.0; size * members.len()];
-            for (row, &member) in rows.chunks_exact_mut(size).zip(members) {
-                dual.for_each(member, |at, value| row[at] = value);
+        for directions in directions.chunks(PRECONDITIONER_ROWS) {
+            // A matrix with each direction's `a` as a column.
+            let mut entries = vec![0.0; size * directions.len()];
+            for (column, &direction) in entries.chunks_exact_mut(size).zip(directions) {
+                lagrangian.for_each_entry(direction, |at, value| column[at] = value);
             }
-            let rows = MatRef::from_column_major_slice(&rows, size, members.len());
-            let bands = self.sums.chunks_mut(COLUMNS * size).zip((0..).step_by(COLUMNS));
-            threads::for_each(bands, (size * size * members.len()) as f64, |(band, first)| {
+            let a = MatRef::from_column_major_slice(&entries, size, directions.len());
+            let bands = self
+                .sums
+                .chunks_mut(PRECONDITIONER_COLUMNS * size)
+                .zip((0..).step_by(PRECONDITIONER_COLUMNS));
+            threads::for_each(bands, (size * size * directions.len()) as f64, |(band, first)| {
                 let width = band.len() / size;
-                let band = MatMut::from_column_major_slice_mut(band, size, width).get_mut(first.., ..);
-                let (below, own) = (rows.get(first.., ..), rows.subrows(first, width));
-                matmul(band, Accum::Add, below, own.transpose(), sign, Par::Seq);
+                let lower_part = MatMut::from_column_major_slice_mut(band, size, width).get_mut(first.., ..);
+                matmul(
+                    lower_part,
+                    Accum::Add,
+                    a.get(first.., ..),
+                    a.subrows(first, width).transpose(),
+                    sign,
+                    Par::Seq,
+                );
             });
         }
     }

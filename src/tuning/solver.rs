@@ -1,0 +1,69 @@
+//! The solvers' cost models and size thresholds. They decide the path that a solver takes, never its answer.
+//!
+//! They are constants and not measurements, so that a fit gives the same bits on any number of threads.
+
+/// The multiply-adds of a product between two looks at the clock: a fifth of a second on one slow core.
+pub const WORK_BETWEEN_TIME_CHECKS: f64 = 8e9;
+
+/// The price of a double-double kernel value, over that of a float32 one. It is computed without SIMD.
+pub const DOUBLE_DOUBLE_COST: f64 = 200.0;
+
+/// The first working set is as good as random, so it is small.
+pub const FIRST_WORKING_SET: usize = 128;
+
+/// Below this size, a round's fixed costs outweigh its block.
+pub const SMALLEST_WORKING_SET: usize = 64;
+
+/// A working set is usually a sixth of the active rows, within this range. Its block then fits in the
+/// second-level cache, and costs less than the product that follows it.
+pub const USUAL_WORKING_SET: std::ops::RangeInclusive<usize> = 256..=768;
+
+/// The largest working set. Its block takes 32 MiB in float64.
+pub const LARGEST_WORKING_SET: usize = 2048;
+
+/// The price of reading a cached kernel value from main memory, in multiply-adds.
+pub const CACHE_READ_COST: f64 = 30.0;
+
+/// The kernel values that each of two problems can cache under the default budget.
+pub const USUAL_CACHED_VALUES: usize = 25_000_000;
+
+/// The cycles of one SMO step in a block whose rows take so many bytes, as measured with AVX-512.
+pub fn smo_step_cycles(row_bytes: usize) -> f64 {
+    200.0 + 0.16 * row_bytes as f64
+}
+
+/// The cycles of an active-set step's Cholesky factorisation, with the gathering of its matrix.
+pub fn factorisation_cycles(n_unknowns: usize) -> f64 {
+    let size = n_unknowns as f64;
+    1e4 + size * size * (8.0 + size / 40.0)
+}
+
+/// The cycles that it takes an active-set step to fix one variable at its bound.
+pub fn fixing_cycles(n_unknowns: usize) -> f64 {
+    (n_unknowns * n_unknowns) as f64 / 2.0
+}
+
+/// The cycles after which an active-set step ends where it is, which keeps it to a few tenths of a second.
+pub fn active_set_budget_cycles(n_unknowns: usize) -> f64 {
+    8.0 * factorisation_cycles(n_unknowns).clamp(1e7, 1e8)
+}
+
+/// Below this many variables, decomposition alone is as quick as with a linear solver before it.
+pub const LEAST_VARIABLES_FOR_LINEAR_SOLVER: usize = 1000;
+
+/// Above this many features, rows are nearly orthogonal and most variables are free. That suits coordinate descent,
+/// and makes a Newton system dear.
+pub const MOST_FEATURES_FOR_SSNAL: usize = 5000;
+
+/// SSNAL pays in Crammer and Singer's problem up to this many weights, or more with so many rows for each.
+pub const FEW_CRAMMER_SINGER_WEIGHTS: usize = 500;
+pub const ROWS_PER_CRAMMER_SINGER_WEIGHT: usize = 25;
+
+/// The price of a multiply-add in a conjugate-gradient step, over one in a matrix product. A step is two passes
+/// over the rows, each at a quarter of the speed.
+pub const CONJUGATE_GRADIENT_COST: f64 = 8.0;
+
+/// SSNAL adds this many rows at a time to its preconditioner, in bands of so many columns for each thread. Both
+/// then stay in the second-level cache.
+pub const PRECONDITIONER_ROWS: usize = 256;
+pub const PRECONDITIONER_COLUMNS: usize = 96;
