@@ -37,6 +37,7 @@ pub(crate) struct DotProductKernel {
     pub is_centred: bool,
     /// The terms of a typical dot product.
     pub mean_terms: f64,
+    pub purpose: Purpose,
 }
 
 /// How rows are read. It follows the share of zeros in the columns, however they are stored.
@@ -67,7 +68,7 @@ impl Arranged {
 impl DotProductKernel {
     pub(super) fn new(formula: Formula, columns: &Samples<'_>, purpose: Purpose) -> Self {
         if columns.mostly_zero() || columns.n_rows() == 0 {
-            Self::sparse(formula, columns)
+            Self::sparse(formula, columns, purpose)
         } else {
             Self::dense(formula, columns, purpose)
         }
@@ -81,6 +82,7 @@ impl DotProductKernel {
             centre: vec![0.0; n_features],
             is_centred: false,
             mean_terms: n_features as f64,
+            purpose,
         };
         if let Formula::Rbf { gamma } = formula {
             let centre = centre::of_dense(columns, gamma);
@@ -94,7 +96,7 @@ impl DotProductKernel {
         kernel
     }
 
-    fn sparse(formula: Formula, columns: &Samples<'_>) -> Self {
+    fn sparse(formula: Formula, columns: &Samples<'_>, purpose: Purpose) -> Self {
         let feature_index = columns.feature_index();
         let centre = match formula {
             Formula::Rbf { gamma } => centre::of_sparse(columns, &feature_index, gamma),
@@ -110,6 +112,7 @@ impl DotProductKernel {
             centre,
             is_centred: formula.is_rbf(),
             mean_terms: columns.non_zeros() as f64 / columns.n_rows().max(1) as f64,
+            purpose,
         }
     }
 

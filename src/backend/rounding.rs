@@ -14,7 +14,7 @@
 //!
 //! The solver bounds the errors of its own sums, from the same [`Rounding`], in `solver/kernel_sums.rs`.
 
-use super::dot_product::{DOT_CHUNK, DotProductKernel};
+use super::dot_product::{DOT_CHUNK, DotProductKernel, Purpose};
 use crate::kernel::Formula;
 use crate::matrix::{LARGEST_SINGLE_SCALE, Rounding};
 use crate::numeric::simd::Precision;
@@ -25,6 +25,8 @@ const BASE_ERROR: f64 = 4.0;
 const ROUNDING_DEVIATION: f64 = 0.3;
 /// Float32 serves a row if `u error ≤ MAX_SINGLE_ERROR × scale`.
 const MAX_SINGLE_ERROR: f64 = 1e-4;
+/// The same in training, where the certificate computes again any gradient that its error could make extreme.
+const MAX_SINGLE_ERROR_IN_TRAINING: f64 = 1e-2;
 /// Float64 dot products serve an RBF row if `u error ≤ MAX_DOUBLE_ERROR × scale`.
 const MAX_DOUBLE_ERROR: f64 = 1e-8;
 /// Gamma lies within this factor of 1, and a coefficient below it, if float32 is to hold their products.
@@ -102,7 +104,11 @@ pub fn of_dot_products(kernel: &DotProductKernel, squared_norm: f64, max_terms: 
     // An empty row's polynomial values are zero in any precision.
     let scale_fits = scale == 0.0 || (1.0 / LARGEST_SINGLE_SCALE..=LARGEST_SINGLE_SCALE).contains(&scale);
     let gamma_fits = (1.0 / MAX_SINGLE_FACTOR..MAX_SINGLE_FACTOR).contains(&kernel.formula.gamma());
-    if scale_fits && gamma_fits && error * Precision::Single.roundoff() <= MAX_SINGLE_ERROR * scale {
+    let max_single_error = match kernel.purpose {
+        Purpose::Training => MAX_SINGLE_ERROR_IN_TRAINING,
+        Purpose::Evaluation => MAX_SINGLE_ERROR,
+    };
+    if scale_fits && gamma_fits && error * Precision::Single.roundoff() <= max_single_error * scale {
         (Rounding { error, worst_error, scale }, Method::Single)
     } else if kernel.formula.is_rbf() && error * Precision::Double.roundoff() > MAX_DOUBLE_ERROR * scale {
         (of_pairwise(scale, 2 * max_terms), Method::Differences)
