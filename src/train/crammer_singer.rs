@@ -25,7 +25,7 @@ pub(super) fn train(
     let mut trained: Vec<TrainedMachine> = (0..n_classes).map(|_| TrainedMachine::default()).collect();
     // Two classes have opposite scores, so the second's machine, doubled, gives their difference.
     let factor = if n_classes == 2 { 2.0 } else { 1.0 };
-    for (example, betas) in solution.values.chunks(weighted_classes.len()).enumerate() {
+    for (example, betas) in solution.beta.chunks(weighted_classes.len()).enumerate() {
         let at_bound = betas[problem.classes[example]] == problem.bounds[example];
         for (&class, &beta) in weighted_classes.iter().zip(betas).filter(|&(_, &beta)| beta != 0.0) {
             let machine = &mut trained[class].machine;

@@ -10,5 +10,5 @@ mod top_k;
 
 pub use decomposable::{Assessment, BlockLimits, BlockOutcome, Decomposable};
 pub use driver::solve;
-pub use refinement::{Refinement, typical_error};
+pub use refinement::typical_error;
 pub use top_k::LowestKeys;
