@@ -28,14 +28,15 @@
 //!
 //! The feature `gpu` brings the wgpu backend, and `cli` the command. Both are on by default.
 
-// Each module imports only from those above it.
+// Each module imports only from the layers above it, which `tests/suite/layers.rs` lists.
 mod error;
 
 mod cancel;
 mod choice;
+mod tuning;
+
 mod numeric;
 mod threads;
-mod tuning;
 
 mod data;
 

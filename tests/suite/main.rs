@@ -15,6 +15,7 @@ mod errors;
 mod gpu_scale;
 mod gram;
 mod joint;
+mod layers;
 mod learner;
 #[cfg(feature = "cli")]
 mod manual;
