@@ -8,6 +8,8 @@
 //! float64:          u (worst_errorᵢ + min(m, 512) scaleᵢ) × mass
 //! double-double:    u (worst_errorᵢ + m scaleᵢ) × mass
 //! ```
+//!
+//! In float64, a few more additions join the slices of 512 terms. The linear kernel's products are not sliced.
 
 use super::monitor::Monitor;
 use super::status::Stop;

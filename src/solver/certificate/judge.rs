@@ -42,6 +42,7 @@ impl Certificate {
         let entries = || candidate.entries.clone();
         let n_groups = candidate.group_sums.len();
 
+        // Step 1: feasibility.
         let (support, is_within_bounds) = support_and_bounds(entries());
         let is_feasible = is_within_bounds && meets_sums(&support, candidate.group_sums);
 
@@ -52,6 +53,7 @@ impl Certificate {
         let rescaling =
             if candidate.is_rescaled { Precision::Double.roundoff() * recomputation.mass } else { 0.0 };
 
+        // Step 2: fresh sums for the rows that could hold an extreme.
         let old_extremes = GroupExtremes::of(n_groups, entries(), sums, rescaling);
         let old_tolerance = old_extremes.tolerance(self.tol, candidate.unit);
         let contenders = old_extremes.contenders(entries(), sums, rescaling);
@@ -61,6 +63,7 @@ impl Certificate {
         rows.extend(self.probes(sums));
         let error_over_bound = recomputation.recompute(rows, old_tolerance, sums)?;
 
+        // Step 3: the fresh sums test the old bounds.
         let extremes = if error_over_bound <= 1.0 {
             // True gradients lie within the old bounds, so only the contenders can be extreme.
             GroupExtremes::of(n_groups, contenders.into_iter(), sums, rescaling)
@@ -73,6 +76,7 @@ impl Certificate {
             GroupExtremes::of(n_groups, entries(), sums, rescaling)
         };
 
+        // Step 4: the gap, and the most that it can be.
         let gap = extremes.gap();
         let tolerance = extremes.tolerance(self.tol, candidate.unit);
         let mut gap_bound = extremes.gap_bound();
@@ -115,6 +119,8 @@ fn meets_sums(support: &[Entry], group_sums: &[f64]) -> bool {
 }
 
 /// The support vectors, if float32's errors in their sums would spoil the objective, and otherwise none.
+///
+/// With independent errors `u errorᵢ scaleⱼ` in the kernel values, that of `½ βᵀKβ` is `½ u ‖β error‖ ‖β scale‖`.
 fn rows_for_objective(support: &[Entry], sums: &KernelSums<'_>) -> Vec<u32> {
     let mut objective = 0.0;
     let mut squared_length = 0.0;

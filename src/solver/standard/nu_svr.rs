@@ -20,6 +20,7 @@ pub fn solve(
     limits: Limits<'_>,
 ) -> Result<Solution, Failure> {
     let problem = merged.original;
+    // This solve says `Stalled` at once if the certificate rejects a point whose tube has no width.
     let as_given = StandardQp::new(merged, matrix, start, limits).stalling_without_tube().solve()?;
     let mut beta = as_given.point.beta.clone();
     if as_given.status != Status::Stalled || !cancel_pairs(problem, &mut beta) {
@@ -34,6 +35,7 @@ pub fn solve(
     without_tube.stats.include(&as_given.stats);
     let positive_sum: f64 = without_tube.point.beta.iter().map(|beta| beta.max(0.0)).sum();
     if positive_sum <= problem.group_sums[0] {
+        // The two thresholds are the edges of the tube, which coincide.
         without_tube.optimality.thresholds[1] = without_tube.optimality.thresholds[0];
         return Ok(without_tube);
     }
