@@ -9,7 +9,8 @@ use crate::solver::Status;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// How the fit ended.
+    /// How the fit ended. After [`Status::TimeLimit`], the gap and the two objectives are only estimates, because
+    /// there was no time to bring every gradient up to date.
     pub status: Status,
     /// The largest violation of the optimality conditions, in float64: LIBSVM's stopping measure.
     #[serde(deserialize_with = "nan_if_null")]
