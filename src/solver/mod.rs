@@ -7,6 +7,7 @@
 //! | `method` | The entry point, which chooses how to start |
 //! | `decomposition` | The outer loop: select, solve, update, shrink, certify |
 //! | `standard`, `crammer_singer` | The two forms of QP that the loop can solve |
+//! | `shrinking` | The rule by which every method sets variables aside |
 //! | `active_set` | The Newton step that both take within a block |
 //! | `kernel_sums`, `certificate` | `Kβ` with its error bounds, and the judge of `converged` |
 //! | `linear`, `interior_point` | Methods that bring the loop a start near the optimum |
@@ -24,6 +25,7 @@ mod method;
 mod monitor;
 mod optimality;
 mod problem;
+mod shrinking;
 mod solution;
 mod standard;
 mod status;

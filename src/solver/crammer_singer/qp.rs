@@ -15,6 +15,7 @@ use crate::solver::kernel_sums::KernelSums;
 use crate::solver::linear::ssnal;
 use crate::solver::monitor::Limits;
 use crate::solver::problem::{CrammerSingerProblem, Unit};
+use crate::solver::shrinking::GradientRange;
 use crate::solver::solution::SolverStats;
 use crate::solver::status::{Failure, Status, Stop};
 use crate::tuning::solver::{
@@ -141,9 +142,12 @@ impl<'a> CrammerSingerQp<'a> {
     /// Whether only one of a sample's variables is below its bound, and its gradient leads the others by over `gap`.
     fn is_shrinkable(&self, row: u32, gap: f64) -> bool {
         let leader = self.violating_pair(row).up;
-        let limit = self.gradient(row, leader) - gap;
-        let trails = |class: usize| class == leader || self.gradient(row, class) < limit;
-        (0..self.problem.n_classes).all(trails) && !self.bounds(row).is_free(self.beta(row))
+        let range = GradientRange::around(self.gradient(row, leader), gap);
+        let shrinks = |(class, &beta): (usize, &f64)| {
+            let upper = self.bounds(row).upper(class);
+            class == leader || range.shrinks(beta, f64::NEG_INFINITY, upper, self.gradient(row, class))
+        };
+        self.beta(row).iter().enumerate().all(shrinks) && !self.bounds(row).is_free(self.beta(row))
     }
 
     fn beta_dot_gradient(&self, row: u32) -> f64 {

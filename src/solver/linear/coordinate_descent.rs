@@ -16,6 +16,7 @@ use crate::matrix::LinearFeatures;
 use crate::numeric::simd::vectorised;
 use crate::solver::monitor::Limits;
 use crate::solver::problem::Problem;
+use crate::solver::shrinking::GradientRange;
 use crate::solver::solution::{Point, Start};
 
 /// Coordinate descent is slow near the end. It hands over at this share of the tolerance, or after this many visits
@@ -62,16 +63,6 @@ pub fn initialise(
     let is_finite = descent.beta.iter().all(|beta| beta.is_finite());
     let point = if is_finite { Point::at(descent.beta) } else { start };
     Ok(Start::new(point, n_passes))
-}
-
-#[derive(Clone, Copy)]
-struct GradientRange {
-    low: f64,
-    high: f64,
-}
-
-impl GradientRange {
-    const EVERYTHING: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
 }
 
 /// The samples count as centred on their mean `x̄`, which conditions the problem. They stay sparse, because the mean
@@ -151,9 +142,7 @@ impl<'a> CoordinateDescent<'a> {
                     let variable = &self.problem.variables[at];
                     let beta = self.beta[at];
                     let gradient = self.gradient(at);
-                    if (beta <= variable.lower && gradient > last_range.high)
-                        || (beta >= variable.upper && gradient < last_range.low)
-                    {
+                    if last_range.shrinks(beta, variable.lower, variable.upper, gradient) {
                         continue;
                     }
                     active[n_kept] = at as u32;

@@ -4,6 +4,7 @@ use super::variables::Variables;
 use crate::numeric::simd::vectorised;
 use crate::solver::optimality::Extremes;
 use crate::solver::problem::Variable;
+use crate::solver::shrinking::GradientRange;
 
 pub struct ActiveSet {
     pub groups: [ActiveGradients; 2],
@@ -19,13 +20,6 @@ pub struct ActiveGradients {
     pub up_keys: Vec<f64>,
     /// Minus the gradient of a variable in `I_low`, and otherwise infinity.
     pub low_keys: Vec<f64>,
-}
-
-/// A variable stays active if either of its keys is at most the limit for that key.
-#[derive(Clone, Copy)]
-struct KeyLimits {
-    up: f64,
-    low: f64,
 }
 
 impl ActiveSet {
@@ -55,7 +49,7 @@ impl ActiveSet {
     }
 
     pub fn n_shrinkable(&self) -> usize {
-        let n_staying: usize = (0..2).map(|group| self.groups[group].count_within(self.limits(group))).sum();
+        let n_staying: usize = (0..2).map(|group| self.groups[group].count_within(self.range(group))).sum();
         self.len() - n_staying
     }
 
@@ -63,15 +57,15 @@ impl ActiveSet {
     /// of them is part of any violating pair.
     pub fn shrink(&mut self) {
         for group in 0..2 {
-            let limits = self.limits(group);
-            self.groups[group].retain_within(limits);
+            let range = self.range(group);
+            self.groups[group].retain_within(range);
         }
     }
 
-    fn limits(&self, group: usize) -> KeyLimits {
+    fn range(&self, group: usize) -> GradientRange {
         let midpoint = self.extremes.midpoint(group);
         let half_gap = self.extremes.group_gap(group).max(0.0) / 2.0;
-        KeyLimits { up: midpoint + half_gap, low: half_gap - midpoint }
+        GradientRange::around(midpoint, half_gap)
     }
 }
 
@@ -89,15 +83,15 @@ impl ActiveGradients {
         }
     }
 
-    fn count_within(&self, limits: KeyLimits) -> usize {
+    fn count_within(&self, range: GradientRange) -> usize {
         let keys = self.up_keys.iter().zip(&self.low_keys);
         vectorised(
             #[inline(always)]
-            || keys.map(|(&up, &low)| usize::from((up <= limits.up) | (low <= limits.low))).sum(),
+            || keys.map(|(&up, &low)| usize::from(!range.shrinks_by_keys(up, low))).sum(),
         )
     }
 
-    fn retain_within(&mut self, limits: KeyLimits) {
+    fn retain_within(&mut self, range: GradientRange) {
         // Every variable is copied, and only the count decides whether it is kept. A branch could not be predicted.
         let mut n_kept = 0;
         for at in 0..self.members.len() {
@@ -106,7 +100,7 @@ impl ActiveGradients {
             self.members[n_kept] = self.members[at];
             self.up_keys[n_kept] = up;
             self.low_keys[n_kept] = low;
-            n_kept += usize::from((up <= limits.up) | (low <= limits.low));
+            n_kept += usize::from(!range.shrinks_by_keys(up, low));
         }
         self.members.truncate(n_kept);
         self.up_keys.truncate(n_kept);

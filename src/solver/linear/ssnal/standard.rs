@@ -7,6 +7,7 @@ use super::lagrangian::{AugmentedLagrangian, FreeDirection, LineProbe, line_sear
 use crate::matrix::LinearFeatures;
 use crate::numeric::linalg::{add_scaled, dot, max_abs};
 use crate::solver::problem::Problem;
+use crate::solver::shrinking::GradientRange;
 use crate::solver::solution::Point;
 
 /// A variable is first shrunk once its reduced gradient presses it on its bound by this many smoothing widths.
@@ -155,8 +156,8 @@ impl<'a> StandardLagrangian<'a> {
         self.active.retain(|variable| {
             let ActiveVariable { lower, upper, centre, reduced_gradient, beta, .. } = *variable;
             self.shrunk_beta[variable.direction.index as usize] = beta;
-            let is_pressed = (beta == lower) & (reduced_gradient > distance)
-                | (beta == upper) & (reduced_gradient < -distance);
+            let is_pressed =
+                GradientRange::around(0.0, distance).shrinks(beta, lower, upper, reduced_gradient);
             !(is_pressed & (beta == centre))
         });
         if self.active.len() < n_before {
