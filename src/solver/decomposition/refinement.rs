@@ -15,6 +15,12 @@ const DOUBLE_GOAL_SHARE: f64 = 0.995;
 const NOISE_SHARE: f64 = 0.3;
 /// The rejections that may fail to halve the gap, where float64's rounding could be the reason.
 const MOST_IDLE_REJECTIONS: u32 = 4;
+/// Rounding could be the reason once the goal is within this factor of the noise, or under this share of the tolerance.
+const NEAR_NOISE_FACTOR: f64 = 100.0;
+const LEAST_GOAL_SHARE: f64 = 1e-3;
+/// Fresh gradients are less noisy than the estimate says. So after a rejection, the noise never holds the goal above
+/// the rejected gap divided by this.
+const LEAST_GAP_REDUCTION: f64 = 8.0;
 
 pub struct Refinement {
     /// The share of the tolerance to aim for in float64. It halves at each rejection that does not halve the gap.
@@ -40,7 +46,9 @@ impl Refinement {
         let noise = NOISE_SHARE * assessment.noise * precision.roundoff();
         match precision {
             Precision::Single => (SINGLE_GOAL_SHARE * assessment.tolerance).max(noise),
-            Precision::Double => (self.goal_share * assessment.tolerance).max(noise.min(self.last_gap / 8.0)),
+            Precision::Double => {
+                (self.goal_share * assessment.tolerance).max(noise.min(self.last_gap / LEAST_GAP_REDUCTION))
+            }
         }
     }
 
@@ -55,8 +63,9 @@ impl Refinement {
         } else {
             self.goal_share /= 2.0;
             let noise = assessment.noise * Precision::Double.roundoff();
-            let is_near_noise = noise > self.goal_share * assessment.tolerance / 100.0;
-            self.idle_rejections += u32::from(has_stalled || is_near_noise || self.goal_share < 1e-3);
+            let is_near_noise = noise > self.goal_share * assessment.tolerance / NEAR_NOISE_FACTOR;
+            self.idle_rejections +=
+                u32::from(has_stalled || is_near_noise || self.goal_share < LEAST_GOAL_SHARE);
         }
         self.last_gap = verdict.gap_bound;
         self.idle_rejections >= MOST_IDLE_REJECTIONS
