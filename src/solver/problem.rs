@@ -68,7 +68,27 @@ pub struct CrammerSingerProblem {
 impl CrammerSingerProblem {
     #[inline(always)]
     pub fn upper(&self, row: usize, class: usize) -> f64 {
-        if class == self.classes[row] { self.bounds[row] } else { 0.0 }
+        self.sample_bounds(row).upper(class)
+    }
+
+    #[inline(always)]
+    pub fn sample_bounds(&self, row: usize) -> SampleBounds {
+        SampleBounds { own_class: self.classes[row], own_upper: self.bounds[row] }
+    }
+}
+
+/// The bounds of a sample's variables in Crammer and Singer's problem.
+#[derive(Clone, Copy)]
+pub struct SampleBounds {
+    pub own_class: usize,
+    /// The sample's weight times `C`.
+    pub own_upper: f64,
+}
+
+impl SampleBounds {
+    #[inline(always)]
+    pub fn upper(self, class: usize) -> f64 {
+        if class == self.own_class { self.own_upper } else { 0.0 }
     }
 }
 

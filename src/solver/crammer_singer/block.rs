@@ -1,9 +1,10 @@
 //! Solves the QP of a working set of samples, by steps on pairs of classes and now and then a Newton step.
 
-use super::sample::{SampleBounds, clear_residue};
+use super::sample::clear_residue;
 use crate::numeric::simd::{Precision, vectorised};
 use crate::solver::active_set::{self, FreeVariable};
 use crate::solver::decomposition::BlockLimits;
+use crate::solver::problem::SampleBounds;
 use crate::tuning::solver::factorisation_cycles;
 
 /// This limit keeps a round short.

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::block::Block;
-use super::sample::{SampleBounds, ViolatingPair};
+use super::sample::ViolatingPair;
 use crate::error::Result;
 use crate::matrix::KernelMatrix;
 use crate::numeric::simd::{Precision, Values};
@@ -14,7 +14,7 @@ use crate::solver::decomposition::{
 use crate::solver::kernel_sums::KernelSums;
 use crate::solver::linear::ssnal;
 use crate::solver::monitor::Limits;
-use crate::solver::problem::{CrammerSingerProblem, Unit};
+use crate::solver::problem::{CrammerSingerProblem, SampleBounds, Unit};
 use crate::solver::shrinking::GradientRange;
 use crate::solver::solution::SolverStats;
 use crate::solver::status::{Failure, Status, Stop};
@@ -119,10 +119,7 @@ impl<'a> CrammerSingerQp<'a> {
 
     #[inline(always)]
     fn bounds(&self, row: u32) -> SampleBounds {
-        SampleBounds {
-            own_class: self.problem.classes[row as usize],
-            own_upper: self.problem.bounds[row as usize],
-        }
+        self.problem.sample_bounds(row as usize)
     }
 
     #[inline(always)]

@@ -1,17 +1,11 @@
 //! One sample's variables.
 
+use crate::solver::problem::SampleBounds;
+
 /// A sample's own variable is still at its bound if the others add up to within this share of it.
 const NEAR_BOUND: f64 = 1e-9;
 /// A sum that is off by less than this share is mended in its largest term alone.
 const ROUNDING_OF_SUM: f64 = 1e-14;
-
-/// The bounds of a sample's variables.
-#[derive(Clone, Copy)]
-pub struct SampleBounds {
-    pub own_class: usize,
-    /// The sample's weight times `C`.
-    pub own_upper: f64,
-}
 
 /// A sample's maximal violating pair of classes.
 pub struct ViolatingPair {
@@ -22,11 +16,6 @@ pub struct ViolatingPair {
 }
 
 impl SampleBounds {
-    #[inline(always)]
-    pub fn upper(self, class: usize) -> f64 {
-        if class == self.own_class { self.own_upper } else { 0.0 }
-    }
-
     #[inline(always)]
     pub fn violating_pair(self, beta: &[f64], gradient: impl Fn(usize) -> f64) -> ViolatingPair {
         let mut up = (0, f64::INFINITY);
