@@ -11,6 +11,7 @@ mod instance;
 mod plan;
 mod proof;
 mod residency;
+mod samples;
 mod session;
 mod shader;
 #[cfg(test)]

@@ -4,15 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cache::DeviceCache;
+use super::samples::{self, PackedSamples, sample_bytes};
 use super::session::Session;
 use crate::backend::dot_product::DotProductKernel;
-use crate::backend::prepared::{PreparedSamples, RowSubset};
-
-/// The 32-bit words of an `Element` in `dense.wgsl`, and in `sparse.wgsl`.
-const DENSE_ELEMENT_WORDS: usize = 4;
-const SPARSE_ELEMENT_WORDS: usize = 2;
-/// The feature that ends a sparse sample.
-const END: u32 = u32::MAX;
+use crate::backend::prepared::RowSubset;
 
 /// All of some prepared samples on a device, or `None` if they do not fit.
 #[derive(Default)]
@@ -68,10 +63,7 @@ impl<'a> SampleSource<'a> {
 
     /// The most terms that any of the subset's samples brings to a dot product.
     pub fn max_terms(&self) -> usize {
-        if self.kernel.is_dense() {
-            return self.kernel.n_features().next_multiple_of(DENSE_ELEMENT_WORDS);
-        }
-        self.subset.indices.iter().map(|&row| self.subset.prepared.sparse_len(row)).max().unwrap_or(0)
+        samples::max_terms(self.kernel, self.subset)
     }
 
     /// Cuts the subset's positions into pieces of at most `max_len` samples that each fit a binding.
@@ -112,39 +104,7 @@ impl<'a> SampleSource<'a> {
     }
 }
 
-/// A sample is an element for its half norm, and then its features. A sparse one has one more element, to end it.
-fn sample_bytes(kernel: &DotProductKernel, prepared: &PreparedSamples<'_>, row: u32) -> usize {
-    let n_words = if kernel.is_dense() {
-        DENSE_ELEMENT_WORDS + kernel.n_features().next_multiple_of(DENSE_ELEMENT_WORDS)
-    } else {
-        SPARSE_ELEMENT_WORDS * (2 + prepared.sparse_len(row))
-    };
-    size_of::<u32>() * n_words
-}
-
-/// Uploads the rows in the layout of `dense.wgsl` or `sparse.wgsl`.
 fn upload(session: &Session, kernel: &DotProductKernel, rows: RowSubset<'_>) -> DeviceSamples {
-    let prepared = rows.prepared;
-    let mut words: Vec<u32> = Vec::new();
-    let mut starts = Vec::with_capacity(rows.len());
-    for &row in rows.indices {
-        let first = words.len();
-        let half_norm = (prepared.half_norms[row as usize] as f32).to_bits();
-        if kernel.is_dense() {
-            starts.push((first / DENSE_ELEMENT_WORDS) as u32);
-            words.resize(first + sample_bytes(kernel, prepared, row) / size_of::<u32>(), 0);
-            words[first] = half_norm;
-            let values: &mut [f32] = bytemuck::cast_slice_mut(&mut words[first + DENSE_ELEMENT_WORDS..]);
-            prepared.samples.row(row as usize).centred_into(&kernel.centre, values);
-        } else {
-            starts.push((first / SPARSE_ELEMENT_WORDS) as u32);
-            let (features, values) = prepared.sparse_row(row);
-            let elements =
-                features.iter().zip(values).map(|(&feature, &value)| [(value as f32).to_bits(), feature]);
-            words.extend([half_norm, 0]);
-            words.extend(elements.flatten());
-            words.extend([0, END]);
-        }
-    }
+    let PackedSamples { words, starts } = samples::pack(kernel, rows);
     DeviceSamples { buffer: session.upload(&words, wgpu::BufferUsages::STORAGE), starts }
 }
