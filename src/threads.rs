@@ -140,6 +140,30 @@ pub fn for_each_until_cancelled<I: Send>(
     });
 }
 
+/// Maps each item on a thread of its own, the first on the caller's, if all of them together are worth it.
+///
+/// Unlike [`map`], the caller takes up no other job while it waits, so it may hold a lock.
+pub fn map_apart<I: Send, R: Send>(
+    mut items: impl Iterator<Item = I>,
+    work: f64,
+    each: impl Fn(I) -> R + Sync,
+) -> Vec<R> {
+    if work < WORTH_ENTERING_POOL {
+        return items.map(each).collect();
+    }
+    let Some(first) = items.next() else { return Vec::new() };
+    let scope = Scope::current();
+    let each = |item: I| scope.enter(|| each(item));
+    std::thread::scope(|spawner| {
+        let others: Vec<_> = items.map(|item| spawner.spawn(|| each(item))).collect();
+        let mut results = vec![each(first)];
+        for other in others {
+            results.push(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    })
+}
+
 /// Runs `n_jobs` long jobs in order, at most one a thread at a time, and stops at the first error or when cancelled.
 ///
 /// Rayon's own iterators would let a thread that waits inside one job start another on top of it,

@@ -5,12 +5,17 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::choice::choice;
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
+
+/// The environment variables that stand in for [`Device::Auto`], and for no adapter.
+const DEVICE_VARIABLE: &str = "GRAMSVM_DEVICE";
+const ADAPTER_VARIABLE: &str = "GRAMSVM_ADAPTER";
 
 choice! {
     /// Where kernel values are computed. The QP is always solved on the CPU.
     Device as "device" {
-        /// A hardware GPU if there is one and the work repays opening it, and otherwise the CPU.
+        /// The device that the environment variable `GRAMSVM_DEVICE` names when a call starts. Without it, a
+        /// hardware GPU if there is one and the work repays opening it, and otherwise the CPU.
         /// If the GPU fails, the call carries on on the CPU.
         Auto = "auto",
         /// The CPU.
@@ -26,12 +31,19 @@ choice! {
 pub struct Compute {
     /// The kind of device.
     pub device: Device,
-    /// Use the adapter whose name contains this, in any case, even for little work.
-    /// See [`adapters`](crate::hardware::adapters).
+    /// The GPUs to use, even for little work. The default is the environment variable `GRAMSVM_ADAPTER`.
+    ///
+    /// | Value | Meaning |
+    /// |---|---|
+    /// | `"1"` | The adapter with this index among [`adapters`](crate::hardware::adapters) |
+    /// | `"radeon"`, `"4090"` | The best adapter whose name contains this, in any case |
+    /// | `"0,1"` | Several, which share the work. `"0,0"` opens one adapter twice |
+    /// | `"all"` | Every hardware GPU once, or else a software adapter |
     pub adapter: Option<String>,
     /// CPU threads. The default is the caller's rayon pool, `RAYON_NUM_THREADS`, or all cores.
     pub threads: Option<usize>,
-    /// The most GPU memory to hold at once: at least 256 KiB, and by default 4 GiB.
+    /// The most memory to hold on each GPU, over all the calls that give this same budget: at least 256 KiB.
+    /// The default suits the card.
     pub device_memory_bytes: Option<u64>,
 }
 
@@ -44,20 +56,47 @@ impl From<Device> for Compute {
 impl Compute {
     pub(crate) fn check(&self) -> Result<()> {
         let threads = self.threads.unwrap_or(1);
-        let bytes = self.budget_bytes();
+        let bytes = self.device_memory_bytes.unwrap_or(u64::MAX);
         require((1..=1024).contains(&threads), "threads", threads, "from 1 to 1024")?;
         require(bytes >= 1 << 18, "device_memory", format!("{bytes} bytes"), "at least 256 KiB")
     }
 
-    pub(crate) fn budget_bytes(&self) -> u64 {
-        self.device_memory_bytes.unwrap_or(4 << 30)
+    /// The environment is read by each call, so a model that is sent to another process follows that one's.
+    pub(crate) fn device_or_default(&self) -> Result<Device> {
+        if self.device != Device::Auto {
+            return Ok(self.device);
+        }
+        let Some(name) = variable(DEVICE_VARIABLE) else { return Ok(Device::Auto) };
+        let expected = || format!("one of {}", Device::NAMES.join(", "));
+        name.parse().map_err(|_| Error::parameter(DEVICE_VARIABLE, format!("{name:?}"), expected()))
     }
+
+    pub(super) fn adapter_or_default(&self) -> Option<String> {
+        self.adapter.clone().or_else(|| variable(ADAPTER_VARIABLE))
+    }
+
+    /// Adds to an error about the adapter that the environment chose it, if it did.
+    pub(super) fn blame_default(&self, error: Error) -> Error {
+        if self.adapter.is_some() {
+            error
+        } else {
+            Error::Device(format!("{ADAPTER_VARIABLE} is set, but {error}"))
+        }
+    }
+}
+
+/// An environment variable. An empty one counts as unset.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!value.is_empty()).then_some(value)
 }
 
 /// A GPU, or a software stand-in for one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Adapter {
+    /// Its place in the list of adapters, by which [`Compute::adapter`] can choose it.
+    pub index: usize,
     /// The name that the driver gives.
     pub name: String,
     /// `vulkan`, `metal` or `dx12`.
@@ -79,7 +118,7 @@ pub enum AdapterKind {
     Virtual,
     /// The driver does not say.
     Other,
-    /// A program on the CPU. [`Device::Auto`] takes it only by name.
+    /// A program on the CPU. [`Device::Auto`] takes it only if [`Compute::adapter`] does.
     Software,
 }
 
@@ -129,7 +168,7 @@ pub enum DeviceUsed {
     Unknown,
     /// The CPU alone.
     Cpu,
-    /// The adapter of this name, for some or all of the work.
+    /// The adapter of this name, for some or all of the work. The names of several are joined by ` + `.
     Gpu(String),
 }
 
@@ -173,6 +212,9 @@ pub struct Usage {
     pub float64_values: u64,
     /// Shader dispatches.
     pub dispatches: u64,
+    /// The times that the host blocked on a GPU.
+    #[serde(default)]
+    pub waits: u64,
     /// Bytes sent to the GPU.
     pub bytes_uploaded: u64,
     /// Bytes read back from it.
@@ -189,6 +231,7 @@ impl Usage {
         self.kernel_values += other.kernel_values;
         self.float64_values += other.float64_values;
         self.dispatches += other.dispatches;
+        self.waits += other.waits;
         self.bytes_uploaded += other.bytes_uploaded;
         self.bytes_downloaded += other.bytes_downloaded;
     }

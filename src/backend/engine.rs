@@ -1,15 +1,14 @@
 //! Chooses the device, sends work to it, and carries on without it if it fails.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::device::{Compute, Device, DeviceUsed, Usage};
-use super::dot_product::DotProductKernel;
+use super::device::{AdapterKind, Compute, Device, DeviceUsed, Usage};
 use super::gpu::{self, Gpu};
 use super::layout::KernelLayout;
+use super::on_gpus::OnGpus;
 use super::resident::{Operands, ResidentExpansion};
 use super::rounding::{self, Method};
-use super::spot_check::SpotCheck;
 use super::{cpu, outliers};
 use crate::error::{Error, Result};
 use crate::numeric::simd::{Precision, Values};
@@ -18,8 +17,8 @@ use crate::{cancel, threads, tuning};
 
 /// Computes the kernel values of one fit, prediction or Gram matrix. Float64 is always the CPU's.
 pub(crate) struct Engine {
-    gpu: Option<Gpu>,
-    /// Whether a failure of the GPU is an error, rather than a reason to use the CPU.
+    gpus: Vec<Gpu>,
+    /// Whether a failure of a GPU is an error, rather than a reason to use the CPU.
     gpu_required: bool,
     threads: Option<usize>,
     usage: Mutex<Usage>,
@@ -41,17 +40,21 @@ impl Engine {
         compute.check()?;
         let per_thread = gpu_work / compute.threads.unwrap_or_else(threads::default_count) as f64;
         let repays_gpu = per_thread > WORTH_OPENING || (per_thread > WORTH_SENDING && Gpu::is_open());
-        let gpu = match compute.device {
-            Device::Gpu => Some(Gpu::open(compute)?),
-            Device::Auto if compute.adapter.is_some() => Some(Gpu::open(compute)?),
-            Device::Auto if repays_gpu => {
-                Gpu::open_hardware(compute).inspect_err(|cause| log::debug!("using the CPU: {cause}")).ok()
+        let device = compute.device_or_default()?;
+        let is_hardware = |adapter: &super::Adapter| adapter.kind != AdapterKind::Software;
+        let gpus = match (device, compute.adapter_or_default()) {
+            (Device::Cpu, _) => Vec::new(),
+            (_, Some(choice)) => Gpu::open(&choice, compute).map_err(|error| compute.blame_default(error))?,
+            (Device::Gpu, None) => Gpu::open("0", compute)?,
+            (Device::Auto, None) if repays_gpu && gpu::adapters().first().is_some_and(is_hardware) => {
+                let opened = Gpu::open("0", compute);
+                opened.inspect_err(|cause| log::debug!("using the CPU: {cause}")).unwrap_or_default()
             }
-            Device::Auto | Device::Cpu => None,
+            (Device::Auto, None) => Vec::new(),
         };
         Ok(Self {
-            gpu,
-            gpu_required: compute.device == Device::Gpu,
+            gpus,
+            gpu_required: device == Device::Gpu,
             threads: compute.threads,
             usage: Mutex::default(),
             n_spot_checks: AtomicU64::new(0),
@@ -62,7 +65,7 @@ impl Engine {
     pub fn run<R: Send>(&self, work: f64, body: impl FnOnce() -> Result<R> + Send) -> Result<R> {
         let gpu_threads = threads::default_count().max(tuning::gpu::MIN_THREADS);
         let n_threads = match self.threads {
-            None if self.gpu.is_some() => Some(gpu_threads),
+            None if !self.gpus.is_empty() => Some(gpu_threads),
             asked => asked,
         };
         threads::run(n_threads, work, body)
@@ -89,24 +92,27 @@ impl Engine {
     }
 
     pub(super) fn has_gpu(&self) -> bool {
-        self.active_gpu().is_some()
+        !self.active_gpus().is_empty()
     }
 
-    /// Gives up the GPU, if it is in use, because the certificate has found its products wrong.
+    /// Gives up the GPUs, if they are in use, because the certificate has found their products wrong.
     pub(super) fn distrust_gpu(&self) -> Result<()> {
-        let Some(gpu) = self.active_gpu() else { return Ok(()) };
         let cause =
             "its products were further from float64's than rounding explains, and it reported no error";
-        self.fall_back(gpu.distrust(cause.into()))
+        let failures: Vec<String> = self.active_gpus().iter().map(|gpu| gpu.distrust(cause.into())).collect();
+        match failures.into_iter().next() {
+            Some(first) => self.fall_back(first),
+            None => Ok(()),
+        }
     }
 
-    /// The GPU, unless it has failed.
-    fn active_gpu(&self) -> Option<&Gpu> {
-        self.gpu.as_ref().filter(|_| self.lock_usage().fallback.is_none())
+    /// The GPUs. Once one has failed, there are none.
+    pub(super) fn active_gpus(&self) -> &[Gpu] {
+        if self.lock_usage().fallback.is_none() { &self.gpus } else { &[] }
     }
 
     /// Leaves the rest of the call to the CPU, or fails if the GPU is required.
-    fn fall_back(&self, cause: String) -> Result<()> {
+    pub(super) fn fall_back(&self, cause: String) -> Result<()> {
         if self.gpu_required {
             return Err(Error::Device(format!(
                 "the GPU failed: {cause}; the device auto would carry on with the CPU"
@@ -179,14 +185,10 @@ impl Engine {
         let by_differences = layout_for(method, operands.layout);
         let layout = by_differences.as_ref().unwrap_or(operands.layout);
         if let (KernelLayout::DotProduct(kernel), Values::Single(out)) = (layout, &mut *out)
-            && let Some(gpu) = self.active_gpu()
+            && let gpus @ [_, ..] = self.active_gpus()
         {
-            let attempt = gpu
-                .block(kernel, operands.gpu_rows(rows), operands.gpu_columns(columns), out, stride)
-                .and_then(|()| {
-                    self.spot_check(gpu, kernel, operands, |check| check.block(rows, columns, out, stride))
-                });
-            match attempt {
+            let on_gpus = OnGpus { gpus, kernel, operands, work, n_spot_checks: &self.n_spot_checks };
+            match on_gpus.block(rows, columns, out, stride) {
                 Ok(()) => return cancel::check(),
                 Err(cause) => self.fall_back(cause)?,
             }
@@ -229,9 +231,10 @@ impl Engine {
         let by_differences = layout_for(method, operands.layout);
         let layout = by_differences.as_ref().unwrap_or(operands.layout);
         if let (KernelLayout::DotProduct(kernel), Method::Single) = (layout, method)
-            && let Some(gpu) = self.active_gpu()
+            && let gpus @ [_, ..] = self.active_gpus()
         {
-            match self.product_on_gpu(gpu, kernel, operands, rows, terms, &mut out) {
+            let on_gpus = OnGpus { gpus, kernel, operands, work, n_spot_checks: &self.n_spot_checks };
+            match on_gpus.product(rows, terms, &mut out) {
                 Ok(()) => return cancel::check().map(|()| out),
                 Err(cause) => self.fall_back(cause)?,
             }
@@ -253,49 +256,21 @@ impl Engine {
         // Every device leaves out rows once the call is cancelled.
         cancel::check().map(|()| out)
     }
-
-    fn product_on_gpu(
-        &self,
-        gpu: &Gpu,
-        kernel: &DotProductKernel,
-        operands: Operands<'_>,
-        rows: &[u32],
-        terms: &ResidentExpansion,
-        out: &mut [f64],
-    ) -> Result<(), String> {
-        let expansion = &terms.expansion;
-        for (index, part) in expansion.parts.iter().enumerate() {
-            let cache = terms.on_gpu.as_ref().map(|caches| &caches[index]);
-            let columns = operands.gpu_columns(&part.columns);
-            gpu.product(kernel, operands.gpu_rows(rows), columns, part, cache, out)?;
-        }
-        self.spot_check(gpu, kernel, operands, |check| check.product(rows, expansion, out))
-    }
-
-    fn spot_check<'a>(
-        &self,
-        gpu: &Gpu,
-        kernel: &'a DotProductKernel,
-        operands: Operands<'a>,
-        check: impl FnOnce(SpotCheck<'a>) -> Result<(), String>,
-    ) -> Result<(), String> {
-        if cancel::is_cancelled() {
-            // The results that were left out are no fault of the device.
-            return Ok(());
-        }
-        let seed = self.n_spot_checks.fetch_add(1, Relaxed);
-        let spot_check = SpotCheck { kernel, rows: operands.rows, columns: operands.columns, seed };
-        check(spot_check).map_err(|cause| gpu.distrust(cause))
-    }
 }
 
 /// The record of what was computed.
 impl Engine {
     pub fn usage(&self) -> Usage {
-        let mut usage = Usage { device: DeviceUsed::Cpu, ..self.lock_usage().clone() };
-        if let Some(gpu) = &self.gpu {
-            gpu.add_usage(&mut usage);
+        let mut usage = self.lock_usage().clone();
+        let mut names = Vec::new();
+        for gpu in &self.gpus {
+            let traffic = gpu.usage();
+            if traffic.dispatches > 0 {
+                names.push(gpu.adapter().name.as_str());
+            }
+            usage.add(&traffic);
         }
+        usage.device = if names.is_empty() { DeviceUsed::Cpu } else { DeviceUsed::Gpu(names.join(" + ")) };
         usage
     }
 

@@ -22,6 +22,7 @@ mod expansion;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
 mod layout;
+mod on_gpus;
 mod outliers;
 mod pairwise;
 mod precise;

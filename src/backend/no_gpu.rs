@@ -30,14 +30,14 @@ impl SampleCache {
 }
 
 impl Gpu {
-    pub fn open(_: &Compute) -> Result<Self> {
+    pub fn open(_: &str, _: &Compute) -> Result<Vec<Self>> {
         Err(Error::Device(
             "this build has no GPU backend; enable the gpu feature, or use the device cpu".into(),
         ))
     }
 
-    pub fn open_hardware(compute: &Compute) -> Result<Self> {
-        Self::open(compute)
+    pub fn adapter(&self) -> &Adapter {
+        match *self {}
     }
 
     pub fn is_open() -> bool {
@@ -48,7 +48,11 @@ impl Gpu {
         match *self {}
     }
 
-    pub fn add_usage(&self, _: &mut Usage) {
+    pub fn usage(&self) -> Usage {
+        match *self {}
+    }
+
+    pub fn retry(&self, _: impl FnMut() -> Result<(), String>) -> Result<(), String> {
         match *self {}
     }
 

@@ -74,6 +74,11 @@ impl RowSubset<'_> {
         self.indices.len()
     }
 
+    #[cfg(feature = "gpu")]
+    pub fn slice(self, positions: std::ops::Range<usize>) -> Self {
+        Self { indices: &self.indices[positions], ..self }
+    }
+
     /// The method that the row at this position of the subset needs.
     pub fn method(&self, position: usize) -> Method {
         self.prepared.methods[self.indices[position] as usize]

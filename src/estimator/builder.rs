@@ -108,7 +108,7 @@ impl<K: Kind> Estimator<K> {
         n_landmarks(count: usize) => n_landmarks = Some(count);
         cache_bytes(bytes: usize) => cache_bytes = bytes;
         device(device: Device) => compute.device = device;
-        adapter(name: &str) => compute.adapter = Some(name.to_owned());
+        adapter(choice: &str) => compute.adapter = Some(choice.to_owned());
         threads(count: usize) => compute.threads = Some(count);
         device_memory_bytes(bytes: u64) => compute.device_memory_bytes = Some(bytes);
         progress(callback: impl Fn(&Progress) -> ControlFlow<()> + Send + Sync + 'static) => progress = Some(Observer::new(callback));

@@ -49,7 +49,8 @@ impl<'a> LazyMatrix<'a> {
             Ok((layout, rows, columns))
         })?;
 
-        let wants_single = result_precision == Precision::Single || compute.device == Device::Gpu;
+        let wants_single =
+            result_precision == Precision::Single || compute.device_or_default()? == Device::Gpu;
         let is_single = wants_single
             && rows
                 .iter()

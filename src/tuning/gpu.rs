@@ -6,6 +6,8 @@
 pub const WORTH_OPENING: f64 = 2.5e10;
 /// The work that it does in a few round trips to a GPU that is open.
 pub const WORTH_SENDING: f64 = 2.5e8;
+/// A block or product gets one more GPU for each so much work, which a slow GPU does while a thread starts.
+pub const WORTH_ANOTHER_GPU: f64 = 5e7;
 /// On a GPU a linear fit takes quadratic time, and through its weight vector on the CPU linear time. Up to this many
 /// rows both are quick, so a fit that asks for the GPU gets it.
 pub const MAX_LINEAR_ROWS: usize = 1000;
@@ -18,6 +20,41 @@ pub const BATCH_SCORES: usize = 1 << 22;
 pub const MAX_BATCH_ROWS: usize = 1 << 16;
 /// A product has one row checked on the CPU, and one more for each so many. A fast GPU does some thousands meanwhile.
 pub const ROWS_PER_SPOT_CHECK: usize = 1 << 14;
+
+/// How a device's memory is divided, which only the wgpu backend reads.
+#[cfg(feature = "gpu")]
+pub mod memory {
+    /// The default budget, as a share of a card's own memory. The rest is for the display and the driver.
+    pub const DISCRETE_SHARE: f64 = 0.8;
+    /// The same for memory that the CPU uses too, and that already holds the samples once.
+    pub const INTEGRATED_SHARE: f64 = 0.5;
+    /// The default budget if the driver does not tell the memory. Most cards have this much.
+    pub const UNKNOWN_CARD_BUDGET: u64 = 4 << 30;
+
+    /// Samples that stay on the device leave this much of the budget, or half, to dispatches: room for several at once.
+    pub const MAX_WORKING_BYTES: u64 = 1 << 30;
+    /// Dispatches that are sized for less memory than this would not hold one tile.
+    pub const MIN_WORKING_BYTES: u64 = 1 << 18;
+    /// Samples stream in pieces of at most this size: milliseconds on the bus, against which a round trip is small.
+    pub const MAX_PIECE_BYTES: u64 = 32 << 20;
+    /// A thread converts this much at a time, which is still in its cache when it is staged.
+    pub const CHUNK_BYTES: u64 = 512 << 10;
+    /// Rows that take this little are uploaded in about the time of one more dispatch.
+    pub const WORTH_GATHERING_BYTES: usize = 4 << 20;
+
+    /// Samples that do not fit one device are cut so that this many bindings fill it. A device's share of the rows
+    /// then wastes at most two of them.
+    pub const BINDINGS_IN_FULL_MEMORY: u64 = 16;
+    /// Each run of rows in one binding takes a dispatch. A pair of classes may pass through every binding twice.
+    pub const MAX_RUNS_PER_BINDING: usize = 2;
+    /// An upload that evicts other samples brings at most this many rows for each that was asked for.
+    pub const MAX_ROWS_PER_ROW_ASKED: usize = 4;
+
+    /// The pool keeps at most this much in idle buffers: those of two of the largest dispatches.
+    pub const MAX_POOL_BYTES: u64 = 256 << 20;
+    /// Drivers align buffers to about this size anyway.
+    pub const MIN_BUFFER_BYTES: u64 = 256;
+}
 
 /// The limits on one dispatch, which only the wgpu backend reads.
 #[cfg(feature = "gpu")]

@@ -57,7 +57,7 @@ impl Batcher {
         let (merged, shares) = self.merge_into_oldest();
         let mut all_results = Vec::new();
         let keep = |results: &[f32]| all_results = results.to_vec();
-        let outcome = session.context.guard(|| merged.submit(session).wait(session, keep));
+        let outcome = session.context.guard(|| merged.submit(session)?.wait(session, keep));
         for Share { results, reply } in shares {
             _ = reply.send(outcome.clone().map(|()| all_results[results].to_vec()));
         }

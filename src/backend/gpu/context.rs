@@ -1,15 +1,18 @@
-//! Finds adapters, and opens each at most once in a process.
+//! Opens a device, once in a process, and keeps track of its health.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use super::adapters::{self, Found, Pick};
 use super::instance;
+use super::memory::{Memory, lock};
 use super::shader::Pipelines;
 use crate::backend::device::{Adapter, AdapterKind};
 use crate::error::{Error, Result};
 use crate::tuning::gpu::dispatch::TIMEOUT;
+use crate::tuning::gpu::memory::{DISCRETE_SHARE, INTEGRATED_SHARE, UNKNOWN_CARD_BUDGET};
 
 /// An open device.
 pub struct Context {
@@ -17,6 +20,9 @@ pub struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub pipelines: Pipelines,
+    default_budget_bytes: u64,
+    /// One for each budget in use.
+    memories: Mutex<Vec<Arc<Memory>>>,
     /// The first error. After one, no result of this device is trusted, and the next call opens it afresh.
     failure: Arc<OnceLock<String>>,
     /// How long to wait for a dispatch.
@@ -25,84 +31,34 @@ pub struct Context {
     dispatches: AtomicU32,
 }
 
-/// Each device, with the name that it was asked for by.
-static OPEN: Mutex<Vec<(String, Arc<Context>)>> = Mutex::new(Vec::new());
-
-/// The adapters that a process found, the best first.
-struct Found {
-    process: u32,
-    adapters: Vec<(Adapter, wgpu::Adapter)>,
-}
-
-/// The adapters, the best first.
-///
-/// A driver does not survive `fork`, so a child of the process that loaded it gets `None`.
-fn found() -> Option<&'static [(Adapter, wgpu::Adapter)]> {
-    static FOUND: LazyLock<Found> = LazyLock::new(|| {
-        let handles = match instance::load() {
-            Some(instance) => pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all())),
-            None => Vec::new(),
-        };
-        let mut adapters: Vec<_> = handles.into_iter().map(|handle| (describe(&handle), handle)).collect();
-        adapters.sort_by_key(|(adapter, _)| adapter.kind);
-        Found { process: std::process::id(), adapters }
-    });
-    if FOUND.process == std::process::id() { Some(&FOUND.adapters) } else { None }
-}
-
-fn describe(handle: &wgpu::Adapter) -> Adapter {
-    let info = handle.get_info();
-    let kind = match info.device_type {
-        wgpu::DeviceType::DiscreteGpu => AdapterKind::Discrete,
-        wgpu::DeviceType::IntegratedGpu => AdapterKind::Integrated,
-        wgpu::DeviceType::VirtualGpu => AdapterKind::Virtual,
-        wgpu::DeviceType::Other => AdapterKind::Other,
-        wgpu::DeviceType::Cpu => AdapterKind::Software,
-    };
-    Adapter { name: info.name, backend: info.backend.to_string(), kind }
-}
-
-/// The adapters of this machine, the preferred one first.
-pub fn adapters() -> Vec<Adapter> {
-    found().unwrap_or_default().iter().map(|(adapter, _)| adapter.clone()).collect()
-}
+/// The devices that are open.
+static OPEN: Mutex<Vec<(Pick, Arc<Context>)>> = Mutex::new(Vec::new());
 
 impl Context {
     pub fn any_open() -> bool {
         OPEN.try_lock().is_ok_and(|open| !open.is_empty())
     }
 
-    /// The best adapter of an accepted kind whose name, with its backend, contains `name`.
-    pub fn open(name: &str, accepts: fn(AdapterKind) -> bool) -> Result<Arc<Self>> {
-        let forked = "the GPU cannot be used after fork; start processes by spawn, or use the device cpu";
-        let found = found().ok_or_else(|| Error::Device(forked.into()))?;
-        let title = |adapter: &Adapter| format!("{} ({})", adapter.name, adapter.backend);
-        let suits = |adapter: &Adapter| {
-            accepts(adapter.kind) && title(adapter).to_lowercase().contains(&name.to_lowercase())
-        };
-        let Some((adapter, handle)) = found.iter().find(|(adapter, _)| suits(adapter)) else {
-            let titles: Vec<String> = found.iter().map(|(adapter, _)| title(adapter)).collect();
-            return Err(Error::Device(if titles.is_empty() {
-                "there is no GPU adapter; install your GPU's Vulkan driver or a software adapter \
-                 (on Debian and Ubuntu, the package mesa-vulkan-drivers), or use the device cpu"
-                    .into()
-            } else {
-                format!("no adapter suits {name:?}; there are: {}", titles.join(", "))
-            }));
-        };
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        open.retain(|(_, context)| context.failure.get().is_none());
-        if let Some((_, context)) =
-            open.iter().find(|(asked, context)| asked == name && context.adapter == *adapter)
-        {
+    /// The device of the best adapter whose name contains `name`. Each name has a device of its own.
+    #[cfg(test)]
+    pub fn open(name: &str, _: fn(AdapterKind) -> bool) -> Result<Arc<Self>> {
+        Self::of(&adapters::pick(name)?[0])
+    }
+
+    /// It opens the device, unless that is open and has not failed.
+    pub fn of(pick: &Pick) -> Result<Arc<Self>> {
+        let found = &adapters::found()?[pick.index];
+        let mut open = lock(&OPEN);
+        open.retain(|(_, context)| !context.has_failed());
+        if let Some((_, context)) = open.iter().find(|(earlier, _)| earlier == pick) {
             return Ok(context.clone());
         }
-        let context = Arc::new(Self::new(adapter.clone(), handle)?);
-        open.push((name.to_owned(), context.clone()));
+        let context = Arc::new(Self::new(found)?);
+        open.push((pick.clone(), context.clone()));
         Ok(context)
     }
 
-    fn new(adapter: Adapter, handle: &wgpu::Adapter) -> Result<Self> {
+    fn new(Found { adapter, handle }: &Found) -> Result<Self> {
         let wanted = wgpu::DeviceDescriptor {
             label: Some("gramsvm"),
             required_limits: handle.limits(),
@@ -120,7 +76,9 @@ impl Context {
             _ = on_loss.set(format!("the device was lost ({reason:?}) {message}"))
         });
         Ok(Self {
-            adapter,
+            adapter: adapter.clone(),
+            default_budget_bytes: default_budget_bytes(adapter.kind, instance::memory_bytes(handle)),
+            memories: Mutex::default(),
             device,
             queue,
             pipelines: Pipelines::default(),
@@ -128,6 +86,19 @@ impl Context {
             timeout_millis: AtomicU64::new(TIMEOUT.as_millis() as u64),
             dispatches: AtomicU32::new(1),
         })
+    }
+
+    /// The memory under this budget, or under the one that suits the card. It frees the pools of unused budgets.
+    pub fn memory(&self, budget_bytes: Option<u64>) -> Arc<Memory> {
+        let budget_bytes = budget_bytes.unwrap_or(self.default_budget_bytes);
+        let mut memories = lock(&self.memories);
+        if let Some(memory) = memories.iter().find(|memory| memory.budget_bytes == budget_bytes) {
+            return memory.clone();
+        }
+        memories.retain(|memory| Arc::strong_count(memory) > 1);
+        let memory = Arc::new(Memory::new(self.device.clone(), budget_bytes));
+        memories.push(memory.clone());
+        memory
     }
 
     /// A number that is far from the last dispatches': their count times 2³² over the golden ratio.
@@ -162,6 +133,10 @@ impl Context {
         outcome
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
+    }
+
     fn check(&self) -> Result<(), String> {
         match self.failure.get() {
             Some(cause) => Err(cause.clone()),
@@ -172,5 +147,14 @@ impl Context {
     /// Records a failure of the device itself, and returns its first. Work that is merely too large for it is none.
     pub fn fail(&self, cause: impl ToString) -> String {
         self.failure.get_or_init(|| cause.to_string()).clone()
+    }
+}
+
+/// `card_bytes` is the card's memory, if the driver tells it.
+pub(super) fn default_budget_bytes(kind: AdapterKind, card_bytes: Option<u64>) -> u64 {
+    match (kind, card_bytes) {
+        (AdapterKind::Software, _) | (_, None) => UNKNOWN_CARD_BUDGET,
+        (AdapterKind::Integrated, Some(bytes)) => (bytes as f64 * INTEGRATED_SHARE) as u64,
+        (_, Some(bytes)) => (bytes as f64 * DISCRETE_SHARE) as u64,
     }
 }

@@ -1,12 +1,13 @@
 //! One dispatch: its upload, its submission and its results.
 
 use std::ops::Range;
-use std::sync::mpsc;
+use std::sync::Arc;
 
 use wgpu::BufferUsages;
 
+use super::memory::Buffer;
 use super::proof::Proof;
-use super::session::Session;
+use super::session::{Readback, Session};
 use super::shader::{Settings, Shader, WorkgroupTask};
 
 /// A shader, and the bindings of `tile.wgsl`.
@@ -18,8 +19,8 @@ pub struct Dispatch {
     pub row_indices: Vec<u32>,
     /// The same for the columns. A product's coefficients follow, as float32 bits.
     pub column_indices: IndexBuffer,
-    pub row_samples: wgpu::Buffer,
-    pub column_samples: wgpu::Buffer,
+    pub row_samples: Buffer,
+    pub column_samples: Buffer,
     pub n_results: usize,
     /// Its largest share of any limit on a dispatch.
     pub load: f64,
@@ -29,27 +30,25 @@ pub struct Dispatch {
 pub enum IndexBuffer {
     /// Not uploaded yet, so another dispatch's can be appended.
     Host(Vec<u32>),
-    Device(wgpu::Buffer),
+    Device(Buffer),
 }
 
 /// A dispatch that has been submitted, and whose results have not been read.
 pub struct PendingDispatch {
-    submission: Option<wgpu::SubmissionIndex>,
-    readback: wgpu::Buffer,
-    /// Hears when `readback` can be read.
-    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
+    submission: wgpu::SubmissionIndex,
+    readback: Readback,
+    _in_use: [Buffer; 7],
     proof: Proof,
 }
 
 impl Dispatch {
-    pub fn submit(&self, session: &Session) -> PendingDispatch {
+    pub fn submit(&self, session: &Session) -> Result<PendingDispatch, String> {
         let context = &session.context;
         let proof = Proof::new(&self.tasks, context.next_nonce());
         let size = (size_of::<u32>() * (self.n_results + proof.n_words())) as u64;
-        let results = session.allocate(size, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
-        let readback = session.allocate(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+        let results = session.allocate(size, BufferUsages::STORAGE | BufferUsages::COPY_SRC)?;
         let pipeline = context.pipelines.get(&context.device, self.shader);
-        let bind_group = self.bind(session, &pipeline, proof.nonce, &results);
+        let (bind_group, buffers) = self.bind(session, &pipeline, proof.nonce, &results)?;
 
         let mut encoder = context.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
@@ -57,13 +56,9 @@ impl Dispatch {
         pass.set_bind_group(0, &bind_group, &[]);
         pass.dispatch_workgroups(self.tasks.len() as u32, 1, 1);
         drop(pass);
-        encoder.copy_buffer_to_buffer(&results, 0, &readback, 0, size);
-        let (sender, mapped) = mpsc::channel();
-        encoder.map_buffer_on_submit(&readback, wgpu::MapMode::Read, .., move |outcome| {
-            _ = sender.send(outcome)
-        });
-        session.record_dispatch(size);
-        PendingDispatch { submission: context.queue.submit([encoder.finish()]), readback, mapped, proof }
+        let readback = session.read_back(&mut encoder, &results, size)?;
+        session.record_dispatch();
+        Ok(PendingDispatch { submission: session.submit(encoder)?, readback, _in_use: buffers, proof })
     }
 
     /// Uploads what is still on the host, and binds everything in the order of `tile.wgsl`.
@@ -72,13 +67,13 @@ impl Dispatch {
         session: &Session,
         pipeline: &wgpu::ComputePipeline,
         nonce: u32,
-        results: &wgpu::Buffer,
-    ) -> wgpu::BindGroup {
-        let settings = session.upload(&[self.settings.with_nonce(nonce)], BufferUsages::UNIFORM);
-        let tasks = session.upload(&self.tasks, BufferUsages::STORAGE);
-        let row_indices = session.upload(&self.row_indices, BufferUsages::STORAGE);
+        results: &Buffer,
+    ) -> Result<(wgpu::BindGroup, [Buffer; 7]), String> {
+        let settings = session.upload(&[self.settings.with_nonce(nonce)], BufferUsages::UNIFORM)?;
+        let tasks = session.upload(&self.tasks, BufferUsages::STORAGE)?;
+        let row_indices = session.upload(&self.row_indices, BufferUsages::STORAGE)?;
         let column_indices = match &self.column_indices {
-            IndexBuffer::Host(words) => &session.upload(words, BufferUsages::STORAGE),
+            IndexBuffer::Host(words) => &session.upload(words, BufferUsages::STORAGE)?,
             IndexBuffer::Device(buffer) => buffer,
         };
         let buffers = [
@@ -89,14 +84,15 @@ impl Dispatch {
             &self.row_samples,
             &self.column_samples,
             results,
-        ];
+        ]
+        .map(Buffer::clone);
         let entries: Vec<_> = (0..)
-            .zip(buffers)
-            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
+            .zip(&buffers)
+            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.binding() })
             .collect();
         let layout = pipeline.get_bind_group_layout(0);
         let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries };
-        session.context.device.create_bind_group(&descriptor)
+        Ok((session.context.device.create_bind_group(&descriptor), buffers.clone()))
     }
 
     /// Appends the tasks of another dispatch over the same samples, if there is room, and returns where its results
@@ -104,8 +100,8 @@ impl Dispatch {
     pub fn try_append(&mut self, other: &Self) -> Option<Range<usize>> {
         let is_compatible = self.shader == other.shader
             && self.settings == other.settings
-            && self.row_samples == other.row_samples
-            && self.column_samples == other.column_samples;
+            && Arc::ptr_eq(&self.row_samples, &other.row_samples)
+            && Arc::ptr_eq(&self.column_samples, &other.column_samples);
         if !is_compatible || self.load + other.load > 1.0 {
             return None;
         }
@@ -133,15 +129,8 @@ impl Dispatch {
 impl PendingDispatch {
     /// Waits for the results, checks their proof, and hands them to `read`.
     pub fn wait(self, session: &Session, read: impl FnOnce(&[f32])) -> Result<(), String> {
-        let context = &session.context;
-        let submission = self.submission.ok_or_else(|| context.fail("the device refused the work"))?;
-        context.wait(submission)?;
-        // Another thread's poll may be the one that runs the callback.
-        let mapped = self.mapped.recv_timeout(context.timeout()).map_err(|cause| context.fail(cause))?;
-        mapped.map_err(|cause| context.fail(cause))?;
-        let bytes = self.readback.get_mapped_range(..).map_err(|cause| context.fail(cause))?;
-        let results = self.proof.check(bytemuck::cast_slice(&bytes)).map_err(|cause| context.fail(cause))?;
-        read(results);
-        Ok(())
+        let checked =
+            self.readback.wait(session, self.submission, |words| self.proof.check(words).map(read))?;
+        checked.map_err(|cause| session.context.fail(cause))
     }
 }

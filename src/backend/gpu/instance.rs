@@ -1,4 +1,4 @@
-//! Loads the graphics drivers.
+//! Loads the graphics drivers, and asks them what wgpu does not.
 
 /// An instance for the backends that `WGPU_BACKEND` allows, or `None` if there is no driver.
 #[cfg(not(target_os = "linux"))]
@@ -42,4 +42,27 @@ pub fn load() -> Option<wgpu::Instance> {
 fn descriptor() -> wgpu::InstanceDescriptor {
     let flags = wgpu::InstanceFlags::empty();
     wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() }.with_env()
+}
+
+/// The size of a Vulkan adapter's largest heap of device memory. DirectX does not tell it through wgpu.
+#[cfg(not(target_vendor = "apple"))]
+#[expect(unsafe_code, reason = "wgpu does not tell how much memory a card has")]
+pub fn memory_bytes(handle: &wgpu::Adapter) -> Option<u64> {
+    /// `VK_MEMORY_HEAP_DEVICE_LOCAL_BIT`
+    const DEVICE_LOCAL: u32 = 1;
+
+    // SAFETY: the adapter is only read, and `handle` keeps it alive.
+    let adapter = unsafe { handle.as_hal::<wgpu::hal::api::Vulkan>() }?;
+    let instance = adapter.shared_instance().raw_instance();
+    // SAFETY: the physical device is this instance's, and Vulkan allows this query on any thread.
+    let memory = unsafe { instance.get_physical_device_memory_properties(adapter.raw_physical_device()) };
+    let on_device =
+        memory.memory_heaps_as_slice().iter().filter(|heap| heap.flags.as_raw() & DEVICE_LOCAL != 0);
+    on_device.map(|heap| heap.size).max()
+}
+
+/// The largest buffer that Metal allows, which it derives from the memory that the GPU may use.
+#[cfg(target_vendor = "apple")]
+pub fn memory_bytes(handle: &wgpu::Adapter) -> Option<u64> {
+    Some(handle.limits().max_buffer_size)
 }

@@ -3,11 +3,14 @@
 //! A [`Plan`] cuts a block or product into *dispatches* that fit the device. A dispatch is a list of *tasks*, one for
 //! each workgroup. A task is up to [`TILE`] rows against some columns, which it takes a *tile* at a time.
 
+mod adapters;
 mod batcher;
+mod bindings;
 mod cache;
 mod context;
 mod dispatch;
 mod instance;
+mod memory;
 mod plan;
 mod proof;
 mod residency;
@@ -16,40 +19,40 @@ mod session;
 mod shader;
 #[cfg(test)]
 mod tests;
+mod upload;
 
+pub use adapters::adapters;
 use batcher::Batcher;
 use context::Context;
-pub use context::adapters;
 pub(crate) use plan::CoefficientCache;
 use plan::{Coefficients, Plan};
 pub(crate) use residency::{GpuSubset, SampleCache};
 use session::Session;
 pub(super) use shader::TILE;
 
-use super::device::{AdapterKind, Compute, Usage};
+use super::device::{Adapter, Compute, Usage};
 use super::dot_product::DotProductKernel;
 use super::expansion::Part;
 use crate::error::Result;
 
-/// The GPU of one call.
+/// One of a call's GPUs.
 pub(crate) struct Gpu {
     session: Session,
     batcher: Batcher,
 }
 
 impl Gpu {
-    /// The best adapter that `compute` allows, even a software one.
-    pub fn open(compute: &Compute) -> Result<Self> {
-        Self::open_where(compute, |_| true)
+    /// The GPUs that a value of [`Compute::adapter`] stands for.
+    pub fn open(choice: &str, compute: &Compute) -> Result<Vec<Self>> {
+        let open_one = |pick| {
+            let session = Session::new(Context::of(pick)?, compute);
+            Ok(Self { session, batcher: Batcher::default() })
+        };
+        adapters::pick(choice)?.iter().map(open_one).collect()
     }
 
-    pub fn open_hardware(compute: &Compute) -> Result<Self> {
-        Self::open_where(compute, |kind| kind != AdapterKind::Software)
-    }
-
-    fn open_where(compute: &Compute, accepts: fn(AdapterKind) -> bool) -> Result<Self> {
-        let context = Context::open(compute.adapter.as_deref().unwrap_or_default(), accepts)?;
-        Ok(Self { session: Session::new(context, compute.budget_bytes()), batcher: Batcher::default() })
+    pub fn adapter(&self) -> &Adapter {
+        &self.session.context.adapter
     }
 
     /// Whether this process has opened a device already.
@@ -63,8 +66,14 @@ impl Gpu {
         self.session.context.fail(cause)
     }
 
-    pub fn add_usage(&self, usage: &mut Usage) {
-        self.session.add_usage(usage);
+    /// Its traffic so far.
+    pub fn usage(&self) -> Usage {
+        self.session.usage()
+    }
+
+    /// Runs blocks or products, and runs them again with less memory for as long as they run out.
+    pub fn retry(&self, work: impl FnMut() -> Result<(), String>) -> Result<(), String> {
+        self.session.retry(work)
     }
 
     /// Writes `K(rows, columns)`, with rows `stride` apart.

@@ -1,10 +1,12 @@
 //! Cuts a block or product of any size into dispatches that fit the device.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::batcher::Batcher;
 use super::cache::DeviceCache;
 use super::dispatch::{Dispatch, IndexBuffer, PendingDispatch};
+use super::memory::Buffer;
 use super::residency::{DeviceSamples, GpuSubset, SampleSource};
 use super::session::Session;
 use super::shader::{Settings, Shader, Stage, TILE, WorkgroupTask};
@@ -52,7 +54,7 @@ pub struct Plan<'a> {
 /// What a dispatch binds for its columns.
 #[derive(Clone)]
 struct ColumnBuffers {
-    samples: wgpu::Buffer,
+    samples: Buffer,
     indices: IndexBuffer,
 }
 
@@ -71,8 +73,8 @@ impl<'a> Plan<'a> {
         columns: GpuSubset<'a>,
         coefficients: Option<Coefficients<'a>>,
     ) -> Result<Self, String> {
-        let rows = SampleSource::new(session, kernel, rows);
-        let columns = SampleSource::new(session, kernel, columns);
+        let rows = SampleSource::new(session, kernel, rows)?;
+        let columns = SampleSource::new(session, kernel, columns)?;
         let n_outputs = coefficients.as_ref().map_or(0, |coefficients| coefficients.outputs.len());
         let stage = Stage::for_outputs(n_outputs);
 
@@ -110,23 +112,24 @@ impl<'a> Plan<'a> {
             let is_one_dispatch = column_pieces.len() == 1 && row_pieces.len() == 1;
             let column_buffers = match self.usable_cache(columns) {
                 Some(cache) => {
-                    let cached = cache.0.get_or_make(self.session, || self.upload_columns(columns));
+                    let cached =
+                        cache.0.get_or_make(self.session, || self.upload_columns(columns).map(Arc::new))?;
                     ColumnBuffers::clone(&cached)
                 }
-                None if is_one_dispatch => self.load_columns(columns),
-                None => self.upload_columns(columns),
+                None if is_one_dispatch => self.load_columns(columns)?,
+                None => self.upload_columns(columns)?,
             };
             for rows in row_pieces {
                 if cancel::is_cancelled() {
                     return Ok(());
                 }
-                let dispatch = self.dispatch(rows.clone(), columns.len(), column_buffers.clone());
+                let dispatch = self.dispatch(rows.clone(), columns.len(), column_buffers.clone())?;
                 if is_one_dispatch {
                     receive(rows, columns.clone(), &batcher.run(self.session, dispatch)?);
                     return Ok(());
                 }
                 let current =
-                    InProgress { dispatch: dispatch.submit(self.session), rows, columns: columns.clone() };
+                    InProgress { dispatch: dispatch.submit(self.session)?, rows, columns: columns.clone() };
                 if let Some(previous) = previous.replace(current) {
                     self.finish(previous, receive)?;
                 }
@@ -145,7 +148,7 @@ impl<'a> Plan<'a> {
 
     /// The most columns of a dispatch that leave room for one task's rows.
     fn max_columns(&self) -> usize {
-        let limits = self.session.limits;
+        let limits = self.session.limits();
         let by_indices = limits.buffer_words / (1 + self.n_outputs);
         let by_results =
             limits.buffer_words / TILE / self.results_per_row(self.task_columns) * self.task_columns;
@@ -165,7 +168,7 @@ impl<'a> Plan<'a> {
 
     /// The largest share of any limit that a dispatch of this size takes.
     fn load(&self, n_rows: usize, n_columns: usize) -> f64 {
-        let limits = self.session.limits;
+        let limits = self.session.limits();
         let n_tasks = n_rows.div_ceil(TILE) * n_columns.div_ceil(self.task_columns);
         let n_results = n_rows * self.results_per_row(n_columns);
         let n_indices = n_columns * (1 + self.n_outputs);
@@ -181,13 +184,13 @@ impl<'a> Plan<'a> {
         let Coefficients { part, cache, .. } = self.coefficients.as_ref()?;
         let is_whole_part = piece.len() == part.columns.len() && self.n_outputs == part.outputs.len();
         let bytes = size_of::<u32>() * (1 + part.outputs.len()) * self.columns.subset.prepared.n_rows();
-        let fits = self.columns.is_resident() && bytes <= self.session.limits.piece_bytes;
+        let fits = self.columns.is_resident() && bytes <= self.session.limits().piece_bytes;
         if is_whole_part && fits { *cache } else { None }
     }
 
     /// A piece of the columns, with its indices and coefficients still on the host.
-    fn load_columns(&self, piece: &Range<usize>) -> ColumnBuffers {
-        let DeviceSamples { buffer, starts: mut words } = self.columns.load(piece.clone());
+    fn load_columns(&self, piece: &Range<usize>) -> Result<ColumnBuffers, String> {
+        let DeviceSamples { buffer, starts: mut words } = self.columns.load(piece.clone())?;
         if let Some(Coefficients { part, outputs, .. }) = &self.coefficients {
             for (_, coefficients) in part.by_output().skip(outputs.start).take(outputs.len()) {
                 words.extend(
@@ -195,22 +198,27 @@ impl<'a> Plan<'a> {
                 );
             }
         }
-        ColumnBuffers { samples: buffer, indices: IndexBuffer::Host(words) }
+        Ok(ColumnBuffers { samples: buffer, indices: IndexBuffer::Host(words) })
     }
 
     /// The same with everything on the device, for several dispatches to use.
-    fn upload_columns(&self, piece: &Range<usize>) -> ColumnBuffers {
-        let mut buffers = self.load_columns(piece);
+    fn upload_columns(&self, piece: &Range<usize>) -> Result<ColumnBuffers, String> {
+        let mut buffers = self.load_columns(piece)?;
         if let IndexBuffer::Host(words) = &buffers.indices {
-            buffers.indices = IndexBuffer::Device(self.session.upload(words, wgpu::BufferUsages::STORAGE));
+            buffers.indices = IndexBuffer::Device(self.session.upload(words, wgpu::BufferUsages::STORAGE)?);
         }
-        buffers
+        Ok(buffers)
     }
 
-    fn dispatch(&self, rows: Range<usize>, n_columns: usize, columns: ColumnBuffers) -> Dispatch {
+    fn dispatch(
+        &self,
+        rows: Range<usize>,
+        n_columns: usize,
+        columns: ColumnBuffers,
+    ) -> Result<Dispatch, String> {
         let n_rows = rows.len();
-        let rows = self.rows.load(rows);
-        Dispatch {
+        let rows = self.rows.load(rows)?;
+        Ok(Dispatch {
             shader: self.shader,
             settings: self.settings,
             tasks: self.tasks(n_rows, n_columns),
@@ -220,7 +228,7 @@ impl<'a> Plan<'a> {
             column_samples: columns.samples,
             n_results: n_rows * self.results_per_row(n_columns),
             load: self.load(n_rows, n_columns),
-        }
+        })
     }
 
     fn tasks(&self, n_rows: usize, n_columns: usize) -> Vec<WorkgroupTask> {

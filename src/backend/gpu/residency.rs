@@ -3,15 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cache::DeviceCache;
-use super::samples::{self, PackedSamples, sample_bytes};
+use super::bindings::{Bindings, ResidentPiece};
+use super::cache::PerDevice;
+use super::memory::Buffer;
+use super::samples::{self, sample_bytes};
 use super::session::Session;
+use super::upload;
 use crate::backend::dot_product::DotProductKernel;
 use crate::backend::prepared::RowSubset;
+use crate::tuning::gpu::memory::WORTH_GATHERING_BYTES;
 
-/// All of some prepared samples on a device, or `None` if they do not fit.
+/// What each device holds of some prepared samples.
 #[derive(Default)]
-pub(crate) struct SampleCache(DeviceCache<Option<DeviceSamples>>);
+pub(crate) struct SampleCache(PerDevice<Bindings>);
 
 /// Some rows, with the cache of all the samples that they are among.
 #[derive(Clone, Copy)]
@@ -27,34 +31,58 @@ impl SampleCache {
     }
 }
 
+impl GpuSubset<'_> {
+    /// Where these rows stay on the device, or `None` if they must stream. It uploads the bindings that they need.
+    /// The rows should ascend.
+    pub(super) fn resident(
+        self,
+        session: &Session,
+        kernel: &DotProductKernel,
+    ) -> Result<Option<Vec<ResidentPiece>>, String> {
+        self.bindings(session, kernel).pieces(session, kernel, self.subset)
+    }
+
+    fn bindings(self, session: &Session, kernel: &DotProductKernel) -> Arc<Bindings> {
+        let prepared = self.subset.prepared;
+        self.cache.0.get_or_insert(session, || {
+            Bindings::new(session, kernel, prepared.subset(&prepared.all_indices()))
+        })
+    }
+
+    /// Whether the rows are so few that one upload of them is quicker than a dispatch for each of their bindings.
+    fn is_worth_gathering(self, session: &Session, kernel: &DotProductKernel) -> bool {
+        let RowSubset { prepared, indices } = self.subset;
+        let bytes = || indices.iter().map(|&row| sample_bytes(kernel, prepared, row)).sum::<usize>();
+        let max_bytes = WORTH_GATHERING_BYTES.min(session.limits().piece_bytes);
+        self.bindings(session, kernel).are_several() && bytes() <= max_bytes
+    }
+}
+
 /// Samples on the device.
 pub struct DeviceSamples {
-    pub buffer: wgpu::Buffer,
+    pub buffer: Buffer,
     /// The element at which each sample starts.
     pub starts: Vec<u32>,
 }
 
-/// Supplies the rows, or the columns, of a block or product to its dispatches.
+/// Supplies the samples of a block or product to its dispatches.
 pub struct SampleSource<'a> {
     session: &'a Session,
     kernel: &'a DotProductKernel,
     pub subset: RowSubset<'a>,
-    resident: Arc<Option<DeviceSamples>>,
+    /// `None` if they stream.
+    resident: Option<Vec<ResidentPiece>>,
 }
 
 impl<'a> SampleSource<'a> {
-    /// It uploads all the samples, if they fit and are not on the device yet.
-    pub fn new(session: &'a Session, kernel: &'a DotProductKernel, rows: GpuSubset<'a>) -> Self {
-        let prepared = rows.subset.prepared;
-        let resident = rows.cache.0.get_or_make(session, || {
-            let all = prepared.all_indices();
-            let bytes: usize = all.iter().map(|&row| sample_bytes(kernel, prepared, row)).sum();
-            if bytes > session.limits.resident_bytes {
-                return None;
-            }
-            Some(upload(session, kernel, prepared.subset(&all)))
-        });
-        Self { session, kernel, subset: rows.subset, resident }
+    pub fn new(
+        session: &'a Session,
+        kernel: &'a DotProductKernel,
+        rows: GpuSubset<'a>,
+    ) -> Result<Self, String> {
+        let resident =
+            if rows.is_worth_gathering(session, kernel) { None } else { rows.resident(session, kernel)? };
+        Ok(Self { session, kernel, subset: rows.subset, resident })
     }
 
     pub fn is_resident(&self) -> bool {
@@ -66,45 +94,38 @@ impl<'a> SampleSource<'a> {
         samples::max_terms(self.kernel, self.subset)
     }
 
-    /// Cuts the subset's positions into pieces of at most `max_len` samples that each fit a binding.
+    /// Cuts the subset's positions into pieces of at most `max_len` samples that each lie in one buffer.
     pub fn pieces(&self, max_len: usize) -> Result<Vec<Range<usize>>, String> {
-        let limit = self.session.limits.piece_bytes;
-        let mut pieces = Vec::new();
-        let mut first = 0;
-        let mut piece_bytes = 0;
-        for (position, &row) in self.subset.indices.iter().enumerate() {
-            let bytes =
-                if self.is_resident() { 0 } else { sample_bytes(self.kernel, self.subset.prepared, row) };
-            if bytes > limit {
-                return Err(format!(
-                    "a sample takes {bytes} bytes, and the device memory budget leaves room for {limit}"
-                ));
-            }
-            if position - first == max_len || piece_bytes + bytes > limit {
-                pieces.push(first..position);
-                first = position;
-                piece_bytes = 0;
-            }
-            piece_bytes += bytes;
+        if let Some(resident) = &self.resident {
+            let cut = |piece: &ResidentPiece| {
+                let end = piece.positions.end;
+                piece
+                    .positions
+                    .clone()
+                    .step_by(max_len)
+                    .map(move |first| first..end.min(first.saturating_add(max_len)))
+            };
+            return Ok(resident.iter().flat_map(cut).collect());
         }
-        pieces.push(first..self.subset.len());
-        Ok(pieces)
-    }
-
-    /// A piece's samples. They are uploaded unless they are resident.
-    pub fn load(&self, piece: Range<usize>) -> DeviceSamples {
-        let indices = &self.subset.indices[piece];
-        match &*self.resident {
-            Some(all) => DeviceSamples {
-                buffer: all.buffer.clone(),
-                starts: indices.iter().map(|&row| all.starts[row as usize]).collect(),
-            },
-            None => upload(self.session, self.kernel, self.subset.prepared.subset(indices)),
+        let limit = self.session.limits().piece_bytes as u64;
+        let spans = upload::spans(self.kernel, self.subset, max_len, limit);
+        match spans.iter().find(|span| span.bytes > limit) {
+            Some(upload::Span { bytes, .. }) => Err(format!(
+                "a sample takes {bytes} bytes, and the device memory budget leaves room for {limit}"
+            )),
+            None => Ok(spans.into_iter().map(|span| span.positions).collect()),
         }
     }
-}
 
-fn upload(session: &Session, kernel: &DotProductKernel, rows: RowSubset<'_>) -> DeviceSamples {
-    let PackedSamples { words, starts } = samples::pack(kernel, rows);
-    DeviceSamples { buffer: session.upload(&words, wgpu::BufferUsages::STORAGE), starts }
+    /// The samples of one of those pieces. They are uploaded unless they are resident.
+    pub fn load(&self, piece: Range<usize>) -> Result<DeviceSamples, String> {
+        let Some(resident) = &self.resident else {
+            let rows = self.subset.slice(piece);
+            let buffer = upload::upload(self.session, self.kernel, rows)?;
+            return Ok(DeviceSamples { buffer, starts: upload::starts(self.kernel, rows) });
+        };
+        let whole = &resident[resident.partition_point(|whole| whole.positions.end <= piece.start)];
+        let starts = whole.starts[piece.start - whole.positions.start..][..piece.len()].to_vec();
+        Ok(DeviceSamples { buffer: whole.buffer.clone(), starts })
+    }
 }

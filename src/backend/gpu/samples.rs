@@ -12,11 +12,8 @@ const SPARSE_ELEMENT_WORDS: usize = 2;
 /// The feature that ends a sparse sample.
 const END: u32 = u32::MAX;
 
-/// Samples in the device's layout.
-pub struct PackedSamples {
-    pub words: Vec<u32>,
-    /// The element at which each sample starts.
-    pub starts: Vec<u32>,
+pub fn element_bytes(kernel: &DotProductKernel) -> usize {
+    size_of::<u32>() * if kernel.is_dense() { DENSE_ELEMENT_WORDS } else { SPARSE_ELEMENT_WORDS }
 }
 
 pub fn sample_bytes(kernel: &DotProductKernel, prepared: &PreparedSamples<'_>, row: u32) -> usize {
@@ -36,21 +33,19 @@ pub fn max_terms(kernel: &DotProductKernel, rows: RowSubset<'_>) -> usize {
     rows.indices.iter().map(|&row| rows.prepared.sparse_len(row)).max().unwrap_or(0)
 }
 
-pub fn pack(kernel: &DotProductKernel, rows: RowSubset<'_>) -> PackedSamples {
+pub fn pack(kernel: &DotProductKernel, rows: RowSubset<'_>) -> Vec<u32> {
     let prepared = rows.prepared;
-    let mut words: Vec<u32> = Vec::new();
-    let mut starts = Vec::with_capacity(rows.len());
+    let bytes: usize = rows.indices.iter().map(|&row| sample_bytes(kernel, prepared, row)).sum();
+    let mut words: Vec<u32> = Vec::with_capacity(bytes / size_of::<u32>());
     for &row in rows.indices {
         let first = words.len();
         let half_norm = (prepared.half_norms[row as usize] as f32).to_bits();
         if kernel.is_dense() {
-            starts.push((first / DENSE_ELEMENT_WORDS) as u32);
             words.resize(first + sample_bytes(kernel, prepared, row) / size_of::<u32>(), 0);
             words[first] = half_norm;
             let values: &mut [f32] = bytemuck::cast_slice_mut(&mut words[first + DENSE_ELEMENT_WORDS..]);
             prepared.samples.row(row as usize).centred_into(&kernel.centre, values);
         } else {
-            starts.push((first / SPARSE_ELEMENT_WORDS) as u32);
             let (features, values) = prepared.sparse_row(row);
             let elements =
                 features.iter().zip(values).map(|(&feature, &value)| [(value as f32).to_bits(), feature]);
@@ -59,5 +54,5 @@ pub fn pack(kernel: &DotProductKernel, rows: RowSubset<'_>) -> PackedSamples {
             words.extend([0, END]);
         }
     }
-    PackedSamples { words, starts }
+    words
 }

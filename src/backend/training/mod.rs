@@ -45,7 +45,7 @@ impl<'a> TrainingSet<'a> {
         }
         let n_rows = samples.n_rows();
         let (layout, prepared) = KernelLayout::new(kernel, Arc::new(samples), Purpose::Training)?;
-        let is_small_on_gpu = compute.device == Device::Gpu && n_rows <= MAX_LINEAR_ROWS;
+        let is_small_on_gpu = compute.device_or_default()? == Device::Gpu && n_rows <= MAX_LINEAR_ROWS;
         let by_weight_vector = matches!(kernel, Kernel::Linear) && !is_small_on_gpu;
         let lowest_safe_precision =
             if by_weight_vector { Precision::Double } else { prepared.lowest_safe_precision() };

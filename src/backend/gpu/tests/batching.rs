@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use crate::backend::device::{Device, Usage};
+use crate::backend::device::Device;
 use crate::backend::dot_product::Purpose;
 use crate::backend::expansion::Part;
 use crate::backend::gpu::{Gpu, SampleCache};
@@ -35,7 +35,9 @@ fn shared_dispatches(budget_bytes: u64, requests: &[Request]) -> u64 {
     let KernelLayout::DotProduct(kernel) = &layout else { panic!("RBF takes dot products") };
     let cache = SampleCache::default();
     let gpu =
-        Gpu::open(&crate::Compute { device_memory_bytes: Some(budget_bytes), ..Device::Gpu.into() }).unwrap();
+        Gpu::open("0", &crate::Compute { device_memory_bytes: Some(budget_bytes), ..Device::Gpu.into() })
+            .unwrap()
+            .remove(0);
 
     let compute = |request: Request| -> Vec<f64> {
         let (Request::Block { first, size } | Request::Product { first, size }) = request;
@@ -61,8 +63,7 @@ fn shared_dispatches(budget_bytes: u64, requests: &[Request]) -> u64 {
         drop(turn);
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
-    let mut usage = Usage::default();
-    gpu.add_usage(&mut usage);
+    let usage = gpu.usage();
 
     let alone: Vec<Vec<f64>> = requests.iter().map(|&request| compute(request)).collect();
     assert_eq!(together, alone);

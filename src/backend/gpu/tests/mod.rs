@@ -1,7 +1,9 @@
 //! The shaders' portability, and what happens when the device fails.
 
+mod adapters;
 mod batching;
 mod lies;
+mod memory;
 
 use std::ops::ControlFlow;
 
