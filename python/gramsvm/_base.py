@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from gramsvm import _convert, _native
-from gramsvm._convert import ARRAY_RULES, Array, Settings
+from gramsvm._convert import ARRAY_RULES, Adapters, Array, Settings
 
 SHARED_DOC = """
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
@@ -50,11 +50,13 @@ SHARED_DOC = """
     solver : {"decomposition", "clarabel"}, default="decomposition"
         The method for the dual QP. "clarabel" takes at most 4,000 variables.
     device : {"auto", "cpu", "gpu"}, default="auto"
-        Where kernel values are computed. "auto" takes a GPU only for large jobs.
-    adapter : str, default=None
-        Use the GPU whose name contains this; see ``gramsvm.devices()``.
+        Where kernel values are computed. "auto" follows the environment variable GRAMSVM_DEVICE of the
+        process that does the work, and otherwise takes a GPU only for large jobs.
+    adapter : int, str or list, default=None
+        The GPUs to use: an index from ``gramsvm.devices()``, part of a name, a list of those, or "all".
+        None follows GRAMSVM_ADAPTER.
     device_memory : float, default=None
-        The most megabytes of GPU memory to hold. None is 4096.
+        The most megabytes to hold on each GPU. None suits the card.
     n_threads : int, default=None
         CPU threads. None follows RAYON_NUM_THREADS, then OMP_NUM_THREADS, and is otherwise all cores.
 
@@ -95,7 +97,7 @@ class BaseSVM(BaseEstimator):
     max_rows: int | None = None
     solver: str = "decomposition"
     device: str = "auto"
-    adapter: str | None = None
+    adapter: Adapters | None = None
     device_memory: float | None = None
     n_threads: int | None = None
 

@@ -4,6 +4,7 @@ import functools
 import multiprocessing
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse
 
 Array = NDArray[Any]
 Settings = dict[str, Any]
+Adapters = int | str | Sequence[int | str]
 
 #: For scikit-learn's ``check_array``. Float32 is kept, and the library checks the values itself.
 ARRAY_RULES: dict[str, Any] = {

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from gramsvm import _convert, _native
-from gramsvm._convert import ARRAY_RULES, Array, Settings
+from gramsvm._convert import ARRAY_RULES, Adapters, Array, Settings
 
 
 def _arguments(X: Any, Y: Any, settings: Settings) -> tuple[Settings, Any, Any]:
@@ -32,7 +32,7 @@ def gram(
     coef0: float = 0.0,
     device: str = "auto",
     *,
-    adapter: str | None = None,
+    adapter: Adapters | None = None,
     device_memory: float | None = None,
     n_threads: int | None = None,
 ) -> Array:
@@ -61,7 +61,7 @@ def gram_product(
     coef0: float = 0.0,
     device: str = "auto",
     *,
-    adapter: str | None = None,
+    adapter: Adapters | None = None,
     device_memory: float | None = None,
     n_threads: int | None = None,
 ) -> Array:
@@ -70,6 +70,6 @@ def gram_product(
 
 
 def devices() -> list[dict[str, Any]]:
-    """The CPU, then each GPU adapter, the preferred one first."""
+    """The CPU, then each GPU adapter, the preferred one first, with the ``index`` that ``adapter`` takes."""
     cpu, adapters = json.loads(_native.devices())
     return [{"device": "cpu", "name": "cpu"} | cpu, *({"device": "gpu"} | adapter for adapter in adapters)]

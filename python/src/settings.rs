@@ -6,7 +6,7 @@ use gramsvm::io::{Column, Role, Schema};
 use gramsvm::{ClassWeight, Compute, Error, Gamma, Kernel, Params};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyBool, PyDict, PyString};
 
 use crate::convert::{PyLabel, raise};
 
@@ -69,10 +69,25 @@ impl<'py> Settings<'py> {
     pub fn compute(&self) -> PyResult<Compute> {
         Ok(Compute {
             device: self.choice("device")?,
-            adapter: self.get("adapter", "a string")?,
+            adapter: self.adapter()?,
             threads: self.count("n_threads")?,
             device_memory_bytes: self.bytes("device_memory")?,
         })
+    }
+
+    /// The library takes indices and lists as text.
+    fn adapter(&self) -> PyResult<Option<String>> {
+        let expected = "an index from 0 to 99, part of a name, a list of those, or \"all\"";
+        let Some(value) = self.get::<Bound<'py, PyAny>>("adapter", expected)? else { return Ok(None) };
+        let entries: Vec<Bound<'py, PyAny>> = value.extract().unwrap_or_else(|_| vec![value.clone()]);
+        let to_text = |entry: &Bound<'py, PyAny>| match entry.extract::<u8>() {
+            Ok(index) => (index < 100 && !entry.is_instance_of::<PyBool>()).then(|| index.to_string()),
+            Err(_) => entry.extract::<String>().ok(),
+        };
+        match entries.iter().map(to_text).collect::<Option<Vec<String>>>() {
+            Some(texts) if !texts.is_empty() => Ok(Some(texts.join(","))),
+            _ => Err(refuse("adapter", format!("{value:?}"), expected)),
+        }
     }
 
     /// A data frame's headings, so that the command matches a file's columns to them.

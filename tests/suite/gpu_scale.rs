@@ -8,7 +8,7 @@ use crate::generate::{blobs, noise};
 use crate::referee::{assert_certified, assert_within, largest};
 use crate::{assert_fails, devices};
 
-fn gpu() -> Option<Device> {
+pub fn gpu() -> Option<Device> {
     let gpu = devices().into_iter().find(|&device| device == Device::Gpu);
     if gpu.is_none() {
         crate::announce_skip("GRAMSVM_SKIP_GPU");

@@ -28,6 +28,8 @@ mod readers;
 mod references;
 mod resources;
 mod selection;
+#[cfg(all(feature = "gpu", feature = "cli"))]
+mod several_gpus;
 mod shortcuts;
 #[cfg(feature = "cli")]
 mod spellings;

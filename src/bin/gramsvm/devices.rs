@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use clap::Args;
-use gramsvm::hardware::{self, AdapterKind};
+use gramsvm::hardware::{self, Adapter, AdapterKind};
 use serde_json::json;
 
 use crate::output::{self, Fields};
 
-/// List the CPU and the GPU adapters, the preferred adapter first
+/// List the CPU and the GPU adapters, with the indices that --adapter takes
 #[derive(Args)]
 #[command(after_help = "Example:\n  gramsvm devices --json")]
 pub struct Devices {
@@ -27,8 +27,8 @@ impl Devices {
         fields.add("cpu", format_args!("{} threads, {}-bit vectors", cpu.threads, cpu.vector_bits));
         for adapter in &adapters {
             let caveat = if adapter.kind == AdapterKind::Software { "; auto never picks it" } else { "" };
-            fields
-                .add("gpu", format_args!("{} ({}, {}{caveat})", adapter.name, adapter.backend, adapter.kind));
+            let Adapter { index, name, backend, kind, .. } = adapter;
+            fields.add(&format!("gpu {index}"), format_args!("{name} ({backend}, {kind}{caveat})"));
         }
         if adapters.is_empty() {
             fields.add(

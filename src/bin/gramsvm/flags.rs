@@ -41,13 +41,13 @@ pub fn whole_number(range: RangeInclusive<i32>) -> impl TypedValueParser<Value =
 #[derive(Args)]
 #[command(next_help_heading = "Hardware")]
 pub struct Hardware {
-    /// Where kernel values are computed; auto takes a GPU only for large jobs
+    /// Where kernel values are computed; auto follows GRAMSVM_DEVICE, or else takes a GPU only for large jobs
     #[arg(long, default_value_t, value_parser = one_of::<Device>(Device::NAMES))]
     device: Device,
-    /// Use the adapter whose name contains this (see `gramsvm devices`)
-    #[arg(long, value_name = "NAME")]
+    /// The GPUs to use: an index from `gramsvm devices`, part of a name, a list such as 0,1, or all [default: GRAMSVM_ADAPTER]
+    #[arg(long, value_name = "WHICH")]
     adapter: Option<String>,
-    /// The most GPU memory to hold [default: 4096]
+    /// The most memory to hold on each GPU [default: most of the card's]
     #[arg(long, value_name = "MB", value_parser = megabytes)]
     device_memory: Option<u64>,
     /// CPU threads [default: all cores]
