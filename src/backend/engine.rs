@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::device::{AdapterKind, Compute, Device, DeviceUsed, Usage};
+use super::device::{Adapter, AdapterKind, Compute, Device, DeviceUsed, Usage};
 use super::gpu::{self, Gpu};
 use super::layout::KernelLayout;
 use super::on_gpus::OnGpus;
@@ -41,7 +41,7 @@ impl Engine {
         let per_thread = gpu_work / compute.threads.unwrap_or_else(threads::default_count) as f64;
         let repays_gpu = per_thread > WORTH_OPENING || (per_thread > WORTH_SENDING && Gpu::is_open());
         let device = compute.device_or_default()?;
-        let is_hardware = |adapter: &super::Adapter| adapter.kind != AdapterKind::Software;
+        let is_hardware = |adapter: &Adapter| adapter.kind != AdapterKind::Software;
         let gpus = match (device, compute.adapter_or_default()) {
             (Device::Cpu, _) => Vec::new(),
             (_, Some(choice)) => Gpu::open(&choice, compute).map_err(|error| compute.blame_default(error))?,
