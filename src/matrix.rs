@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::numeric::simd::{Precision, Values};
 
 /// How rounding reaches a sample's kernel values. `K(i, j)` is at most `scale(i) × scale(j)` in size.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Rounding {
     /// Asked for in float32, `K(i, j)` is typically off by `error(i) × scale(j)` roundoffs.
     pub error: f64,
@@ -33,7 +33,7 @@ pub trait KernelMatrix {
     ) -> Result<Vec<f64>>;
 
     /// The same sums in double-double arithmetic, each rounded once. A value costs some fifty times as much.
-    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Vec<f64>;
+    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Result<Vec<f64>>;
 
     /// Hears that a float32 product was off by more than rounding explains, and stops using the device that
     /// computed it. That is an error if the user insists on that device.

@@ -226,7 +226,7 @@ impl<'a> KernelSums<'a> {
         let mut sums = Vec::with_capacity(samples.len());
         for samples in samples.chunks(slice) {
             self.check_in()?;
-            sums.extend(self.matrix.precise_product(samples, &columns, &coefficients));
+            sums.extend(self.matrix.precise_product(samples, &columns, &coefficients)?);
         }
         Ok(sums)
     }

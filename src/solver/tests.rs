@@ -80,7 +80,7 @@ impl KernelMatrix for Plane {
             .collect())
     }
 
-    fn precise_product(&mut self, _: &[u32], _: &[u32], _: &[f64]) -> Vec<f64> {
+    fn precise_product(&mut self, _: &[u32], _: &[u32], _: &[f64]) -> Result<Vec<f64>> {
         unreachable!("float64 is enough for these problems")
     }
 

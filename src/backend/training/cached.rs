@@ -116,7 +116,7 @@ impl KernelMatrix for CachedMatrix<'_> {
         self.direct.product(rows, columns, coefficients, precision)
     }
 
-    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Vec<f64> {
+    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Result<Vec<f64>> {
         self.direct.precise_product(rows, columns, coefficients)
     }
 

@@ -67,9 +67,9 @@ impl KernelMatrix for DirectMatrix<'_> {
         self.engine.product(self.operands, rows, &terms, precision)
     }
 
-    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Vec<f64> {
+    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Result<Vec<f64>> {
         self.engine.record_values(rows.len(), columns.len(), Precision::Double);
-        precise::product(self.operands.layout, &self.operands.rows.samples, rows, columns, coefficients)
+        Ok(precise::product(self.operands.layout, &self.operands.rows.samples, rows, columns, coefficients))
     }
 
     fn distrust_device(&mut self) -> Result<()> {

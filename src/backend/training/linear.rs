@@ -30,8 +30,8 @@ impl KernelMatrix for LinearMatrix<'_> {
         Ok(self.project(rows, &weights))
     }
 
-    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Vec<f64> {
-        precise::linear_product(self, rows, columns, coefficients)
+    fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Result<Vec<f64>> {
+        Ok(precise::linear_product(self, rows, columns, coefficients))
     }
 
     /// No GPU computes these products.
