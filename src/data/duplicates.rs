@@ -1,5 +1,6 @@
 //! Finds equal rows.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::mem::discriminant;
 
 use super::row::Row;
@@ -42,6 +43,14 @@ pub(crate) fn first_copies<'a>(
         }
     }
     first
+}
+
+/// A hash of the rows' values and their order.
+pub(crate) fn fingerprint<'a>(rows: impl Iterator<Item = Row<'a>>) -> u64 {
+    let mut keys = Vec::new();
+    let mut hasher = DefaultHasher::new();
+    rows.for_each(|row| hasher.write_u64(hash(row, &mut keys)));
+    hasher.finish()
 }
 
 /// The multilinear hash `Σ key(feature) × digest(value)` modulo 2⁶⁴, after Carter and Wegman. A zero adds nothing,

@@ -1,7 +1,9 @@
 //! Checked input: samples, targets, weights, and how they are scaled.
 
 mod duplicates;
+mod gather;
 mod labels;
+mod moments;
 mod row;
 mod samples;
 mod scaling;
@@ -10,11 +12,12 @@ mod sparse;
 mod split;
 mod targets;
 
-pub(crate) use duplicates::first_copies;
+pub(crate) use duplicates::{fingerprint, first_copies};
 pub use labels::{ClassLabel, Label, Labels};
+pub(crate) use moments::FeatureMoments;
 pub(crate) use row::Row;
-pub(crate) use samples::Storage;
 pub use samples::{Element, IntoSamples, MAX_FEATURES, Samples};
+pub(crate) use samples::{Storage, is_mostly_zero};
 pub use scaling::Scaling;
 pub(crate) use scaling::{Scaler, TargetScale};
 pub use schema::{Column, Role, Schema};

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::{Deref, Range};
 
 use ndarray::{Array2, ArrayBase, ArrayView2, Data, Ix2};
+use serde::{Deserialize, Serialize};
 use sprs::{CsMat, CsMatBase, SpIndex};
 
 use super::row::Row;
@@ -31,7 +32,7 @@ pub struct Samples<'a> {
 }
 
 /// Dense values are row-major.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Storage<'a> {
     Single(Cow<'a, [f32]>),
     Double(Cow<'a, [f64]>),
@@ -327,8 +328,7 @@ impl<'a> Samples<'a> {
 
     /// Whether the sparse micro-kernel is the quicker one for these data, however they are stored.
     pub(crate) fn mostly_zero(&self) -> bool {
-        let most_non_zeros = MAX_SPARSE_DENSITY * self.n_rows as f64 * self.n_features as f64;
-        self.n_features >= MIN_SPARSE_FEATURES && (self.non_zeros as f64) < most_non_zeros
+        is_mostly_zero(self.n_rows, self.n_features, self.non_zeros)
     }
 
     /// Numbers the features that these samples use, or all of them where that takes little more room.
@@ -351,6 +351,12 @@ impl<'a> Samples<'a> {
         rows.for_each(|row| csr.push_row(self.row(row)));
         csr
     }
+}
+
+/// [`Samples::mostly_zero`], from the counts alone.
+pub(crate) fn is_mostly_zero(n_rows: usize, n_features: usize, non_zeros: usize) -> bool {
+    let most_non_zeros = MAX_SPARSE_DENSITY * n_rows as f64 * n_features as f64;
+    n_features >= MIN_SPARSE_FEATURES && (non_zeros as f64) < most_non_zeros
 }
 
 /// What one pass over the stored values finds.

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
+use super::moments::{FeatureMoments, Moments};
 use super::samples::{Samples, Storage};
 use super::sparse::{Csr, FeatureIndex, for_each_with};
 use crate::choice::choice;
@@ -25,60 +28,31 @@ choice! {
 const MAX_FILL: usize = 1 << 28;
 
 /// Maps each feature to `(value - shift) * factor`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Scaler {
     pub feature_index: FeatureIndex,
     pub shifts: Vec<f64>,
     pub factors: Vec<f64>,
 }
 
-/// A feature's weighted moments and its range.
-#[derive(Clone, Copy, Default)]
-struct Moments {
-    count: usize,
-    weight: f64,
-    mean: f64,
-    /// Σ w (x - mean)².
-    squared_deviations: f64,
-    /// The least and the greatest value.
-    range: Option<(f64, f64)>,
-}
-
-impl Moments {
-    /// Welford's update, in its weighted form.
-    fn add(&mut self, value: f64, weight: f64) {
-        let deviation = value - self.mean;
-        self.weight += weight;
-        self.mean += deviation * (weight / self.weight);
-        self.squared_deviations += weight * deviation * (value - self.mean);
-        let (low, high) = self.range.unwrap_or((value, value));
-        self.range = Some((low.min(value), high.max(value)));
-        self.count += 1;
-    }
-}
-
 impl Scaler {
     /// Rows of weight zero are left out. There is no scaler for [`Scaling::None`].
     pub fn fit(scaling: Scaling, samples: &Samples<'_>, weights: &[f64]) -> Result<Option<Self>> {
+        Self::from_moments(scaling, samples.mostly_zero(), || Ok(FeatureMoments::of(samples, weights)))
+    }
+
+    /// The same for samples that are elsewhere. `moments` is called only if there is a scaler.
+    pub fn from_moments(
+        scaling: Scaling,
+        is_mostly_zero: bool,
+        moments: impl FnOnce() -> Result<FeatureMoments>,
+    ) -> Result<Option<Self>> {
         if scaling == Scaling::None {
             return Ok(None);
         }
-        let feature_index = samples.feature_index();
-        let mut non_zero_moments = vec![Moments::default(); feature_index.len()];
-        let mut n_rows = 0;
-        let mut total_weight = 0.0;
-        for (row, &weight) in weights.iter().enumerate().filter(|&(_, &weight)| weight > 0.0) {
-            n_rows += 1;
-            total_weight += weight;
-            samples.row(row).for_each(|feature, value| {
-                if let Some(position) = feature_index.position(feature) {
-                    non_zero_moments[position].add(value, weight);
-                }
-            });
-        }
-
+        let FeatureMoments { feature_index, of_non_zeros, n_rows, total_weight } = moments()?;
         let shift_and_factor = |mut moments: Moments| {
-            let stays_sparse = samples.mostly_zero() && 2 * moments.count <= n_rows;
+            let stays_sparse = is_mostly_zero && 2 * moments.count <= n_rows;
             // All the feature's zeros enter as one value, with the weight that is left.
             if moments.count < n_rows {
                 moments.add(0.0, (total_weight - moments.weight).max(f64::MIN_POSITIVE));
@@ -93,8 +67,7 @@ impl Scaler {
             let inverse_std_dev = (total_weight / moments.squared_deviations).sqrt();
             (if stays_sparse { 0.0 } else { moments.mean }, inverse_std_dev)
         };
-        let (shifts, factors): (Vec<f64>, Vec<f64>) =
-            non_zero_moments.into_iter().map(shift_and_factor).unzip();
+        let (shifts, factors): (Vec<f64>, Vec<f64>) = of_non_zeros.into_iter().map(shift_and_factor).unzip();
         if let Some(position) = factors.iter().position(|factor| !factor.is_normal()) {
             let feature = feature_index.feature(position);
             return Err(Error::Data(format!(
@@ -154,7 +127,7 @@ impl Scaler {
 }
 
 /// The solver sees `(target - shift) / divisor`.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TargetScale {
     pub shift: f64,
     /// The standard deviation, or half the range.

@@ -1,10 +1,12 @@
 //! Compressed sparse rows, and the renumbering that keeps memory in step with the non-zeros.
 
+use serde::{Deserialize, Serialize};
+
 use super::row::Row;
 
 /// Compressed sparse rows: row `i` is `starts[i]..starts[i + 1]` of `features` and `values`. Each row's features
 /// ascend, and no value is zero.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Csr {
     pub starts: Vec<usize>,
     pub features: Vec<u32>,
@@ -61,7 +63,7 @@ impl Csr {
 }
 
 /// Numbers the features that matter from zero, so that a table over them is no larger than the data.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum FeatureIndex {
     /// The first so many features, as they are.
     All(usize),
@@ -70,6 +72,20 @@ pub(crate) enum FeatureIndex {
 }
 
 impl FeatureIndex {
+    /// The features that any of these has. They must index samples of one width.
+    pub fn union<'a>(indices: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut all_features = Vec::new();
+        for index in indices {
+            match index {
+                Self::All(_) => return index.clone(),
+                Self::Only(features) => all_features.extend(features),
+            }
+        }
+        all_features.sort_unstable();
+        all_features.dedup();
+        Self::Only(all_features)
+    }
+
     #[inline(always)]
     pub fn len(&self) -> usize {
         match self {

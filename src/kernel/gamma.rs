@@ -57,14 +57,17 @@ impl fmt::Display for Gamma {
 }
 
 impl Gamma {
-    /// The number for all these samples together. Rows of weight zero do not count.
-    pub(super) fn resolve(self, sets: &[&Samples<'_>], weights: Option<&[f64]>) -> Result<f64> {
-        let n_features = sets.iter().map(|samples| samples.n_features()).fold(1, usize::max);
+    /// The number for samples of this width. `moments` is called only for [`Gamma::Scale`].
+    pub(super) fn resolve(
+        self,
+        n_features: usize,
+        moments: impl FnOnce() -> Result<ValueMoments>,
+    ) -> Result<f64> {
         match self {
             Self::Value(gamma) => Ok(gamma),
             Self::Auto => Ok(1.0 / n_features as f64),
             Self::Scale => {
-                let total_variance = n_features as f64 * variance(sets, n_features, weights);
+                let total_variance = n_features as f64 * moments()?.variance;
                 if total_variance == 0.0 {
                     Ok(1.0)
                 } else if total_variance.is_normal() {
@@ -79,16 +82,38 @@ impl Gamma {
     }
 }
 
-/// The variance of all values together, zeros included, in two passes so that an offset costs no digits.
-fn variance(sets: &[&Samples<'_>], n_features: usize, weights: Option<&[f64]>) -> f64 {
-    let n_rows: usize = sets.iter().map(|samples| counted_rows(samples, weights).count()).sum();
-    let n_values = (n_rows as f64 * n_features as f64).max(1.0);
-    let sum: f64 = sets.iter().map(|samples| sum_of_terms(samples, n_features, weights, |value| value)).sum();
-    let mean = sum / n_values;
-    let square = |value: f64| (value - mean) * (value - mean);
-    let sum_of_squares: f64 =
-        sets.iter().map(|samples| sum_of_terms(samples, n_features, weights, square)).sum();
-    sum_of_squares / n_values
+/// The moments of all the values of some samples together, zeros included.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ValueMoments {
+    n_rows: usize,
+    mean: f64,
+    variance: f64,
+}
+
+impl ValueMoments {
+    /// Rows of weight zero do not count. It takes two passes, so that an offset costs no digits.
+    pub fn of(sets: &[&Samples<'_>], n_features: usize, weights: Option<&[f64]>) -> Self {
+        let n_rows: usize = sets.iter().map(|samples| counted_rows(samples, weights).count()).sum();
+        let n_values = (n_rows as f64 * n_features as f64).max(1.0);
+        let sum: f64 =
+            sets.iter().map(|samples| sum_of_terms(samples, n_features, weights, |value| value)).sum();
+        let mean = sum / n_values;
+        let square = |value: f64| (value - mean) * (value - mean);
+        let sum_of_squares: f64 =
+            sets.iter().map(|samples| sum_of_terms(samples, n_features, weights, square)).sum();
+        Self { n_rows, mean, variance: sum_of_squares / n_values }
+    }
+
+    /// The moments of all the parts' rows together, by the law of total variance.
+    pub fn merged(parts: &[Self]) -> Self {
+        let n_rows: usize = parts.iter().map(|part| part.n_rows).sum();
+        let average = |term: &dyn Fn(&Self) -> f64| {
+            parts.iter().map(|part| part.n_rows as f64 * term(part)).sum::<f64>() / n_rows.max(1) as f64
+        };
+        let mean = average(&|part| part.mean);
+        let variance = average(&|part| part.variance + (part.mean - mean).powi(2));
+        Self { n_rows, mean, variance }
+    }
 }
 
 #[inline(always)]

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 pub(crate) use formula::Formula;
 pub use gamma::Gamma;
+pub(crate) use gamma::ValueMoments;
 use serde::{Deserialize, Serialize};
 
 use crate::data::Samples;
@@ -187,10 +188,20 @@ impl Kernel {
 
     /// `weights` may be given only if there is one set.
     fn resolve_over(&self, sets: &[&Samples<'_>], weights: Option<&[f64]>) -> Result<Self> {
+        let n_features = sets.iter().map(|samples| samples.n_features()).fold(1, usize::max);
+        self.resolve_by(n_features, || Ok(ValueMoments::of(sets, n_features, weights)))
+    }
+
+    /// The same for samples that are elsewhere. `moments` is called only for [`Gamma::Scale`].
+    pub(crate) fn resolve_by(
+        &self,
+        n_features: usize,
+        moments: impl FnOnce() -> Result<ValueMoments>,
+    ) -> Result<Self> {
         self.check()?;
         let mut kernel = self.clone();
         if let Some(gamma) = kernel.gamma_mut() {
-            *gamma = Gamma::Value(gamma.resolve(sets, weights)?);
+            *gamma = Gamma::Value(gamma.resolve(n_features, moments)?);
         }
         Ok(kernel)
     }
