@@ -40,6 +40,9 @@ pub enum Error {
     /// The GPU is missing or has failed.
     #[error("{0}")]
     Device(String),
+    /// A cluster cannot be reached, or cannot replace a lost worker.
+    #[error("{0}")]
+    Cluster(String),
     /// The progress callback, or the condition given to [`cancellable`](crate::cancellable), asked to stop.
     #[error("cancelled")]
     Cancelled,

@@ -22,6 +22,7 @@
 //! | Approximate a kernel | [`Nystroem`], [`Params::n_landmarks`] |
 //! | Compute kernel matrices | [`Gram`] |
 //! | Read data files, save and load models | [`io`], [`Model::save`], [`Model::load`] |
+//! | Fit on several machines | [`cluster`] |
 //! | Stop a long call | [`cancellable`] |
 //! | Judge predictions | [`metrics`] |
 //! | List the GPU adapters | [`hardware`] |
@@ -64,6 +65,14 @@ mod estimator;
 pub mod io;
 
 mod selection;
+
+/// One exact fit on rows that stay on several machines. The Python package does this on Dask.
+///
+/// Each machine runs a [`Worker`](cluster::Worker), which turns requests into replies. You carry those bytes, by
+/// implementing [`Cluster`](cluster::Cluster), and call [`Params::fit_on_cluster`].
+pub mod cluster {
+    pub use crate::backend::cluster::{Cluster, Delivery, PendingReply, Turn, Worker};
+}
 
 /// The processor and the GPU adapters of this machine.
 pub mod hardware {

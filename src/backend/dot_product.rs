@@ -116,6 +116,22 @@ impl DotProductKernel {
         }
     }
 
+    /// The same kernel and centre, for other columns of the same width. A row's rounding is the same under both.
+    pub(super) fn for_columns(&self, columns: &Samples<'_>) -> Self {
+        let Format::Sparse { feature_index: old_index, centred_features } = &self.format else {
+            return Self { format: Format::Dense, centre: self.centre.clone(), ..*self };
+        };
+        let centred_index = FeatureIndex::Only(centred_features.clone());
+        let feature_index = FeatureIndex::union([&columns.feature_index(), &centred_index]);
+        let centre_at = |position: usize| {
+            let old_position = old_index.position(feature_index.feature(position));
+            old_position.map_or(0.0, |old_position| self.centre[old_position])
+        };
+        let centre = (0..feature_index.len()).map(centre_at).collect();
+        let format = Format::Sparse { feature_index, centred_features: centred_features.clone() };
+        Self { format, centre, ..*self }
+    }
+
     /// The features that take part in dot products, after any renumbering.
     #[inline(always)]
     pub fn n_features(&self) -> usize {

@@ -9,10 +9,12 @@
 //! 3. [`ResidentSamples`] and [`ResidentExpansion`] keep those caches beside their operands. An [`Engine`] sends
 //!    each block and product to a device.
 //! 4. Training reaches the engine through [`TrainingSet`], and prediction through [`Evaluator`].
+//! 5. `cluster` trains on rows that stay on other machines, each of which has an engine of its own.
 //!
 //! A *cost* is that of one value and *work* that of many, both in multiply-adds: see [`crate::tuning`].
 
 mod centre;
+pub(crate) mod cluster;
 mod cpu;
 mod device;
 mod dot_product;

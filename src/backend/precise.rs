@@ -20,6 +20,18 @@ pub fn product(
     columns: &[u32],
     coefficients: &[f64],
 ) -> Vec<f64> {
+    let sums = unrounded_product(layout, samples, rows, columns, coefficients);
+    sums.into_iter().map(|sum| sum.high).collect()
+}
+
+/// The same sums, to which more terms may yet be added.
+pub fn unrounded_product(
+    layout: &KernelLayout,
+    samples: &Samples<'_>,
+    rows: &[u32],
+    columns: &[u32],
+    coefficients: &[f64],
+) -> Vec<DoubleDouble> {
     let work = DOUBLE_DOUBLE_FACTOR * rows.len() as f64 * columns.len() as f64 * layout.cost();
     let sum_by_formula = |formula: Formula, row: usize| {
         vectorised(
@@ -48,7 +60,7 @@ pub fn product(
                 sum
             }
         };
-        sum.total().high
+        sum.total()
     })
 }
 

@@ -1,5 +1,6 @@
 //! Fitting from [`Params`], for programs that choose the task at run time. The typed builders call this too.
 
+use crate::backend::cluster::Cluster;
 use crate::data::{IntoSamples, Targets};
 use crate::error::Result;
 use crate::model::Model;
@@ -27,5 +28,20 @@ impl Params {
         weights: Option<&[f64]>,
     ) -> Result<Model> {
         train::fit(self, &x.into_samples()?, targets, weights, earlier)
+    }
+
+    /// The same, for rows that stay on a [`cluster`](crate::cluster)'s workers. The model is that of all the rows in
+    /// one place, within `tol`.
+    ///
+    /// This process solves the QP on the CPU, and each worker uses the hardware that it was made with. The kernel must be
+    /// built in, the solver decomposition, and `n_landmarks` unset.
+    pub fn fit_on_cluster(
+        &self,
+        earlier: Option<&Model>,
+        cluster: &dyn Cluster,
+        targets: &Targets,
+        weights: Option<&[f64]>,
+    ) -> Result<Model> {
+        train::fit_on_cluster(self, cluster, targets, weights, earlier)
     }
 }

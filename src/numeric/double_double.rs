@@ -9,7 +9,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 pub const ROUNDOFF: f64 = 1e-25;
 
 /// The number `high + low`, of which `high` is the nearest float64.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct DoubleDouble {
     pub high: f64,
     pub low: f64,

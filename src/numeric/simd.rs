@@ -9,9 +9,10 @@ use std::ops::{Add, Deref, DerefMut, Div, Mul, Sub};
 use bytemuck::{Pod, Zeroable};
 use ndarray::NdFloat;
 use pulp::Simd;
+use serde::{Deserialize, Serialize};
 
 /// The arithmetic that kernel values are computed in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Precision {
     Single,
     Double,

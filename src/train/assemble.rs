@@ -7,6 +7,7 @@ use super::solve::TrainedMachine;
 use super::targets::TrainingTargets;
 use super::trainer::Trainer;
 use crate::data::{Samples, TargetScale};
+use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::model::{Machine, ModelParts, Report};
 use crate::params::Params;
@@ -17,12 +18,11 @@ pub(super) fn assemble(
     targets: &TrainingTargets,
     params: &Params,
     trained: Vec<TrainedMachine>,
-) -> ModelParts {
-    let samples = trainer.set.samples();
-    let mut report = report::summarise(trainer, params, &trained);
+) -> Result<ModelParts> {
+    let mut report = report::summarise(trainer, params, &trained)?;
     let mut machines: Vec<Machine> = trained.into_iter().map(|trained| trained.machine).collect();
-    if let Some(landmarks) = &trainer.landmarks {
-        machines.iter_mut().for_each(|machine| landmarks.rewrite(machine, samples));
+    if let (Some(landmarks), Some(features)) = (&trainer.landmarks, trainer.rows.local_samples()) {
+        machines.iter_mut().for_each(|machine| landmarks.rewrite(machine, features));
         report.usage.add(&landmarks.usage);
     }
     if let Some(scale) = targets.scale {
@@ -31,11 +31,11 @@ pub(super) fn assemble(
 
     let support_by_class = support_by_class(&machines, targets);
     let support = support_by_class.concat();
-    index_by_support(&mut machines, &support, samples.n_rows());
-    let vectors = support_vectors(trainer, &support);
+    index_by_support(&mut machines, &support, targets.weights.len());
+    let vectors = support_vectors(trainer, &support)?;
     report.seconds = trainer.started.elapsed().as_secs_f64();
 
-    ModelParts {
+    Ok(ModelParts {
         params: Params { progress: None, ..params.clone() },
         kernel: trainer.kernel.clone(),
         n_features: vectors.n_features(),
@@ -50,7 +50,7 @@ pub(super) fn assemble(
         vectors: Arc::new(vectors),
         machines,
         report,
-    }
+    })
 }
 
 /// The machines learnt `(target - shift) / divisor`, and will now give the target itself.
@@ -85,10 +85,10 @@ fn index_by_support(machines: &mut [Machine], support: &[usize], n_rows: usize) 
     }
 }
 
-fn support_vectors(trainer: &Trainer<'_>, support: &[usize]) -> Samples<'static> {
+fn support_vectors(trainer: &Trainer<'_>, support: &[usize]) -> Result<Samples<'static>> {
     match (&trainer.landmarks, &trainer.kernel) {
-        (Some(landmarks), _) => landmarks.select(support),
-        (None, Kernel::Precomputed) => trainer.set.samples().select(&[]),
-        (None, _) => trainer.set.samples().select(support),
+        (Some(landmarks), _) => Ok(landmarks.select(support)),
+        (None, Kernel::Precomputed) => trainer.rows.select(&[]),
+        (None, _) => trainer.rows.select(support),
     }
 }

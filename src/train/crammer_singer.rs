@@ -16,8 +16,8 @@ pub(super) fn train(
     let targets = &trainer.subproblems.targets;
     let weighted_classes = targets.weighted_classes();
     let problem = formulate(targets, &weighted_classes, params.c);
-    let solution = trainer.set.engine.run(trainer.set.work(), || {
-        let mut matrix = trainer.set.matrix(params.cache_bytes, false);
+    let solution = trainer.rows.engine().run(trainer.rows.work(), || {
+        let mut matrix = trainer.rows.matrix(params.cache_bytes, false);
         crammer_singer::solve(&problem, &mut *matrix, params.limits(monitor)).map_err(Into::into)
     })?;
 

@@ -14,46 +14,59 @@ const PROBES: usize = 16;
 const NEGLIGIBLE_KERNEL_VALUE: f64 = 1e-3;
 
 /// The warning for an RBF kernel under which nearly every row is like no other.
-pub(super) fn identity_kernel_warning(kernel: &Kernel, samples: &Samples<'_>) -> Option<String> {
-    let Kernel::Rbf { gamma: Gamma::Value(gamma) } = *kernel else { return None };
-    let n_rows = samples.n_rows();
+///
+/// `count_near(row, squared_radius, limit)` counts the rows near one, itself included, and stops at the limit.
+pub(super) fn identity_kernel_warning(
+    kernel: &Kernel,
+    n_rows: usize,
+    count_near: impl Fn(usize, f64, usize) -> Result<usize>,
+) -> Result<Option<String>> {
+    let Kernel::Rbf { gamma: Gamma::Value(gamma) } = *kernel else { return Ok(None) };
     if n_rows < PROBES {
-        return None;
+        return Ok(None);
     }
     // exp(-γ d²) ≥ k where d² ≤ -ln(k) / γ.
     let squared_radius = -NEGLIGIBLE_KERNEL_VALUE.ln() / gamma;
-    let has_neighbour = |&row: &usize| {
-        let mut others = (row + 1..n_rows).chain(0..row);
-        others.any(|other| samples.row(row).squared_distance(samples.row(other)) <= squared_radius)
-    };
-    let probes = (0..PROBES).map(|probe| probe * n_rows / PROBES);
-    if probes.filter(has_neighbour).take(2).count() == 2 {
-        return None;
+    let mut n_with_neighbour = 0;
+    for probe in 0..PROBES {
+        let has_neighbour = count_near(probe * n_rows / PROBES, squared_radius, 2)? == 2;
+        n_with_neighbour += usize::from(has_neighbour);
+        if n_with_neighbour == 2 {
+            return Ok(None);
+        }
     }
-    Some(format!(
+    Ok(Some(format!(
         "the kernel matrix is nearly the identity: at gamma {gamma}, hardly any row is like another, so the model \
          only memorises its training rows; scale the features, or lower gamma"
-    ))
+    )))
 }
 
-/// The warning for a classifier that gives every training row one class. `samples` are those rows, as the
-/// model takes them.
+/// The warning for a classifier that gives every training row one class. It tries at most `max_rows`, which `select`
+/// gives as the model takes them.
 pub(super) fn constant_prediction_warning(
     model: &Model,
     targets: &TrainingTargets,
-    samples: &Samples<'_>,
+    max_rows: usize,
+    select: impl Fn(&[usize]) -> Result<Samples<'static>>,
 ) -> Result<Option<String>> {
     if !is_worth_predicting(model, targets) {
         return Ok(None);
     }
-    let label = match constant_prediction(model, targets, samples) {
+    let mut rows = rows_with_classes_in_turn(targets);
+    let which_rows = if rows.len() > max_rows {
+        format!("all {max_rows} training rows that it was tried on")
+    } else {
+        "every training row".into()
+    };
+    rows.truncate(max_rows);
+    let label = match constant_prediction(model, &rows, select) {
         Ok(Some(label)) => label,
         Ok(None) | Err(Error::Overflow { .. }) => return Ok(None),
         Err(error) => return Err(error),
     };
     let remedy = if model.task().has_c() { "raise C" } else { "change nu" };
     Ok(Some(format!(
-        "the model gives every training row the class {label}, so it has learnt nothing; scale the features, \
+        "the model gives {which_rows} the class {label}, so it has learnt nothing; scale the features, \
          {remedy}, try another gamma or kernel, or with uneven classes use balanced class weights"
     )))
 }
@@ -75,22 +88,25 @@ fn is_worth_predicting(model: &Model, targets: &TrainingTargets) -> bool {
     classes.filter(|&(rows, &n_support)| n_support < rows.len()).count() <= 1
 }
 
-/// The class that every training row is given, if there is one. The classes take turns, because a few rows of
-/// each usually show that there is not.
-fn constant_prediction(
-    model: &Model,
-    targets: &TrainingTargets,
-    samples: &Samples<'_>,
-) -> Result<Option<Label>> {
+/// The rows that have weight. The classes take turns, because a few rows of each usually get different predictions.
+fn rows_with_classes_in_turn(targets: &TrainingTargets) -> Vec<usize> {
     let mut interleaved: Vec<(usize, u32)> =
         targets.rows_by_class.iter().flat_map(|rows| rows.iter().copied().enumerate()).collect();
     interleaved.sort_unstable();
-    let rows: Vec<usize> = interleaved.into_iter().map(|(_, row)| row as usize).collect();
+    interleaved.into_iter().map(|(_, row)| row as usize).collect()
+}
+
+/// The class that all these rows are given, if there is one.
+fn constant_prediction(
+    model: &Model,
+    rows: &[usize],
+    select: impl Fn(&[usize]) -> Result<Samples<'static>>,
+) -> Result<Option<Label>> {
     let (first_batch, rest) = rows.split_at(rows.len().min(FIRST_DIAGNOSIS_ROWS));
 
     let mut constant = None;
     for batch in std::iter::once(first_batch).chain(rest.chunks(DIAGNOSIS_BATCH_ROWS)) {
-        let predicted = model.predict(&samples.select(batch))?;
+        let predicted = model.predict(&select(batch)?)?;
         for label in predicted.to_labels()?.iter() {
             if constant.get_or_insert_with(|| label.clone()) != label {
                 return Ok(None);

@@ -3,12 +3,15 @@
 use super::machines::{self, FinalStates};
 use super::trainer::Trainer;
 use super::{diagnosis, warm_start};
+use crate::backend::cluster::Cluster;
+use crate::backend::{Compute, Device};
 use crate::data::{Samples, Targets};
 use crate::error::Result;
 use crate::formulation::Example;
-use crate::model::Model;
+use crate::model::{Model, ModelParts};
 use crate::params::Params;
 use crate::solver::Monitor;
+use crate::tuning::cluster::MOST_ROWS_TO_DIAGNOSE;
 
 /// Fits a model, starting from the coefficients of an `earlier` one if there is one.
 pub(crate) fn fit(
@@ -23,15 +26,58 @@ pub(crate) fn fit(
     let monitor = Monitor::new(params.time_limit, params.progress.clone());
 
     let trainer = Trainer::new(params, samples.view(), targets, weights, &monitor)?;
-    let targets = &trainer.subproblems.targets;
-    targets.require_two_classes()?;
+    let model = Model::new(solve(&trainer, params, &monitor, earlier)?)?;
+    diagnose(model, &trainer, usize::MAX, |rows| Ok(samples.select(rows)))
+}
 
+/// The same for samples that stay on a cluster's workers.
+pub(crate) fn fit_on_cluster(
+    params: &Params,
+    cluster: &dyn Cluster,
+    targets: &Targets,
+    weights: Option<&[f64]>,
+    earlier: Option<&Model>,
+) -> Result<Model> {
+    let weights = params.weights_or(weights)?;
+    let params = &params.without_weights();
+    let monitor = Monitor::new(params.time_limit, params.progress.clone());
+
+    let trainer = Trainer::on_cluster(params, cluster, targets, weights)?;
+    let mut parts = solve(&trainer, params, &monitor, earlier)?;
+
+    // The workers' rows are scaled already, and this machine need not have the workers' device.
+    let scaler = parts.scaler.take();
+    parts.params.compute = Compute { threads: params.compute.threads, ..Device::Cpu.into() };
+    let model =
+        diagnose(Model::new(parts)?, &trainer, MOST_ROWS_TO_DIAGNOSE, |rows| trainer.rows.select(rows))?;
+    let mut parts = model.into_parts();
+    parts.scaler = scaler;
+    parts.params.compute = params.compute.clone();
+    Ok(Model::new(parts)?)
+}
+
+fn solve(
+    trainer: &Trainer<'_>,
+    params: &Params,
+    monitor: &Monitor,
+    earlier: Option<&Model>,
+) -> Result<ModelParts> {
+    trainer.subproblems.targets.require_two_classes()?;
     monitor.expect(machines::count_problems(&trainer.subproblems, params));
     let start = |machine, examples: &[Example]| warm_start::from_model(earlier?, machine, params, examples);
-    let (parts, _) = machines::train(&trainer, params, &monitor, FinalStates::Discard, start)?;
-    let mut model = Model::new(parts)?;
+    let (parts, _) = machines::train(trainer, params, monitor, FinalStates::Discard, start)?;
+    Ok(parts)
+}
 
-    if let Some(warning) = diagnosis::constant_prediction_warning(&model, targets, samples)? {
+/// Adds warnings to the model, which is tried on at most `max_rows`. `select` gives those as the model takes them.
+fn diagnose(
+    mut model: Model,
+    trainer: &Trainer<'_>,
+    max_rows: usize,
+    select: impl Fn(&[usize]) -> Result<Samples<'static>>,
+) -> Result<Model> {
+    let targets = &trainer.subproblems.targets;
+    if let Some(warning) = diagnosis::constant_prediction_warning(&model, targets, max_rows, select)? {
         model.warn(warning);
     }
     if let Some(warning) = targets.regression_warning() {

@@ -77,8 +77,9 @@ pub(crate) fn fit_batch(
     let scaler = parts.scaler.take();
     let mut model = Model::new(parts)?;
     let training_targets = &trainer.subproblems.targets;
+    let select = |rows: &[usize]| trainer.rows.select(rows);
     if let Some(warning) =
-        diagnosis::constant_prediction_warning(&model, training_targets, trainer.set.samples())?
+        diagnosis::constant_prediction_warning(&model, training_targets, usize::MAX, select)?
     {
         model.warn(warning);
     }
@@ -105,7 +106,7 @@ pub(crate) fn fit_batch(
     let mut state = LearnerState {
         model: Model::new(parts)?,
         warm_starts: final_states.into_iter().map(to_warm_start).collect(),
-        samples: Arc::new(trainer.set.into_samples().into_owned()),
+        samples: Arc::new(trainer.rows.into_samples()?.into_owned()),
         targets,
         weights,
         row_ids,

@@ -41,7 +41,7 @@ pub(super) fn train(
     let subproblems = &trainer.subproblems;
     if params.multi_class == MultiClass::CrammerSinger {
         let trained = crammer_singer::train(trainer, params, monitor)?;
-        return Ok((assemble(trainer, &subproblems.targets, params, trained), Vec::new()));
+        return Ok((assemble(trainer, &subproblems.targets, params, trained)?, Vec::new()));
     }
     let calibration = Calibration { trainer, params, monitor };
     let results = trainer.map_machines(params, params.probability, |machine, examples, matrix| {
@@ -57,5 +57,5 @@ pub(super) fn train(
         Ok((trained, state))
     })?;
     let (trained, states) = results.into_iter().unzip();
-    Ok((assemble(trainer, &subproblems.targets, params, trained), states))
+    Ok((assemble(trainer, &subproblems.targets, params, trained)?, states))
 }

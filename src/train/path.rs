@@ -287,7 +287,7 @@ impl Folds<'_> {
         let machines: Vec<FoldMachine> = machines.into_iter().collect::<Result<_>>()?;
         let seconds = machines.iter().map(|machine| machine.seconds).sum();
         let trained = machines.into_iter().map(|machine| machine.trained).collect();
-        let model = Model::new(assemble(trainer, &fold.targets, params, trained))?;
+        let model = Model::new(assemble(trainer, &fold.targets, params, trained)?)?;
         Ok(FoldModel { model, seconds })
     }
 

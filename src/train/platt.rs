@@ -92,7 +92,7 @@ impl Calibration<'_, '_> {
         start: &Point,
         matrix: &mut dyn KernelMatrix,
     ) -> Result<Vec<Option<FoldFit>>> {
-        let Trainer { set, subproblems, .. } = self.trainer;
+        let Trainer { rows, subproblems, .. } = self.trainer;
         let params = Params { tol: self.params.tol.max(FOLD_TOL), ..self.params.clone() };
         let weights: Vec<f64> = examples.iter().map(|example| example.weight).collect();
         let fit_fold = |split: &Split, matrix: &mut dyn KernelMatrix| {
@@ -110,8 +110,8 @@ impl Calibration<'_, '_> {
             }
         };
         // On the CPU the folds take turns with the cached columns. On a GPU they run together, and share dispatches.
-        if set.runs_folds_together() {
-            threads::queue(splits.len(), |fold| fit_fold(&splits[fold], &mut *set.matrix(0, false)))
+        if rows.runs_folds_together() {
+            threads::queue(splits.len(), |fold| fit_fold(&splits[fold], &mut *rows.matrix(0, false)))
         } else {
             splits.iter().map(|split| fit_fold(split, matrix)).collect()
         }

@@ -2,13 +2,18 @@
 
 use super::solve::TrainedMachine;
 use super::trainer::Trainer;
+use crate::error::Result;
 use crate::formulation::Task;
 use crate::model::Report;
 use crate::params::Params;
 use crate::solver::Status;
 
-pub(super) fn summarise(trainer: &Trainer<'_>, params: &Params, trained: &[TrainedMachine]) -> Report {
-    let mut report = Report { usage: trainer.set.engine.usage(), ..Report::default() };
+pub(super) fn summarise(
+    trainer: &Trainer<'_>,
+    params: &Params,
+    trained: &[TrainedMachine],
+) -> Result<Report> {
+    let mut report = Report { usage: trainer.rows.usage()?, ..Report::default() };
     report.status = trainer.landmarks.as_ref().map_or(Status::Converged, |landmarks| landmarks.status);
     for TrainedMachine { machine, status, kkt_gap, duality_gap, stats, tube } in trained {
         report.status = report.status.max(*status);
@@ -24,7 +29,7 @@ pub(super) fn summarise(trainer: &Trainer<'_>, params: &Params, trained: &[Train
     for warning in &report.warnings {
         log::warn!("{warning}");
     }
-    report
+    Ok(report)
 }
 
 fn warnings(

@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::time::Instant;
 
 use super::landmarks::Landmarks;
+use super::rows::TrainingRows;
 use super::subproblems::Subproblems;
 use super::{diagnosis, feasibility};
+use crate::backend::cluster::{Cluster, ClusterSet, Workers};
 use crate::backend::{Compute, Device, TrainingSet};
 use crate::data::{Samples, Scaler, Targets, checked_weights};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::formulation::Example;
 use crate::kernel::Kernel;
 use crate::matrix::KernelMatrix;
@@ -20,8 +22,7 @@ use crate::tuning::prediction::TRAINING_PREPARATION_WORK_PER_VALUE;
 /// Training data that are ready to be solved on. They serve any parameters that differ from those that prepared
 /// them only in `c`, `nu`, `epsilon` and the limits.
 pub(super) struct Trainer<'a> {
-    /// The scaled samples, or their landmark features, on their device.
-    pub set: TrainingSet<'a>,
+    pub rows: TrainingRows<'a>,
     pub subproblems: Subproblems,
     pub scaler: Option<Scaler>,
     /// The kernel, with gamma as a number.
@@ -44,11 +45,35 @@ impl<'a> Trainer<'a> {
         monitor: &Monitor,
     ) -> Result<Self> {
         params.check()?;
-        check_not_empty(&samples)?;
+        check_not_empty(samples.n_rows(), samples.n_features())?;
         let weights = checked_weights(weights, samples.n_rows())?;
-        let subproblems = Subproblems::new(params, targets, weights.clone())?;
-        feasibility::check(&subproblems, params)?;
+        let subproblems = feasible_subproblems(params, targets, &weights)?;
         Self::for_subproblems(params, samples, subproblems, &weights, monitor)
+    }
+
+    /// The same for samples that stay on a cluster's workers.
+    pub fn on_cluster(
+        params: &Params,
+        cluster: &'a dyn Cluster,
+        targets: &Targets,
+        weights: Option<&[f64]>,
+    ) -> Result<Self> {
+        let started = Instant::now();
+        params.check()?;
+        check_suits_cluster(params)?;
+        let mut workers = Workers::new(cluster)?;
+        check_not_empty(workers.n_rows(), workers.n_features())?;
+        let weights = checked_weights(weights, workers.n_rows())?;
+        let subproblems = feasible_subproblems(params, targets, &weights)?;
+
+        let scaler = workers.scale(params.scale, &weights)?;
+        let kernel = workers.resolve(&params.kernel, &weights)?;
+        let count_near = |row, squared_radius, limit| workers.count_near(row, squared_radius, limit);
+        let kernel_warning = diagnosis::identity_kernel_warning(&kernel, workers.n_rows(), count_near)?;
+        let set = ClusterSet::new(workers, &kernel, params.compute.threads)?;
+        let first_copies = set.first_copies.clone();
+        let rows = TrainingRows::OnCluster(set);
+        Ok(Self { rows, subproblems, scaler, kernel, landmarks: None, kernel_warning, first_copies, started })
     }
 
     /// The scaler and gamma are learnt from the rows that have `weights`.
@@ -60,7 +85,7 @@ impl<'a> Trainer<'a> {
         monitor: &Monitor,
     ) -> Result<Self> {
         let started = Instant::now();
-        check_not_empty(&samples)?;
+        check_not_empty(samples.n_rows(), samples.n_features())?;
         let work = TRAINING_PREPARATION_WORK_PER_VALUE * samples.non_zeros() as f64;
         threads::run(params.compute.threads, work, || {
             let scaler = Scaler::fit(params.scale, &samples, weights)?;
@@ -69,7 +94,9 @@ impl<'a> Trainer<'a> {
                 None => samples,
             };
             let kernel = params.kernel.resolve(&samples, Some(weights))?;
-            let kernel_warning = diagnosis::identity_kernel_warning(&kernel, &samples);
+            let count_near =
+                |row, squared_radius, limit| Ok(samples.count_near(samples.row(row), squared_radius, limit));
+            let kernel_warning = diagnosis::identity_kernel_warning(&kernel, samples.n_rows(), count_near)?;
 
             let mut landmarks = None;
             let set = if let Some(count) = params.n_landmarks {
@@ -82,7 +109,8 @@ impl<'a> Trainer<'a> {
                 TrainingSet::new(&kernel, samples, &params.compute)?
             };
             let first_copies = set.first_copies();
-            Ok(Self { set, subproblems, scaler, kernel, landmarks, kernel_warning, first_copies, started })
+            let rows = TrainingRows::Local(set);
+            Ok(Self { rows, subproblems, scaler, kernel, landmarks, kernel_warning, first_copies, started })
         })
     }
 
@@ -98,13 +126,13 @@ impl<'a> Trainer<'a> {
         let mut largest_first: Vec<usize> = (0..n_machines).collect();
         largest_first.sort_by_cached_key(|&machine| Reverse(self.subproblems.n_examples(machine)));
         // Clarabel's time is cubic, so even a small problem is worth the pool.
-        let work = if params.solver == Solver::Clarabel { f64::INFINITY } else { self.set.work() };
+        let work = if params.solver == Solver::Clarabel { f64::INFINITY } else { self.rows.work() };
 
-        let mut results = self.set.engine.run(work, || {
+        let mut results = self.rows.engine().run(work, || {
             let cache_bytes = params.cache_bytes / threads::available().min(n_machines);
             threads::queue(n_machines, |position| {
                 let machine = largest_first[position];
-                let mut matrix = self.set.matrix(cache_bytes, solves_repeatedly);
+                let mut matrix = self.rows.matrix(cache_bytes, solves_repeatedly);
                 let examples = self.subproblems.examples(machine, &self.first_copies);
                 match train(machine, &examples, &mut *matrix) {
                     Ok(result) => Ok((machine, result)),
@@ -124,8 +152,23 @@ impl<'a> Trainer<'a> {
     }
 }
 
-fn check_not_empty(samples: &Samples<'_>) -> Result<()> {
-    match (samples.n_rows(), samples.n_features()) {
+fn feasible_subproblems(params: &Params, targets: &Targets, weights: &[f64]) -> Result<Subproblems> {
+    let subproblems = Subproblems::new(params, targets, weights.to_vec())?;
+    feasibility::check(&subproblems, params)?;
+    Ok(subproblems)
+}
+
+/// Refuses whatever needs all the rows in one place.
+fn check_suits_cluster(params: &Params) -> Result<()> {
+    let on_cluster = |expected: &str| format!("{expected} while the rows stay on a cluster's workers");
+    let is_built_in = !matches!(params.kernel, Kernel::Precomputed | Kernel::Custom(_));
+    require(is_built_in, "kernel", params.kernel.name(), &on_cluster("rbf, linear, poly or sigmoid"))?;
+    require(params.solver == Solver::Decomposition, "solver", params.solver, &on_cluster("decomposition"))?;
+    require(params.n_landmarks.is_none(), "n_landmarks", "set", &on_cluster("unset"))
+}
+
+fn check_not_empty(n_rows: usize, n_features: usize) -> Result<()> {
+    match (n_rows, n_features) {
         (1.., 1..) => Ok(()),
         (rows, features) => Err(Error::Data(format!(
             "the samples are {rows} by {features}, but a fit needs at least one row and one feature"

@@ -3,6 +3,7 @@
 //! None of them belongs to the mathematics. Costs are in multiply-adds of the dense float32 micro-kernel, of which
 //! one thread does some 5e10 a second.
 
+pub mod cluster;
 pub mod cpu;
 pub mod gpu;
 pub mod input;

@@ -5,6 +5,7 @@ mod referee;
 
 mod cancellation;
 mod certificate;
+mod cluster;
 #[cfg(feature = "cli")]
 mod command;
 mod degenerate;

@@ -11,8 +11,8 @@ mod tests;
 use std::sync::Arc;
 
 use cached::CachedMatrix;
-use direct::DirectMatrix;
-use linear::LinearMatrix;
+pub(super) use direct::DirectMatrix;
+pub(super) use linear::LinearMatrix;
 
 use super::device::{Compute, Device};
 use super::dot_product::Purpose;

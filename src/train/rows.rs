@@ -1,0 +1,77 @@
+//! Where the training rows are: in this process, or on a cluster's workers.
+
+use crate::backend::cluster::{ClusterMatrix, ClusterSet};
+use crate::backend::{Engine, TrainingSet, Usage};
+use crate::data::Samples;
+use crate::error::Result;
+use crate::matrix::KernelMatrix;
+
+/// The scaled samples, or their landmark features, prepared for the kernel.
+#[expect(clippy::large_enum_variant, reason = "a fit has only one")]
+pub(super) enum TrainingRows<'a> {
+    Local(TrainingSet<'a>),
+    OnCluster(ClusterSet<'a>),
+}
+
+impl<'a> TrainingRows<'a> {
+    /// This process's engine, on whose threads the solvers run.
+    pub fn engine(&self) -> &Engine {
+        match self {
+            Self::Local(set) => &set.engine,
+            Self::OnCluster(set) => &set.engine,
+        }
+    }
+
+    /// The work of the whole matrix, as a rough size of a fit.
+    pub fn work(&self) -> f64 {
+        match self {
+            Self::Local(set) => set.work(),
+            Self::OnCluster(set) => set.work(),
+        }
+    }
+
+    /// See [`TrainingSet::matrix`].
+    pub fn matrix(&self, cache_bytes: usize, is_reused: bool) -> Box<dyn KernelMatrix + '_> {
+        match self {
+            Self::Local(set) => set.matrix(cache_bytes, is_reused),
+            Self::OnCluster(set) => Box::new(ClusterMatrix::new(set, cache_bytes)),
+        }
+    }
+
+    /// See [`TrainingSet::runs_folds_together`].
+    pub fn runs_folds_together(&self) -> bool {
+        matches!(self, Self::Local(set) if set.runs_folds_together())
+    }
+
+    /// The samples, if they are in this process.
+    pub fn local_samples(&self) -> Option<&Samples<'a>> {
+        match self {
+            Self::Local(set) => Some(set.samples()),
+            Self::OnCluster(_) => None,
+        }
+    }
+
+    /// A copy of these rows, in this order.
+    pub fn select(&self, rows: &[usize]) -> Result<Samples<'static>> {
+        match self {
+            Self::Local(set) => Ok(set.samples().select(rows)),
+            Self::OnCluster(set) => set.workers.fetch(&Vec::from_iter(rows.iter().map(|&row| row as u32))),
+        }
+    }
+
+    /// All the samples. A cluster's are fetched.
+    pub fn into_samples(self) -> Result<Samples<'a>> {
+        match self {
+            Self::Local(set) => Ok(set.into_samples()),
+            Self::OnCluster(set) => set.workers.fetch(&Vec::from_iter(0..set.workers.n_rows() as u32)),
+        }
+    }
+
+    /// The work so far, on all the machines.
+    pub fn usage(&self) -> Result<Usage> {
+        match self {
+            Self::Local(set) => Ok(set.engine.usage()),
+            Self::OnCluster(set) => set.usage(),
+        }
+    }
+}
