@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from gramsvm import _convert, _native
+from gramsvm import _convert, _dask, _native
 from gramsvm._convert import ARRAY_RULES, Adapters, Array, Settings
 
 SHARED_DOC = """
@@ -66,6 +66,10 @@ SHARED_DOC = """
         The device, the work done, both objectives, the KKT gap and whether the fit converged.
         The other attributes are those of the class of the same name in ``sklearn.svm``.
     """
+
+NEEDS_LOCAL_ROWS = (
+    "needs the rows in this process, but X is on a Dask cluster; pass X.compute() to fetch them"
+)
 
 
 def show_progress(done: int, problems: int, iterations: int, kkt_gap: float) -> None:
@@ -124,20 +128,48 @@ class BaseSVM(BaseEstimator):
 
         A weight of 2 is as good as a second copy, except that "scale" gamma, landmarks and the folds for
         probabilities count the row once.
+
+        Under a distributed Client, the rows of a Dask array or data frame stay on the workers.
         """
         earlier = self.__dict__.pop("_model", None)
         for name in "_learner", "_first_batch", "_encodes", "_takes_any_width":
             self.__dict__.pop(name, None)
+        earlier = earlier if self.warm_start else None
+        if client := _dask.client_of(X):
+            return self._finish(*self._fit_on_cluster(client, X, y, sample_weight, earlier))
         X, data = self._training_data(X, y, sample_weight)
-        model = _native.fit(self._settings(), data, self._on_progress(), earlier if self.warm_start else None)
+        model = _native.fit(self._settings(), data, self._on_progress(), earlier)
         # No copy is made, and none is pickled. It is there in case partial_fit follows.
         self._first_batch = X, self._settings(), data
-        return self._finish(model, X)
+        return self._finish(model, X.shape, sparse.issparse(X))
+
+    def _fit_on_cluster(
+        self, client: Any, X: Any, y: Any, sample_weight: Any, earlier: _native.Model | None
+    ) -> tuple[_native.Model, tuple[int, int], bool]:
+        """The model, the shape of X, and whether it is sparse."""
+        from gramsvm._cluster import ClusterRows  # It needs Dask.
+
+        if callable(self.kernel):
+            raise ValueError(f"a callable kernel {NEEDS_LOCAL_ROWS}")
+        columns = _dask.header(X)
+        with ClusterRows(client) as rows:
+            y, sample_weight = rows.compute(X, y, sample_weight)
+            is_supervised = self._task != "one-class"
+            targets = self._targets(validate_data(self, y=y), True, None) if is_supervised else None
+            validate_data(self, columns, y, skip_check_array=True)
+            weights = _convert.weights(sample_weight, rows.n_rows)
+            owners = rows.start_actors(self._hardware() | {"n_threads": self.n_threads})
+            model = _native.fit_on_cluster(
+                self._settings(), rows.actors, (owners, targets, weights), self._on_progress(), earlier
+            )
+        return model, (rows.n_rows, columns.shape[1]), rows.is_sparse
 
     def _can_learn_in_batches(self) -> bool:
         return self.kernel != "precomputed" and not callable(self.kernel) and self.n_landmarks is None
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        if _dask.client_of(X):
+            raise ValueError(f"partial_fit {NEEDS_LOCAL_ROWS}")
         is_first = not self.__sklearn_is_fitted__()
         learner = _native.Learner(None) if is_first else self._resume()
         before = dict(self.__dict__)
@@ -145,7 +177,7 @@ class BaseSVM(BaseEstimator):
             X, data = self._training_data(X, y, sample_weight, is_first, classes)
             learner, model = learner.with_batch(self._settings(), data, self._on_progress())
             self._learner: _native.Learner = learner
-            return self._finish(model, X)
+            return self._finish(model, X.shape, sparse.issparse(X))
         except BaseException:
             # Whatever interrupts it, Ctrl-C included, the batch can be given again.
             self.__dict__ = before
@@ -253,9 +285,9 @@ class BaseSVM(BaseEstimator):
         names = getattr(self, "feature_names_in_", None)
         return settings | {"task": self._task, "feature_names": None if names is None else list(names)}
 
-    def _finish(self, model: _native.Model, X: Any) -> Self:
-        self._set_fitted_attributes(model, model.describe(), sparse.issparse(X))
-        self.shape_fit_ = X.shape
+    def _finish(self, model: _native.Model, shape: tuple[int, int], is_sparse: bool) -> Self:
+        self._set_fitted_attributes(model, model.describe(), is_sparse)
+        self.shape_fit_ = shape
         if self.verbose:
             summary = "[gramsvm] {status}: {iterations} iterations on {device}, KKT gap {kkt_gap:.3g}"
             print(summary.format(**self.report_))
@@ -299,6 +331,10 @@ class BaseSVM(BaseEstimator):
         if not (is_plain and X.shape[1:] == (self.n_features_in_,)) or hasattr(self, "feature_names_in_"):
             X = validate_data(self, X, reset=False, **ARRAY_RULES)
         return _convert.matrix(X), self._hardware()
+
+    def _empty_result(self, method: str) -> Array:
+        """What a method that predicts would give for no rows."""
+        return np.empty(0)
 
     def _scores(self, X: Any) -> Array:
         arguments = self._arguments(X)

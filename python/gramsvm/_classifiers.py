@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
-from gramsvm import _convert, _native
+from gramsvm import _convert, _dask, _native
 from gramsvm._base import SHARED_DOC, BaseSVM
 from gramsvm._convert import Array, Settings
 
@@ -54,6 +55,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     break_ties: bool = False
     random_state: Any = None
 
+    @_dask.lazy
     def decision_function(self, X: Any) -> Array:
         """Scores of shape (n_samples,) for two classes, and otherwise as ``decision_function_shape`` says."""
         arguments = self._arguments(X)
@@ -65,6 +67,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         scores *= self._sign
         return scores
 
+    @_dask.lazy
     def predict(self, X: Any) -> Array:
         """The class of each sample."""
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -78,12 +81,14 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return np.asarray(self.classes_[codes])
 
     @available_if(_has_probabilities)
+    @_dask.lazy
     def predict_proba(self, X: Any) -> Array:
         """Probabilities of shape (n_samples, n_classes)."""
         arguments = self._arguments(X)
         return self._model.predict_proba(*arguments)
 
     @available_if(_has_probabilities)
+    @_dask.lazy
     def predict_log_proba(self, X: Any) -> Array:
         """Their logarithms."""
         with np.errstate(divide="ignore"):
@@ -97,6 +102,20 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         "scale" gamma and "balanced" weights stay those of the first batch.
         """
         return self._partial_fit(X, y, sample_weight, classes)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the samples that are predicted rightly."""
+        y, predicted, sample_weight = _dask.computed(y, self.predict(X), sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def _empty_result(self, method: str) -> Array:
+        n_classes = len(self.classes_)
+        if method == "predict":
+            return self.classes_[:0]
+        if method == "decision_function" and n_classes == 2:
+            return np.empty(0)
+        has_machine_columns = method == "decision_function" and self.decision_function_shape == "ovo"
+        return np.empty((0, len(self.intercept_) if has_machine_columns else n_classes))
 
     def _targets(self, y: Any, is_first: bool, classes: Any) -> Any:
         # scikit-learn's check is slow, and whole numbers always pass it.

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
-from gramsvm import _native
+from gramsvm import _dask, _native
 from gramsvm._base import SHARED_DOC, BaseSVM
 from gramsvm._convert import Array
 
@@ -33,17 +33,23 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         """Add a batch, and continue to the model of all the rows so far. "scale" gamma stays the first's."""
         return self._partial_fit(X, None, sample_weight)
 
+    @_dask.lazy
     def decision_function(self, X: Any) -> Array:
         """A score for each sample, negative for an outlier."""
         return self._scores(X).ravel()
 
+    @_dask.lazy
     def score_samples(self, X: Any) -> Array:
         """The scores before ``offset_`` is taken off."""
         return np.asarray(self.decision_function(X) + self.offset_)
 
+    @_dask.lazy
     def predict(self, X: Any) -> Array:
         """1 for each inlier, and -1 for each outlier."""
         return 2 * self._predictions(X).astype(np.intp) - 1
+
+    def _empty_result(self, method: str) -> Array:
+        return np.empty(0, np.intp if method == "predict" else np.float64)
 
     def _set_fitted_attributes(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
         super()._set_fitted_attributes(model, facts, is_sparse)

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
+from gramsvm import _dask
 from gramsvm._base import SHARED_DOC, BaseSVM
 from gramsvm._convert import Array
 
@@ -19,9 +21,15 @@ class BaseSVR(RegressorMixin, BaseSVM):
         """Add a batch, and continue to the model of all the rows so far. "scale" gamma stays the first's."""
         return self._partial_fit(X, y, sample_weight)
 
+    @_dask.lazy
     def predict(self, X: Any) -> Array:
         """The value of each sample."""
         return self._predictions(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination of the predictions, R^2."""
+        y, predicted, sample_weight = _dask.computed(y, self.predict(X), sample_weight)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 
+from gramsvm import _dask
 from gramsvm._convert import Array
 from gramsvm._load import ESTIMATORS
 from gramsvm._paths import Candidates, CrossValidation, Trials
@@ -32,7 +33,8 @@ class GridSearchCV(model_selection.GridSearchCV):
         """Score every candidate on every split, and refit the best."""
         candidates = list(model_selection.ParameterGrid(self.param_grid))
         has_fit_params = bool(set(params) - {"groups"})
-        is_native = y is not None and not has_fit_params and self._can_run_natively(candidates)
+        is_local = not _dask.client_of(X)
+        is_native = is_local and y is not None and not has_fit_params and self._can_run_natively(candidates)
         metric = self._native_metric(y) if is_native else None
         if metric is None:
             super().fit(X, y, **params)

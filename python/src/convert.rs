@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 pub fn raise(error: Error) -> PyErr {
     match &error {
         Error::Io { cause, .. } => std::io::Error::new(cause.kind(), error.to_string()).into(),
-        Error::Device(_) => PyRuntimeError::new_err(error.to_string()),
+        Error::Device(_) | Error::Cluster(_) => PyRuntimeError::new_err(error.to_string()),
         Error::Cancelled => PyKeyboardInterrupt::new_err(()),
         _ => PyValueError::new_err(error.to_string()),
     }
@@ -111,7 +111,7 @@ macro_rules! same_variants {
 same_variants!(PyLabel => Label, Label => PyLabel);
 
 #[derive(FromPyObject)]
-enum PyTargets<'py> {
+pub enum PyTargets<'py> {
     Values(Array<'py, f64>),
     /// The classes, and each row's position among them.
     Labels(Vec<PyLabel>, Array<'py, u32>),
@@ -132,15 +132,21 @@ impl PyData<'_> {
     pub fn convert(&self, py: Python<'_>) -> PyResult<Data<'_>> {
         let Self(matrix, targets, weights) = self;
         let samples = matrix.samples(py)?;
-        let targets = match targets {
-            None => Targets::None,
-            Some(PyTargets::Values(values)) => Targets::Values(values.as_array().to_vec()),
-            Some(PyTargets::Labels(classes, codes)) => {
-                let classes = classes.iter().cloned().map(Label::from).collect();
-                Targets::Labels(Labels::from_codes(classes, codes.as_array().to_vec()).map_err(raise)?)
-            }
-        };
-        let weights = weights.as_ref().map(|weights| weights.as_array().to_vec());
-        Ok(Data { samples, targets, weights })
+        Ok(Data { samples, targets: to_targets(targets.as_ref())?, weights: to_weights(weights.as_ref()) })
     }
+}
+
+pub fn to_targets(targets: Option<&PyTargets<'_>>) -> PyResult<Targets> {
+    Ok(match targets {
+        None => Targets::None,
+        Some(PyTargets::Values(values)) => Targets::Values(values.as_array().to_vec()),
+        Some(PyTargets::Labels(classes, codes)) => {
+            let classes = classes.iter().cloned().map(Label::from).collect();
+            Targets::Labels(Labels::from_codes(classes, codes.as_array().to_vec()).map_err(raise)?)
+        }
+    })
+}
+
+pub fn to_weights(weights: Option<&Array<'_, f64>>) -> Option<Vec<f64>> {
+    weights.map(|weights| weights.as_array().to_vec())
 }

@@ -12,7 +12,7 @@ use crate::model::Model;
 use crate::settings::Settings;
 
 /// A function that hears of the progress.
-type OnProgress = Option<Py<PyAny>>;
+pub type OnProgress = Option<Py<PyAny>>;
 
 #[pyfunction]
 pub fn fit(

@@ -1,5 +1,6 @@
 //! The native module of the Python package. It converts types, and leaves the logic to the library.
 
+mod cluster;
 mod convert;
 mod fit;
 mod gram;
@@ -11,6 +12,7 @@ mod settings;
 mod _native {
     #[pymodule_export]
     use crate::{
+        cluster::{Worker, fit_on_cluster},
         fit::{Learner, fit, paths, search},
         gram::{devices, gram, gram_product, nystroem, nystroem_features},
         model::{Model, from_bytes, load},

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from distributed import Client, LocalCluster
 from sklearn.datasets import make_classification
 
 
@@ -14,3 +15,15 @@ def device(request):
 @pytest.fixture
 def data():
     return make_classification(150, 6, n_informative=4, n_classes=3, random_state=0)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def client(cluster):
+    with Client(cluster, timeout=60) as client:
+        yield client

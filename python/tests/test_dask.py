@@ -8,7 +8,6 @@ import dask.array as da
 import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import model_selection
@@ -17,13 +16,6 @@ from sklearn.exceptions import FitFailedWarning
 import gramsvm
 
 GRID = {"C": [3, 0.3], "gamma": [0.05, 0.5, "scale"]}
-
-
-@pytest.fixture(scope="module")
-def client():
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with cluster, Client(cluster) as client:
-        yield client
 
 
 def count_tasks(client):
