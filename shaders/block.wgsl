@@ -1,10 +1,10 @@
 // Stores kernel values.
 
-@compute @workgroup_size(16, 16)
-fn block(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>) {
-    let task = tasks[group.x];
-    for (var first = 0u; first < task.columns; first += TILE) {
-        store_tile(task, first, task.columns, task.stride, thread.xy, kernel_tile(task, first, thread.xy));
+@compute @workgroup_size(THREADS)
+fn block(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    begin(workgroup.x, thread);
+    for (var tile = place.first_tile; tile < place.end_tile; tile++) {
+        store_share(0u, settings.columns, tile, kernel_tile(tile));
     }
-    store_proof(group.x, thread.xy);
+    store_proof();
 }

@@ -2,12 +2,29 @@
 
 // A value and its feature. Features ascend, and each sample ends with END.
 alias Element = vec2<u32>;
+alias ColumnElement = Element;
 
 const END = 0xffffffffu;
 
-fn dot_tile(task: WorkgroupTask, first: u32, thread: vec2<u32>) -> mat4x4<f32> {
-    var r = row_starts(task, thread.y) + 1u;
-    var c = column_starts(task, first + thread.x) + 1u;
+fn half_norm(start: u32) -> f32 {
+    return bitcast<f32>(row_samples[start].x);
+}
+
+// The buffer of columns begins with an element for each of them, which says where it starts.
+fn column_starts(quad: u32) -> vec4<u32> {
+    let at = 4u * quad;
+    return vec4(column_samples[at].x, column_samples[at + 1u].x, column_samples[at + 2u].x, column_samples[at + 3u].x);
+}
+
+fn add_dot_products(tile: u32, sums: ptr<function, Share>) {
+    for (var p = 0u; p < PATCHES; p++) {
+        (*sums)[p] += merge(tile_starts[row_quad(p % ROW_QUADS)], column_starts(column_quad(tile, p / ROW_QUADS)));
+    }
+}
+
+fn merge(first_rows: vec4<u32>, first_columns: vec4<u32>) -> mat4x4<f32> {
+    var r = first_rows + 1u;
+    var c = first_columns + 1u;
     var sums = mat4x4<f32>();
     loop {
         let rows = array(row_samples[r.x], row_samples[r.y], row_samples[r.z], row_samples[r.w]);
@@ -24,9 +41,7 @@ fn dot_tile(task: WorkgroupTask, first: u32, thread: vec2<u32>) -> mat4x4<f32> {
         let feature = vec4(min_lane(min(row_features, column_features)));
         let a = select(vec4(0.0), row_values, row_features == feature);
         let b = select(vec4(0.0), column_values, column_features == feature);
-        sums = mat4x4(
-            fma(a, b.xxxx, sums[0]), fma(a, b.yyyy, sums[1]), fma(a, b.zzzz, sums[2]), fma(a, b.wwww, sums[3]),
-        );
+        sums = add_outer_product(sums, a, b);
         r += vec4<u32>(row_features == feature);
         c += vec4<u32>(column_features == feature);
     }

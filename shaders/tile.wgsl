@@ -1,155 +1,178 @@
-// What every shader starts with: its bindings, and how a tile is shared among a workgroup.
+// What every shader starts with: its bindings, and how the work is shared among workgroups and threads.
 //
-// A workgroup takes one task: up to 64 rows, against some columns that it takes 64 at a time.
-// Of each 64 by 64 tile, thread (x, y) holds rows y + 16 i and columns x + 16 j in a mat4x4, as [j][i].
-// A shader is this file, then formula.wgsl, then dense.wgsl or sparse.wgsl, then one entry point.
+// A workgroup takes TILE_ROWS rows against one slice of the columns, TILE_COLUMNS columns at a time. Rows, columns and
+// features are counted in quads, which are four neighbours. Of each tile, thread (x, y) holds the row quads
+// y + THREADS_DOWN r and the column quads x + THREADS_ACROSS c. Where two of them meet is a mat4x4, as [column][row].
+//
+// shader.rs puts a shader together from its constants, this file, formula.wgsl, and one file of each of these kinds:
+//   the precision      single.wgsl or double.wgsl
+//   the dot products   dense.wgsl or sparse.wgsl
+//   the entry point    block.wgsl, product.wgsl or wide_product.wgsl
 
-const TILE = 64u;
-// The threads along each side of a workgroup, and the offsets of a thread's four rows or columns.
-const SIDE = 16u;
-const STEPS = vec4(0u, SIDE, 2u * SIDE, 3u * SIDE);
+const THREADS = THREADS_ACROSS * THREADS_DOWN;
+const TILE_ROW_QUADS = THREADS_DOWN * ROW_QUADS;
+const TILE_COLUMN_QUADS = THREADS_ACROSS * COLUMN_QUADS;
+const TILE_ROWS = 4u * TILE_ROW_QUADS;
+const TILE_COLUMNS = 4u * TILE_COLUMN_QUADS;
+
+// A thread's share of a tile. Quads r and c meet at [c * ROW_QUADS + r].
+const PATCHES = ROW_QUADS * COLUMN_QUADS;
+alias Share = array<mat4x4<Real>, PATCHES>;
 
 struct Settings {
-    formula: u32,
-    degree: u32,
-    // The quads in a dense sample. A quad is four neighbouring features.
-    quads: u32,
-    gamma: f32,
-    coef0: f32,
-    // Differs from one dispatch to the next, so that no earlier proof can pass for this one's.
-    nonce: u32,
-}
-
-// Each "first" is a position in the buffer of that name.
-struct WorkgroupTask {
-    first_row: u32,
     rows: u32,
-    first_column: u32,
     columns: u32,
-    // The coefficients are in column_indices, output by output.
-    first_coefficient: u32,
+    // The quads in a dense sample.
+    feature_quads: u32,
     outputs: u32,
-    first_result: u32,
-    // A block's results, and an output's coefficients, are this far from the next row's or output's.
-    stride: u32,
+    slices: u32,
+    // The tiles in every slice but the last.
+    slice_tiles: u32,
+    // A grid may take several dispatches. This one starts at this workgroup.
+    first_workgroup: u32,
+    // Where the proofs start in the results.
+    first_proof: u32,
+    // Differs from one grid to the next, so that no earlier proof can pass for this one's.
+    nonce: u32,
+    @align(16) gamma: Real,
+    coef0: Real,
 }
 
 @group(0) @binding(0) var<uniform> settings: Settings;
-@group(0) @binding(1) var<storage, read> tasks: array<WorkgroupTask>;
-// Where each of the dispatch's rows starts in row_samples, and each of its columns in column_samples.
-@group(0) @binding(2) var<storage, read> row_indices: array<u32>;
-@group(0) @binding(3) var<storage, read> column_indices: array<u32>;
 // A sample's first element starts with its half norm, and its features follow.
-@group(0) @binding(4) var<storage, read> row_samples: array<Element>;
-@group(0) @binding(5) var<storage, read> column_samples: array<Element>;
-// The bits of the float32 results. From the end backwards, each task then has two words of proof.
-@group(0) @binding(6) var<storage, read_write> results: array<u32>;
+@group(0) @binding(1) var<storage, read> row_samples: array<Element>;
+// Where each row starts in row_samples.
+@group(0) @binding(2) var<storage, read> row_starts: array<u32>;
+// The columns are padded to whole tiles.
+@group(0) @binding(3) var<storage, read> column_samples: array<ColumnElement>;
+// For each quad of columns, their half norms and then their coefficients in each of OUTPUTS outputs.
+@group(0) @binding(4) var<storage, read> column_terms: array<vec4<Real>>;
+// The bits of the results, and then two words of proof for each workgroup.
+@group(0) @binding(5) var<storage, read_write> results: array<u32>;
 
-// The packed panels of a matrix product, four quads deep. Element [quad * TILE + n] is a quad of row or column n.
-var<workgroup> row_panel: array<vec4<f32>, 256>;
-var<workgroup> column_panel: array<vec4<f32>, 256>;
+// A thread's place in the grid.
+struct Place {
+    workgroup: u32,
+    thread: u32,
+    x: u32,
+    y: u32,
+    first_row: u32,
+    slice: u32,
+    // The slice's tiles.
+    first_tile: u32,
+    end_tile: u32,
+}
+
+var<private> place: Place;
+// The starts of the workgroup's rows.
+var<workgroup> tile_starts: array<vec4<u32>, TILE_ROW_QUADS>;
+var<private> row_half_norms: array<vec4<Real>, ROW_QUADS>;
 
 // The tiles that this thread has computed, and the wrapping sums of the words that it and its workgroup have stored.
 var<private> tiles_done: u32 = 0u;
 var<private> thread_checksum: u32 = 0u;
-var<workgroup> task_checksum: atomic<u32>;
+var<workgroup> workgroup_checksum: atomic<u32>;
 
-// Past the task's edge, the last row or column stands in, and its results are dropped.
-fn row_start(task: WorkgroupTask, row: u32) -> u32 {
-    return row_indices[task.first_row + min(row, task.rows - 1u)];
-}
+// Every entry point starts with this.
+fn begin(workgroup_in_dispatch: u32, thread: u32) {
+    place.workgroup = settings.first_workgroup + workgroup_in_dispatch;
+    place.thread = thread;
+    place.x = thread % THREADS_ACROSS;
+    place.y = thread / THREADS_ACROSS;
+    // Neighbouring workgroups share their rows, which they then find in the cache.
+    place.first_row = place.workgroup / settings.slices * TILE_ROWS;
+    place.slice = place.workgroup % settings.slices;
+    place.first_tile = place.slice * settings.slice_tiles;
+    let tiles = (settings.columns + TILE_COLUMNS - 1u) / TILE_COLUMNS;
+    place.end_tile = min(place.first_tile + settings.slice_tiles, tiles);
 
-fn column_start(task: WorkgroupTask, column: u32) -> u32 {
-    return column_indices[task.first_column + min(column, task.columns - 1u)];
-}
-
-fn row_starts(task: WorkgroupTask, y: u32) -> vec4<u32> {
-    let rows = y + STEPS;
-    return vec4(row_start(task, rows.x), row_start(task, rows.y), row_start(task, rows.z), row_start(task, rows.w));
-}
-
-fn column_starts(task: WorkgroupTask, x: u32) -> vec4<u32> {
-    let columns = x + STEPS;
-    return vec4(
-        column_start(task, columns.x), column_start(task, columns.y),
-        column_start(task, columns.z), column_start(task, columns.w),
-    );
-}
-
-// One output's coefficients of columns x + 16 j, and zero past the edges.
-fn coefficients(task: WorkgroupTask, output: u32, x: u32) -> vec4<f32> {
-    if output >= task.outputs {
-        return vec4(0.0);
+    if thread == 0u {
+        atomicStore(&workgroup_checksum, 0u);
     }
-    let at = task.first_coefficient + output * task.stride + min(x + STEPS, vec4(task.columns - 1u));
-    let bits = vec4(column_indices[at.x], column_indices[at.y], column_indices[at.z], column_indices[at.w]);
-    return select(vec4(0.0), bitcast<vec4<f32>>(bits), x + STEPS < vec4(task.columns));
+    if thread < TILE_ROW_QUADS {
+        // Past the edge the last row stands in, and its results are dropped.
+        let rows = min(rows_of(thread), vec4(settings.rows - 1u));
+        tile_starts[thread] = vec4(row_starts[rows.x], row_starts[rows.y], row_starts[rows.z], row_starts[rows.w]);
+    }
+    workgroupBarrier();
+    for (var r = 0u; r < ROW_QUADS; r++) {
+        let at = tile_starts[row_quad(r)];
+        row_half_norms[r] = vec4(half_norm(at.x), half_norm(at.y), half_norm(at.z), half_norm(at.w));
+    }
 }
 
-// sum + rows * column, as a chain of fused multiply-adds in a fixed order.
-fn add_product(sum: vec4<f32>, rows: mat4x4<f32>, column: vec4<f32>) -> vec4<f32> {
-    let half = fma(rows[1], column.yyyy, fma(rows[0], column.xxxx, sum));
-    return fma(rows[3], column.wwww, fma(rows[2], column.zzzz, half));
+// This thread's row quad r, counted from the workgroup's first.
+fn row_quad(r: u32) -> u32 {
+    return place.y + THREADS_DOWN * r;
 }
 
-// Adds one quad's terms to this thread's four by four sums.
-fn add_quad(sums: mat4x4<f32>, quad: u32, thread: vec2<u32>) -> mat4x4<f32> {
-    let r = quad * TILE + thread.y + STEPS;
-    let c = quad * TILE + thread.x + STEPS;
-    let rows = transpose(mat4x4(row_panel[r.x], row_panel[r.y], row_panel[r.z], row_panel[r.w]));
+fn rows_of(quad: u32) -> vec4<u32> {
+    return place.first_row + 4u * quad + vec4(0u, 1u, 2u, 3u);
+}
+
+// This thread's column quad c in a tile, counted from the first of all.
+fn column_quad(tile: u32, c: u32) -> u32 {
+    return tile * TILE_COLUMN_QUADS + place.x + THREADS_ACROSS * c;
+}
+
+fn column_half_norms(quad: u32) -> vec4<Real> {
+    return column_terms[quad * (1u + OUTPUTS)];
+}
+
+fn coefficients(quad: u32, output: u32) -> vec4<Real> {
+    return column_terms[quad * (1u + OUTPUTS) + 1u + output];
+}
+
+// sums + rows columnsᵀ
+fn add_outer_product(sums: mat4x4<Real>, rows: vec4<Real>, columns: vec4<Real>) -> mat4x4<Real> {
     return mat4x4(
-        add_product(sums[0], rows, column_panel[c.x]), add_product(sums[1], rows, column_panel[c.y]),
-        add_product(sums[2], rows, column_panel[c.z]), add_product(sums[3], rows, column_panel[c.w]),
+        fma(rows, columns.xxxx, sums[0]), fma(rows, columns.yyyy, sums[1]),
+        fma(rows, columns.zzzz, sums[2]), fma(rows, columns.wwww, sums[3]),
     );
 }
 
-// Adds the product of the panels' first quads, between two barriers. It has no loop, because some
-// drivers silently stop an invocation after 65,535 iterations in all.
-fn multiply_panels(start: mat4x4<f32>, quads: u32, thread: vec2<u32>) -> mat4x4<f32> {
-    workgroupBarrier();
-    var sums = add_quad(start, 0u, thread);
-    if quads > 1u { sums = add_quad(sums, 1u, thread); }
-    if quads > 2u { sums = add_quad(sums, 2u, thread); }
-    if quads > 3u { sums = add_quad(sums, 3u, thread); }
-    workgroupBarrier();
-    return sums;
+// sums + values weights, as a chain of fused multiply-adds in a fixed order.
+fn add_weighted(sums: vec4<Real>, values: mat4x4<Real>, weights: vec4<Real>) -> vec4<Real> {
+    let half = fma(values[1], weights.yyyy, fma(values[0], weights.xxxx, sums));
+    return fma(values[3], weights.wwww, fma(values[2], weights.zzzz, half));
 }
 
-fn store(at: u32, value: f32) {
-    let word = bitcast<u32>(value);
-    results[at] = word;
-    thread_checksum += word;
+// Stores a quad's rows of one column, in a matrix that starts at `first` and has `width` columns.
+fn store_column(first: u32, width: u32, quad: u32, column: u32, values: vec4<Real>) {
+    let is_inside = rows_of(quad) < vec4(select(0u, settings.rows, column < width));
+    let at = first + rows_of(quad) * width + column;
+    if is_inside.x { store(at.x, values.x); }
+    if is_inside.y { store(at.y, values.y); }
+    if is_inside.z { store(at.z, values.z); }
+    if is_inside.w { store(at.w, values.w); }
 }
 
-// Some drivers report aborted work as finished. So each task ends by storing a stamp, which shows that it ran to
-// its end, and the checksum of its results. The whole workgroup must call this.
-fn store_proof(task_index: u32, thread: vec2<u32>) {
-    let is_first = thread.x + thread.y == 0u;
-    if is_first { atomicStore(&task_checksum, 0u); }
-    workgroupBarrier();
-    atomicAdd(&task_checksum, thread_checksum);
-    workgroupBarrier();
-    if is_first {
-        let at = arrayLength(&results) - 2u * (task_index + 1u);
-        results[at] = settings.nonce + task_index + tiles_done;
-        results[at + 1u] = atomicLoad(&task_checksum);
+// Stores this thread's share of one tile of such a matrix.
+fn store_share(first: u32, width: u32, tile: u32, values: Share) {
+    for (var p = 0u; p < PATCHES; p++) {
+        let quad = row_quad(p % ROW_QUADS);
+        let column = 4u * column_quad(tile, p / ROW_QUADS);
+        store_column(first, width, quad, column, values[p][0]);
+        store_column(first, width, quad, column + 1u, values[p][1]);
+        store_column(first, width, quad, column + 2u, values[p][2]);
+        store_column(first, width, quad, column + 3u, values[p][3]);
     }
 }
 
-// Stores this thread's four rows of one column, with rows `stride` apart.
-fn store_column(task: WorkgroupTask, first: u32, stride: u32, y: u32, values: vec4<f32>) {
-    let rows = y + STEPS;
-    if rows.x < task.rows { store(first + rows.x * stride, values.x); }
-    if rows.y < task.rows { store(first + rows.y * stride, values.y); }
-    if rows.z < task.rows { store(first + rows.z * stride, values.z); }
-    if rows.w < task.rows { store(first + rows.w * stride, values.w); }
+// Where the partial sums of this workgroup's slice start. They are a matrix of rows by outputs.
+fn first_partial_sum() -> u32 {
+    return place.slice * settings.rows * settings.outputs;
 }
 
-// Stores this thread's share of a tile whose columns start at `first` of `width`.
-fn store_tile(task: WorkgroupTask, first: u32, width: u32, stride: u32, thread: vec2<u32>, values: mat4x4<f32>) {
-    let columns = first + thread.x + STEPS;
-    if columns.x < width { store_column(task, task.first_result + columns.x, stride, thread.y, values[0]); }
-    if columns.y < width { store_column(task, task.first_result + columns.y, stride, thread.y, values[1]); }
-    if columns.z < width { store_column(task, task.first_result + columns.z, stride, thread.y, values[2]); }
-    if columns.w < width { store_column(task, task.first_result + columns.w, stride, thread.y, values[3]); }
+// Some drivers report aborted work as finished. So every entry point ends by storing a stamp, which shows that the
+// workgroup ran to its end, and the checksum of its results.
+fn store_proof() {
+    atomicAdd(&workgroup_checksum, thread_checksum);
+    workgroupBarrier();
+    if place.thread == 0u {
+        let tiles_left = place.end_tile - place.first_tile - tiles_done;
+        let at = settings.first_proof + 2u * place.workgroup;
+        results[at] = settings.nonce + place.workgroup + tiles_left;
+        results[at + 1u] = atomicLoad(&workgroup_checksum);
+    }
 }

@@ -1,26 +1,41 @@
-// Sums kernel values times up to 64 coefficient vectors, as a second matrix product through the panels.
+// Sums kernel values times up to TILE_COLUMNS coefficient vectors, as a second matrix product. Its result is a tile
+// whose columns are the outputs.
 
-@compute @workgroup_size(16, 16)
-fn wide_product(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>) {
-    let task = tasks[group.x];
-    let index = thread.y * SIDE + thread.x;
-    var sums = mat4x4<f32>();
-    for (var first = 0u; first < task.columns; first += TILE) {
-        // A thread's four columns make one quad, so each panel comes from four threads across.
-        let by_row = transpose(kernel_tile(task, first, thread.xy));
-        for (var panel = 0u; panel < 4u; panel++) {
-            if thread.x / 4u == panel {
-                let at = thread.x % 4u * TILE + thread.y + STEPS;
-                row_panel[at.x] = by_row[0];
-                row_panel[at.y] = by_row[1];
-                row_panel[at.z] = by_row[2];
-                row_panel[at.w] = by_row[3];
+// One patch of each thread's kernel values, for the other threads of its rows.
+var<workgroup> thread_values: array<mat4x4<Real>, THREADS>;
+
+@compute @workgroup_size(THREADS)
+fn wide_product(@builtin(workgroup_id) workgroup: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    begin(workgroup.x, thread);
+    var sums = Share();
+    for (var tile = place.first_tile; tile < place.end_tile; tile++) {
+        let values = kernel_tile(tile);
+        for (var p = 0u; p < PATCHES; p++) {
+            thread_values[thread] = values[p];
+            workgroupBarrier();
+            let first_quad = column_quad(tile, p / ROW_QUADS) - place.x;
+            for (var c = 0u; c < COLUMN_QUADS; c++) {
+                sums[c * ROW_QUADS + p % ROW_QUADS] += weighted_sums(first_quad, 4u * column_quad(0u, c));
             }
-            column_panel[index] = coefficients(task, index % TILE, first + 4u * panel + index / TILE);
-            // Short sums, added afterwards, round less than one long one.
-            sums += multiply_panels(mat4x4<f32>(), 4u, thread.xy);
+            workgroupBarrier();
         }
     }
-    store_tile(task, 0u, task.outputs, task.outputs, thread.xy, sums);
-    store_proof(group.x, thread.xy);
+    store_share(first_partial_sum(), settings.outputs, 0u, sums);
+    store_proof();
+}
+
+// Four outputs of this thread's rows in thread_values, whose columns start at first_quad.
+fn weighted_sums(first_quad: u32, output: u32) -> mat4x4<Real> {
+    var sums = mat4x4<Real>();
+    for (var x = 0u; x < THREADS_ACROSS; x++) {
+        let values = thread_values[place.y * THREADS_ACROSS + x];
+        let quad = first_quad + x;
+        sums = mat4x4(
+            add_weighted(sums[0], values, coefficients(quad, output)),
+            add_weighted(sums[1], values, coefficients(quad, output + 1u)),
+            add_weighted(sums[2], values, coefficients(quad, output + 2u)),
+            add_weighted(sums[3], values, coefficients(quad, output + 3u)),
+        );
+    }
+    return sums;
 }

@@ -86,9 +86,9 @@ impl Engine {
         self.has_gpu() || cost > tuning::cpu::WORTH_MIRRORING
     }
 
-    /// The neighbouring rows that the GPU computes in one task. `None` on the CPU.
+    /// The fewest neighbouring rows that the GPU computes in one workgroup. `None` on the CPU.
     pub(super) fn rows_per_task(&self) -> Option<usize> {
-        if self.has_gpu() { Some(gpu::TILE) } else { None }
+        if self.has_gpu() { Some(tuning::gpu::MIN_WORKGROUP_ROWS) } else { None }
     }
 
     pub(super) fn has_gpu(&self) -> bool {

@@ -6,8 +6,6 @@ use super::expansion::Part;
 use super::prepared::RowSubset;
 use crate::error::{Error, Result};
 
-pub const TILE: usize = 1;
-
 pub(crate) enum Gpu {}
 
 #[derive(Default)]
@@ -60,7 +58,7 @@ impl Gpu {
         &self,
         _: &DotProductKernel,
         _: GpuSubset<'_>,
-        _: GpuSubset<'_>,
+        _: RowSubset<'_>,
         _: &mut [f32],
         _: usize,
     ) -> Result<(), String> {
@@ -71,7 +69,7 @@ impl Gpu {
         &self,
         _: &DotProductKernel,
         _: GpuSubset<'_>,
-        _: GpuSubset<'_>,
+        _: RowSubset<'_>,
         _: &Part,
         _: Option<&CoefficientCache>,
         _: &mut [f64],

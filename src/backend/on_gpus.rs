@@ -25,7 +25,7 @@ impl OnGpus<'_> {
         let Self { kernel, operands, .. } = *self;
         self.divide(rows, out, stride, |gpu, rows, out| {
             gpu.retry(|| {
-                gpu.block(kernel, operands.gpu_rows(rows), operands.gpu_columns(columns), out, stride)
+                gpu.block(kernel, operands.gpu_rows(rows), operands.columns.subset(columns), out, stride)
             })?;
             self.spot_check(gpu, |check| check.block(rows, columns, out, stride))
         })
@@ -40,7 +40,7 @@ impl OnGpus<'_> {
                 out.fill(0.0);
                 for (index, part) in expansion.parts.iter().enumerate() {
                     let cache = terms.on_gpu.as_ref().map(|caches| &caches[index]);
-                    let columns = operands.gpu_columns(&part.columns);
+                    let columns = operands.columns.subset(&part.columns);
                     gpu.product(kernel, operands.gpu_rows(rows), columns, part, cache, out)?;
                 }
                 Ok(())

@@ -45,10 +45,6 @@ impl<'a> Operands<'a> {
     pub(super) fn gpu_rows(self, indices: &'a [u32]) -> GpuSubset<'a> {
         self.rows.on_gpu.with(self.rows.subset(indices))
     }
-
-    pub(super) fn gpu_columns(self, indices: &'a [u32]) -> GpuSubset<'a> {
-        self.columns.on_gpu.with(self.columns.subset(indices))
-    }
 }
 
 /// An expansion and its packed forms. Those hold the columns' samples, so it must always meet the same columns.
@@ -61,8 +57,7 @@ pub(crate) struct ResidentExpansion {
 }
 
 impl ResidentExpansion {
-    /// For one product, as in a round of training. The coefficients travel to a GPU with their dispatch, which other
-    /// problems can then share.
+    /// For one product, as in a round of training. Nothing of it stays on a GPU.
     pub fn single_use(expansion: Expansion) -> Self {
         Self { expansion, on_cpu: PanelCache::default(), on_gpu: None, by_method: OnceLock::new() }
     }

@@ -11,8 +11,11 @@ pub const WORTH_ANOTHER_GPU: f64 = 5e7;
 /// On a GPU a linear fit takes quadratic time, and through its weight vector on the CPU linear time. Up to this many
 /// rows both are quick, so a fit that asks for the GPU gets it.
 pub const MAX_LINEAR_ROWS: usize = 1000;
-/// Threads sleep while the GPU works for them. With at least this many, several problems share each dispatch.
+/// Threads sleep while the GPU works for them. With at least this many, several problems keep it busy.
 pub const MIN_THREADS: usize = 8;
+
+/// No tile has fewer rows, so a workgroup that goes wrong spoils at least so many neighbours.
+pub const MIN_WORKGROUP_ROWS: usize = 64;
 
 /// The scores in one batch of a prediction: enough to fill a GPU.
 pub const BATCH_SCORES: usize = 1 << 22;
@@ -70,10 +73,17 @@ pub mod dispatch {
     /// Results come back at most this much at a time, so that reading them overlaps the next dispatch.
     pub const MAX_RESULT_BYTES: u64 = 32 << 20;
 
-    /// Some drivers silently end an invocation's loops after 65,535 iterations in all.
-    pub const MAX_ITERATIONS: usize = 65_000;
-    /// The iterations of each tile apart from its dot products: a polynomial's powers, and the loops around them.
-    pub const TILE_ITERATIONS: usize = 64;
+    /// A workgroup sums at most this many columns in float32, which bounds the rounding error. Float64 adds the rest.
+    pub const MAX_SLICE_COLUMNS: usize = 1024;
+    /// One workgroup runs on one core of a GPU. The slowest such core does this much in about 30 ms.
+    pub const MAX_WORKGROUP_WORK: usize = 1 << 29;
+    /// The largest GPUs have over a hundred cores, and each runs several workgroups at once.
+    pub const WORKGROUPS_TO_FILL: usize = 1024;
+
+    /// Mesa's software adapter silently ends an invocation's loops after 65,535 iterations in all.
+    pub const MAX_SOFTWARE_ITERATIONS: usize = 65_000;
+    /// The iterations of each tile apart from its dot products: the loops around them, and a wide product's.
+    pub const TILE_ITERATIONS: usize = 128;
     /// The cost of each non-zero in the sparse shader, whose threads diverge and read global memory.
     pub const SPARSE_TERM_COST: usize = 20;
     /// The cost of applying the kernel's formula to a dot product.

@@ -9,3 +9,5 @@ pub mod gpu;
 pub mod input;
 pub mod prediction;
 pub mod solver;
+#[cfg(feature = "gpu")]
+pub mod tiles;

@@ -86,7 +86,7 @@ fn a_row_too_long_for_the_shaders_is_refused_or_left_to_the_cpu() {
 }
 
 #[test]
-fn a_round_moves_only_indices_coefficients_a_block_and_a_vector() {
+fn a_round_moves_only_indices_its_working_set_a_block_and_a_vector() {
     let Some(gpu) = gpu() else { return };
     for rows in [8000, 32_000] {
         let (x, y) = blobs(rows, 30, 2, 0.8, 4);
@@ -97,7 +97,7 @@ fn a_round_moves_only_indices_coefficients_a_block_and_a_vector() {
         assert!(report.converged() && matches!(report.usage.device, DeviceUsed::Gpu(_)));
         let samples = rows * 4 * (4 + 32);
         assert!(
-            report.usage.bytes_uploaded - samples <= report.rounds * 4 * (2 * rows + 8 * block),
+            report.usage.bytes_uploaded - samples <= report.rounds * 4 * (2 * rows + 2 * 36 * block),
             "{report:?}"
         );
         assert!(
@@ -131,7 +131,6 @@ fn training_streams_data_that_exceed_the_budget() {
     assert_certified(&model, &x, &y);
 }
 
-/// How many dispatches they share depends on timing. The batcher's own test, in which it does not, counts them.
 #[test]
 fn class_pairs_and_folds_that_run_together_give_the_same_model() {
     let Some(gpu) = gpu() else { return };
@@ -143,7 +142,6 @@ fn class_pairs_and_folds_that_run_together_give_the_same_model() {
         assert_eq!(alone.machines(), together.machines());
         assert_ran_on(gpu, &together.report().usage);
         assert_eq!(together.report().usage.kernel_values, alone.report().usage.kernel_values);
-        assert!(together.report().usage.dispatches <= alone.report().usage.dispatches);
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::adapters::{self, Found, Pick};
 use super::instance;
 use super::memory::{Memory, lock};
-use super::shader::Pipelines;
+use super::pipelines::Pipelines;
 use crate::backend::device::{Adapter, AdapterKind};
 use crate::error::{Error, Result};
 use crate::tuning::gpu::dispatch::TIMEOUT;

@@ -1,16 +1,19 @@
 //! Blocks and products on a GPU, through wgpu. Failures are plain text, for the engine to act on.
 //!
-//! A [`Plan`] cuts a block or product into *dispatches* that fit the device. A dispatch is a list of *tasks*, one for
-//! each workgroup. A task is up to [`TILE`] rows against some columns, which it takes a *tile* at a time.
+//! A [`Plan`] cuts a block or product into *grids* that fit the device. A grid has a workgroup for each tile of its rows
+//! and each *slice* of its columns, and is usually one *dispatch*. A workgroup takes its slice a *tile* at a time.
 
 mod adapters;
-mod batcher;
 mod bindings;
 mod cache;
+mod choice;
+mod columns;
 mod context;
 mod dispatch;
+mod grid;
 mod instance;
 mod memory;
+mod pipelines;
 mod plan;
 mod proof;
 mod residency;
@@ -22,32 +25,28 @@ mod tests;
 mod upload;
 
 pub use adapters::adapters;
-use batcher::Batcher;
 use context::Context;
 pub(crate) use plan::CoefficientCache;
-use plan::{Coefficients, Plan};
+use plan::{Plan, Receiver};
+use residency::SampleSource;
 pub(crate) use residency::{GpuSubset, SampleCache};
 use session::Session;
-pub(super) use shader::TILE;
 
 use super::device::{Adapter, Compute, Usage};
 use super::dot_product::DotProductKernel;
 use super::expansion::Part;
+use super::prepared::RowSubset;
 use crate::error::Result;
 
 /// One of a call's GPUs.
 pub(crate) struct Gpu {
     session: Session,
-    batcher: Batcher,
 }
 
 impl Gpu {
     /// The GPUs that a value of [`Compute::adapter`] stands for.
     pub fn open(choice: &str, compute: &Compute) -> Result<Vec<Self>> {
-        let open_one = |pick| {
-            let session = Session::new(Context::of(pick)?, compute);
-            Ok(Self { session, batcher: Batcher::default() })
-        };
+        let open_one = |pick| Ok(Self { session: Session::new(Context::of(pick)?, compute) });
         adapters::pick(choice)?.iter().map(open_one).collect()
     }
 
@@ -81,47 +80,56 @@ impl Gpu {
         &self,
         kernel: &DotProductKernel,
         rows: GpuSubset<'_>,
-        columns: GpuSubset<'_>,
+        columns: RowSubset<'_>,
         out: &mut [f32],
         stride: usize,
     ) -> Result<(), String> {
-        self.session.context.guard(|| {
-            let plan = Plan::new(&self.session, kernel, rows, columns, None)?;
-            plan.run(&self.batcher, &mut |rows, columns, results| {
-                for (row, values) in rows.zip(results.chunks_exact(columns.len())) {
-                    out[row * stride..][columns.clone()].copy_from_slice(values);
-                }
-            })
+        self.run(kernel, rows, columns, &[], None, &mut |rows, piece, results| {
+            let values: &[f32] = bytemuck::cast_slice(results);
+            for (row, values) in rows.zip(values.chunks_exact(piece.columns.len())) {
+                out[row * stride..][piece.columns.clone()].copy_from_slice(values);
+            }
         })
     }
 
     /// Adds one part's product to `out`, which has all the expansion's outputs for each row. `columns` are the part's.
-    /// With a cache, its coefficients stay on the device.
+    /// With a cache, they stay on the device.
     pub fn product(
         &self,
         kernel: &DotProductKernel,
         rows: GpuSubset<'_>,
-        columns: GpuSubset<'_>,
+        columns: RowSubset<'_>,
         part: &Part,
         cache: Option<&CoefficientCache>,
         out: &mut [f64],
     ) -> Result<(), String> {
         let stride = out.len() / rows.subset.len();
-        // A shader takes at most a tile's width of outputs.
-        for (first_output, outputs) in (0..).step_by(TILE).zip(part.outputs.chunks(TILE)) {
-            let coefficients =
-                Coefficients { part, outputs: first_output..first_output + outputs.len(), cache };
-            self.session.context.guard(|| {
-                let plan = Plan::new(&self.session, kernel, rows, columns, Some(coefficients))?;
-                plan.run(&self.batcher, &mut |rows, _, results| {
-                    for (row, sums) in rows.cycle().zip(results.chunks_exact(outputs.len())) {
-                        for (output, &sum) in outputs.iter().zip(sums) {
-                            out[row * stride + output] += f64::from(sum);
-                        }
-                    }
-                })
-            })?;
-        }
-        Ok(())
+        let coefficients: Vec<&[f64]> = part.by_output().map(|(_, coefficients)| coefficients).collect();
+        self.run(kernel, rows, columns, &coefficients, cache, &mut |rows, piece, results| {
+            let outputs = &part.outputs[piece.outputs.clone()];
+            let partial_sums: &[f32] = bytemuck::cast_slice(results);
+            for (row, sums) in rows.cycle().zip(partial_sums.chunks_exact(outputs.len())) {
+                for (output, &sum) in outputs.iter().zip(sums) {
+                    out[row * stride + output] += f64::from(sum);
+                }
+            }
+        })
+    }
+
+    fn run(
+        &self,
+        kernel: &DotProductKernel,
+        rows: GpuSubset<'_>,
+        columns: RowSubset<'_>,
+        coefficients: &[&[f64]],
+        cache: Option<&CoefficientCache>,
+        receive: &mut Receiver<'_>,
+    ) -> Result<(), String> {
+        let session = &self.session;
+        session.context.guard(|| {
+            let shader = choice::shader(session, kernel, coefficients.len());
+            let rows = SampleSource::new(session, kernel, rows)?;
+            Plan { session, kernel, shader, rows, columns, coefficients, cache }.run(receive)
+        })
     }
 }

@@ -85,10 +85,6 @@ impl<'a> SampleSource<'a> {
         Ok(Self { session, kernel, subset: rows.subset, resident })
     }
 
-    pub fn is_resident(&self) -> bool {
-        self.resident.is_some()
-    }
-
     /// The most terms that any of the subset's samples brings to a dot product.
     pub fn max_terms(&self) -> usize {
         samples::max_terms(self.kernel, self.subset)

@@ -16,13 +16,17 @@ pub fn element_bytes(kernel: &DotProductKernel) -> usize {
     size_of::<u32>() * if kernel.is_dense() { DENSE_ELEMENT_WORDS } else { SPARSE_ELEMENT_WORDS }
 }
 
+/// The size of every sample in the dense format.
+pub fn dense_bytes(kernel: &DotProductKernel) -> usize {
+    element_bytes(kernel) * (1 + kernel.n_features().div_ceil(DENSE_ELEMENT_WORDS))
+}
+
 pub fn sample_bytes(kernel: &DotProductKernel, prepared: &PreparedSamples<'_>, row: u32) -> usize {
-    let n_words = if kernel.is_dense() {
-        DENSE_ELEMENT_WORDS + kernel.n_features().next_multiple_of(DENSE_ELEMENT_WORDS)
+    if kernel.is_dense() {
+        dense_bytes(kernel)
     } else {
-        SPARSE_ELEMENT_WORDS * (2 + prepared.sparse_len(row))
-    };
-    size_of::<u32>() * n_words
+        element_bytes(kernel) * (2 + prepared.sparse_len(row))
+    }
 }
 
 /// The most terms that any of these samples brings to a dot product.

@@ -7,7 +7,6 @@ use wgpu::BufferUsages;
 
 use super::context::Context;
 use super::memory::{Buffer, Memory, OUT_OF_MEMORY};
-use super::shader::TILE;
 use crate::backend::device::{AdapterKind, Compute, Usage};
 use crate::threads;
 use crate::tuning::gpu::dispatch::{HARDWARE_WORK, MAX_RESULT_BYTES, SOFTWARE_WORK};
@@ -45,8 +44,8 @@ pub struct Limits {
     pub piece_bytes: usize,
     /// The 32-bit words in each other buffer of a dispatch.
     pub buffer_words: usize,
-    /// The tasks of one dispatch.
-    pub tasks: usize,
+    /// The workgroups of one dispatch.
+    pub workgroups: usize,
     /// The work of one dispatch.
     pub work: f64,
 }
@@ -88,7 +87,7 @@ impl Session {
             binding_bytes: self.binding_bytes as usize,
             piece_bytes: share_bytes as usize,
             buffer_words,
-            tasks: self.workgroups.min(buffer_words / TILE),
+            workgroups: self.workgroups,
             work: if is_software { SOFTWARE_WORK } else { HARDWARE_WORK },
         }
     }

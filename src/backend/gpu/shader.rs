@@ -1,29 +1,21 @@
-//! The shaders, and the host's view of what they read.
+//! The family of shaders, and how each is put together from the files in `shaders/`.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
-
-use bytemuck::{Pod, Zeroable};
-
-use crate::backend::dot_product::DotProductKernel;
+use crate::backend::dot_product::{DOT_CHUNK, DotProductKernel};
 use crate::kernel::Formula;
+use crate::tuning::gpu::dispatch::{FORMULA_COST, SPARSE_TERM_COST};
+use crate::tuning::tiles::Tile;
 
-/// The rows of a task, and the columns of one of its tiles.
-pub const TILE: usize = 64;
-
-/// The formulas' numbers, as in `formula.wgsl`.
-const POLYNOMIAL: u32 = 0;
-const RBF: u32 = 1;
-const SIGMOID: u32 = 2;
+/// The most outputs whose sums a thread keeps beside its tile.
+const MAX_OUTPUTS_IN_REGISTERS: usize = 4;
 
 /// A shader's entry point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stage {
     /// Stores the kernel values.
     Block,
-    /// Sums them into up to four outputs, in registers.
+    /// Sums them into a few outputs, in registers.
     Product,
-    /// Sums them into up to [`TILE`] outputs, through workgroup memory.
+    /// Sums them into as many outputs as a tile has columns, through workgroup memory.
     WideProduct,
 }
 
@@ -31,7 +23,7 @@ impl Stage {
     pub fn for_outputs(n_outputs: usize) -> Self {
         match n_outputs {
             0 => Self::Block,
-            1..=4 => Self::Product,
+            1..=MAX_OUTPUTS_IN_REGISTERS => Self::Product,
             _ => Self::WideProduct,
         }
     }
@@ -46,111 +38,117 @@ impl Stage {
     }
 }
 
+/// How a shader computes dot products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DotProducts {
+    /// `in_chunks` is for more than [`DOT_CHUNK`] features.
+    Dense {
+        in_chunks: bool,
+    },
+    Sparse,
+}
+
+/// The part of a [`Formula`] that is compiled into a shader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FormulaKind {
+    Polynomial { degree: u32 },
+    Rbf,
+    Sigmoid,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shader {
     pub stage: Stage,
-    pub sparse: bool,
+    /// The outputs that it has room for. A block has none.
+    pub max_outputs: usize,
+    pub formula: FormulaKind,
+    pub dot_products: DotProducts,
+    pub tile: Tile,
 }
 
 impl Shader {
+    /// The shader for a block, or for as many of a product's outputs as the tile allows.
+    pub fn new(kernel: &DotProductKernel, n_outputs: usize, tile: Tile) -> Self {
+        let n_outputs = n_outputs.min(tile.columns());
+        let stage = Stage::for_outputs(n_outputs);
+        let max_outputs = match stage {
+            Stage::Block => 0,
+            Stage::Product => n_outputs.next_power_of_two(),
+            Stage::WideProduct => tile.columns(),
+        };
+        let formula = match kernel.formula {
+            Formula::Polynomial { degree, .. } => FormulaKind::Polynomial { degree },
+            Formula::Rbf { .. } => FormulaKind::Rbf,
+            Formula::Sigmoid { .. } => FormulaKind::Sigmoid,
+        };
+        let dot_products = if kernel.is_dense() {
+            DotProducts::Dense { in_chunks: kernel.n_features() > DOT_CHUNK }
+        } else {
+            DotProducts::Sparse
+        };
+        Self { stage, max_outputs, formula, dot_products, tile }
+    }
+
+    /// The cost of one value, if no row and no column has more than so many terms.
+    pub fn cost(self, row_terms: usize, column_terms: usize) -> usize {
+        let dot_cost = match self.dot_products {
+            DotProducts::Dense { .. } => row_terms,
+            DotProducts::Sparse => SPARSE_TERM_COST * (row_terms + column_terms),
+        };
+        dot_cost + FORMULA_COST + self.max_outputs
+    }
+
+    /// The most loop iterations that a thread spends on the dot products of one tile.
+    pub fn dot_iterations(self, row_terms: usize, column_terms: usize) -> usize {
+        let Tile { threads_across, row_quads, column_quads, slab_quads, .. } = self.tile;
+        match self.dot_products {
+            DotProducts::Dense { .. } => {
+                // Each loop counts once more, for the test that ends it.
+                let of_loading = 1 + (row_quads * slab_quads).div_ceil(threads_across);
+                let of_adding = 1 + slab_quads;
+                row_terms.div_ceil(4 * slab_quads) * (2 + of_loading + of_adding)
+            }
+            // An iteration may take a single non-zero of four rows and four columns.
+            DotProducts::Sparse => 4 * row_quads * column_quads * (row_terms + column_terms),
+        }
+    }
+
     /// The WGSL.
     pub fn source(self) -> String {
-        let tile = include_str!("../../../shaders/tile.wgsl");
-        let formula = include_str!("../../../shaders/formula.wgsl");
-        let dot_products = if self.sparse {
-            include_str!("../../../shaders/sparse.wgsl")
-        } else {
-            include_str!("../../../shaders/dense.wgsl")
+        let dot_products = match self.dot_products {
+            DotProducts::Dense { .. } => include_str!("../../../shaders/dense.wgsl"),
+            DotProducts::Sparse => include_str!("../../../shaders/sparse.wgsl"),
         };
         let entry_point = match self.stage {
             Stage::Block => include_str!("../../../shaders/block.wgsl"),
             Stage::Product => include_str!("../../../shaders/product.wgsl"),
             Stage::WideProduct => include_str!("../../../shaders/wide_product.wgsl"),
         };
-        [tile, formula, dot_products, entry_point].concat()
-    }
-}
-
-/// Each shader, compiled when it is first needed.
-#[derive(Default)]
-pub struct Pipelines(Mutex<HashMap<Shader, wgpu::ComputePipeline>>);
-
-impl Pipelines {
-    pub fn get(&self, device: &wgpu::Device, shader: Shader) -> wgpu::ComputePipeline {
-        let mut pipelines = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        pipelines
-            .entry(shader)
-            .or_insert_with(|| compile(device, shader.stage.name(), shader.source()))
-            .clone()
+        let tile = include_str!("../../../shaders/tile.wgsl");
+        let formula = include_str!("../../../shaders/formula.wgsl");
+        let precision = include_str!("../../../shaders/single.wgsl");
+        [&self.constants(), tile, formula, precision, dot_products, entry_point].join("\n")
     }
 
-    /// Puts other WGSL in a shader's place.
-    #[cfg(test)]
-    pub fn replace(&self, device: &wgpu::Device, shader: Shader, source: String) {
-        self.0.lock().unwrap().insert(shader, compile(device, shader.stage.name(), source));
-    }
-}
-
-fn compile(device: &wgpu::Device, name: &str, source: String) -> wgpu::ComputePipeline {
-    let source = wgpu::ShaderSource::Wgsl(source.into());
-    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label: Some(name),
-        layout: None,
-        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: Some(name), source }),
-        entry_point: Some(name),
-        // The shaders write workgroup memory before they read it.
-        compilation_options: wgpu::PipelineCompilationOptions {
-            zero_initialize_workgroup_memory: false,
-            ..Default::default()
-        },
-        cache: None,
-    })
-}
-
-/// As in `tile.wgsl`.
-#[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
-#[repr(C)]
-pub struct Settings {
-    formula: u32,
-    degree: u32,
-    quads: u32,
-    gamma: f32,
-    coef0: f32,
-    nonce: u32,
-    padding: [u32; 2],
-}
-
-impl Settings {
-    pub fn new(kernel: &DotProductKernel) -> Self {
-        let shared = Self {
-            quads: kernel.n_features().div_ceil(4) as u32,
-            gamma: kernel.formula.gamma() as f32,
-            ..Self::zeroed()
+    fn constants(self) -> String {
+        let Tile { threads_across, threads_down, row_quads, column_quads, slab_quads } = self.tile;
+        let (formula, degree) = match self.formula {
+            FormulaKind::Polynomial { degree } => ("POLYNOMIAL", degree),
+            FormulaKind::Rbf => ("RBF", 0),
+            FormulaKind::Sigmoid => ("SIGMOID", 0),
         };
-        match kernel.formula {
-            Formula::Polynomial { degree, coef0, .. } => {
-                Self { formula: POLYNOMIAL, degree, coef0: coef0 as f32, ..shared }
-            }
-            Formula::Rbf { .. } => Self { formula: RBF, ..shared },
-            Formula::Sigmoid { coef0, .. } => Self { formula: SIGMOID, coef0: coef0 as f32, ..shared },
-        }
+        let outputs = self.max_outputs;
+        let in_chunks = self.dot_products == DotProducts::Dense { in_chunks: true };
+        format!(
+            "const THREADS_ACROSS = {threads_across}u;\n\
+             const THREADS_DOWN = {threads_down}u;\n\
+             const ROW_QUADS = {row_quads}u;\n\
+             const COLUMN_QUADS = {column_quads}u;\n\
+             const SLAB_QUADS = {slab_quads}u;\n\
+             const IN_CHUNKS = {in_chunks};\n\
+             const OUTPUTS = {outputs}u;\n\
+             const FORMULA = {formula};\n\
+             const DEGREE = {degree}u;\n"
+        )
     }
-
-    pub fn with_nonce(self, nonce: u32) -> Self {
-        Self { nonce, ..self }
-    }
-}
-
-/// As in `tile.wgsl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct WorkgroupTask {
-    pub first_row: u32,
-    pub rows: u32,
-    pub first_column: u32,
-    pub columns: u32,
-    pub first_coefficient: u32,
-    pub outputs: u32,
-    pub first_result: u32,
-    pub stride: u32,
 }

@@ -84,8 +84,8 @@ impl<'a> TrainingSet<'a> {
         }
     }
 
-    /// Whether the folds of a problem should run at once, each with a matrix of its own, so that they share a GPU's
-    /// dispatches. Otherwise they should take turns with one matrix, and so share its cached columns.
+    /// Whether the folds of a problem should run at once, each with a matrix of its own, so that they keep a GPU
+    /// busy. Otherwise they should take turns with one matrix, and so share its cached columns.
     pub fn runs_folds_together(&self) -> bool {
         self.engine.has_gpu() && !self.by_weight_vector
     }

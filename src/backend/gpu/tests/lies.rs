@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ndarray::{Array1, Array2};
 
 use crate::backend::gpu::context::Context;
-use crate::backend::gpu::shader::{Shader, Stage};
+use crate::backend::gpu::shader::Stage;
 use crate::{Compute, Device, Error, Gram, Kernel, Result, Svc, Usage};
 
 /// The name is these tests' alone, and so is the device that it opens.
@@ -18,17 +18,17 @@ struct Lie {
     complaint: &'static str,
 }
 
-const TASK: &str = "let task = tasks[group.x];";
+const BEGIN: &str = "begin(workgroup.x, thread);";
 const STORE: &str = "results[at] = word;";
 const VALUE: &str = "let word = bitcast<u32>(value);";
 
-const SKIPS_A_TASK: Lie = Lie {
-    honest: TASK,
-    altered: "let task = tasks[group.x]; if group.x == 1u { return; }",
+const SKIPS_A_WORKGROUP: Lie = Lie {
+    honest: BEGIN,
+    altered: "if workgroup.x == 1u { return; } begin(workgroup.x, thread);",
     complaint: "skipped 1 of",
 };
 const CUTS_LOOPS_SHORT: Lie =
-    Lie { honest: "first < task.columns;", altered: "first + TILE < task.columns;", complaint: "skipped" };
+    Lie { honest: "tile < place.end_tile;", altered: "tile + 1u < place.end_tile;", complaint: "skipped" };
 const LOSES_ONE_RESULT: Lie =
     Lie { honest: STORE, altered: "results[at] = select(word, 0u, at == 5u);", complaint: "checksum" };
 const COMPUTES_ZEROS: Lie = Lie { honest: VALUE, altered: "let word = 0u;", complaint: "the CPU gives" };
@@ -43,31 +43,31 @@ const COMPUTES_WRONGLY: Lie = Lie {
     complaint: "the CPU gives",
 };
 /// A spot check may miss these rows. The certificate does not.
-const SPOILS_ONE_TASK: Lie = Lie {
+const SPOILS_ONE_WORKGROUP: Lie = Lie {
     honest: VALUE,
     altered: "let word = bitcast<u32>(value + select(0.0, 3.0, at / 64u == 6u));",
     complaint: "reported no error",
 };
 /// Far longer than the timeout that goes with it, and then it ends by itself.
 const HANGS: Lie = Lie {
-    honest: TASK,
-    altered: "let task = tasks[group.x];
-              for (var turn = 0u; turn < 9000u; turn++) { thread_checksum += turn * thread_checksum + row_indices[0]; }",
+    honest: BEGIN,
+    altered: "begin(workgroup.x, thread);
+              for (var turn = 0u; turn < 9000u; turn++) { thread_checksum += turn * thread_checksum + row_starts[0]; }",
     complaint: "did not answer",
 };
 
 impl Lie {
-    /// Makes a call on a device whose shaders for these stages tell this lie. Under `auto` it must be right, and
+    /// Makes a call on a device whose shaders for this stage tell this lie. Under `auto` it must be right, and
     /// under `gpu` an error.
-    fn expose(&self, stages: &[Stage], call: impl Fn(Compute) -> Result<(Array2<f64>, Usage)>) {
+    fn expose(&self, stage: Stage, call: impl Fn(Compute) -> Result<(Array2<f64>, Usage)>) {
         let (expected, _) = call(Device::Cpu.into()).unwrap();
         for device in [Device::Auto, Device::Gpu] {
             let context = Context::open(ADAPTER, |_| true).unwrap();
-            for shader in stages.iter().map(|&stage| Shader { stage, sparse: false }) {
-                let source = shader.source();
-                assert!(source.contains(self.honest));
-                context.pipelines.replace(&context.device, shader, source.replace(self.honest, self.altered));
-            }
+            let Self { honest, altered, .. } = *self;
+            context.pipelines.alter(move |shader, source| {
+                assert!(source.contains(honest));
+                if shader.stage == stage { source.replace(honest, altered) } else { source }
+            });
             if self.altered == HANGS.altered {
                 context.timeout_millis.store(1, Relaxed);
             }
@@ -128,16 +128,20 @@ fn a_lying_device_hands_over_to_the_cpu_or_is_an_error() {
         Ok((sums.mapv(f64::from), usage))
     };
 
-    for lie in
-        [SKIPS_A_TASK, CUTS_LOOPS_SHORT, LOSES_ONE_RESULT, COMPUTES_ZEROS, COMPUTES_ONE_NAN, COMPUTES_WRONGLY]
-    {
-        lie.expose(&[Stage::Product], fit);
-        lie.expose(&[Stage::Product], predict);
-        lie.expose(&[Stage::Block], matrix);
+    for lie in [
+        SKIPS_A_WORKGROUP,
+        CUTS_LOOPS_SHORT,
+        LOSES_ONE_RESULT,
+        COMPUTES_ZEROS,
+        COMPUTES_ONE_NAN,
+        COMPUTES_WRONGLY,
+    ] {
+        lie.expose(Stage::Product, fit);
+        lie.expose(Stage::Product, predict);
+        lie.expose(Stage::Block, matrix);
     }
-    COMPUTES_ZEROS.expose(&[Stage::Block], fit);
-    COMPUTES_ZEROS.expose(&[Stage::WideProduct], wide_product);
-    SPOILS_ONE_TASK.expose(&[Stage::Product], fit);
-    HANGS.expose(&[Stage::Product], predict);
-    HANGS.expose(&[Stage::Block], fit);
+    COMPUTES_ZEROS.expose(Stage::WideProduct, wide_product);
+    SPOILS_ONE_WORKGROUP.expose(Stage::Product, fit);
+    HANGS.expose(Stage::Product, predict);
+    HANGS.expose(Stage::Product, fit);
 }

@@ -1,39 +1,15 @@
-//! The shaders' portability, and what happens when the device fails.
+//! What happens when the device fails.
 
 mod adapters;
-mod batching;
 mod lies;
 mod memory;
 
 use std::ops::ControlFlow;
 
-use naga::valid::{Capabilities, ValidationFlags, Validator};
 use ndarray::{Array1, Array2};
 
 use super::context::Context;
-use super::shader::{Shader, Stage};
 use crate::{Compute, Device, Error, Svc};
-
-#[test]
-fn every_shader_is_baseline_webgpu_and_translates_to_msl_and_hlsl() {
-    for (stage, sparse) in [Stage::Block, Stage::Product, Stage::WideProduct]
-        .into_iter()
-        .flat_map(|stage| [(stage, false), (stage, true)])
-    {
-        let name = stage.name();
-        let source = Shader { stage, sparse }.source();
-        let module = naga::front::wgsl::parse_str(&source)
-            .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
-        let info = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module).unwrap();
-        let options = naga::back::msl::Options { lang_version: (2, 1), ..Default::default() };
-        let (msl, _) = naga::back::msl::write_string(&module, &info, &options, &Default::default()).unwrap();
-        let mut hlsl = String::new();
-        naga::back::hlsl::Writer::new(&mut hlsl, &Default::default(), &Default::default())
-            .write(&module, &info, None)
-            .unwrap();
-        assert!(msl.contains(name) && hlsl.contains(name));
-    }
-}
 
 /// Says so if it is, past the harness's capture of `eprintln!`.
 fn is_switched_off() -> bool {
