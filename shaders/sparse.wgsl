@@ -1,8 +1,13 @@
-// Dot products of sparse samples: each thread merges its four rows and four columns in one walk.
+// Dot products of sparse samples. Each non-zero of a row looks up one line, and multiplies it.
+//
+// A line holds one feature's value in each column of a tile, and a tile has lines only for the features that its
+// columns use. column_samples holds a line of zeros, then each tile's directory, and then the lines.
 
-// A value and its feature. Features ascend, and each sample ends with END.
+// A value and its feature. Each row ends with END.
 alias Element = vec2<u32>;
-alias ColumnElement = Element;
+// Four values of a line, or an entry of a directory. An entry covers 32 features. Its x has a bit for each that has a
+// line, the highest for the first, and its y says where their lines end. A directory's last entry is empty.
+alias ColumnElement = vec4<u32>;
 
 const END = 0xffffffffu;
 
@@ -10,44 +15,52 @@ fn half_norm(start: u32) -> f32 {
     return bitcast<f32>(row_samples[start].x);
 }
 
-// The buffer of columns begins with an element for each of them, which says where it starts.
-fn column_starts(quad: u32) -> vec4<u32> {
-    let at = 4u * quad;
-    return vec4(column_samples[at].x, column_samples[at + 1u].x, column_samples[at + 2u].x, column_samples[at + 3u].x);
+// Where a feature's line starts.
+fn find_line(tile: u32, feature: u32) -> u32 {
+    let last_entry = (settings.feature_quads + 7u) / 8u;
+    let directory = TILE_COLUMN_QUADS + tile * (last_entry + 1u);
+    let entry = column_samples[directory + min(feature / 32u, last_entry)];
+    let bits_from_here = entry.x << (feature % 32u);
+    let has_line = bits_from_here >= 0x80000000u;
+    return select(0u, entry.y - countOneBits(bits_from_here) * TILE_COLUMN_QUADS, has_line);
+}
+
+fn line_quad(line: u32, c: u32) -> vec4<f32> {
+    return bitcast<vec4<f32>>(column_samples[line + place.x + THREADS_ACROSS * c]);
+}
+
+// Four rows go in step, so that their loads overlap. One that has ended multiplies zeros.
+fn add_row_quad(tile: u32, r: u32, sums: ptr<function, Share>) {
+    // As [row][column].
+    var dots = array<mat4x4<f32>, COLUMN_QUADS>();
+    var at = tile_starts[row_quad(r)] + 1u;
+    loop {
+        let elements = array(row_samples[at.x], row_samples[at.y], row_samples[at.z], row_samples[at.w]);
+        let features = vec4(elements[0].y, elements[1].y, elements[2].y, elements[3].y);
+        let goes_on = features != vec4(END);
+        if !any(goes_on) {
+            break;
+        }
+        at += vec4<u32>(goes_on);
+        let values = bitcast<vec4<f32>>(vec4(elements[0].x, elements[1].x, elements[2].x, elements[3].x));
+        let lines = vec4(
+            find_line(tile, features.x), find_line(tile, features.y),
+            find_line(tile, features.z), find_line(tile, features.w),
+        );
+        for (var c = 0u; c < COLUMN_QUADS; c++) {
+            dots[c] = mat4x4(
+                fma(values.xxxx, line_quad(lines.x, c), dots[c][0]), fma(values.yyyy, line_quad(lines.y, c), dots[c][1]),
+                fma(values.zzzz, line_quad(lines.z, c), dots[c][2]), fma(values.wwww, line_quad(lines.w, c), dots[c][3]),
+            );
+        }
+    }
+    for (var c = 0u; c < COLUMN_QUADS; c++) {
+        (*sums)[c * ROW_QUADS + r] += transpose(dots[c]);
+    }
 }
 
 fn add_dot_products(tile: u32, sums: ptr<function, Share>) {
-    for (var p = 0u; p < PATCHES; p++) {
-        (*sums)[p] += merge(tile_starts[row_quad(p % ROW_QUADS)], column_starts(column_quad(tile, p / ROW_QUADS)));
+    for (var r = 0u; r < ROW_QUADS; r++) {
+        add_row_quad(tile, r, sums);
     }
-}
-
-fn merge(first_rows: vec4<u32>, first_columns: vec4<u32>) -> mat4x4<f32> {
-    var r = first_rows + 1u;
-    var c = first_columns + 1u;
-    var sums = mat4x4<f32>();
-    loop {
-        let rows = array(row_samples[r.x], row_samples[r.y], row_samples[r.z], row_samples[r.w]);
-        let columns = array(column_samples[c.x], column_samples[c.y], column_samples[c.z], column_samples[c.w]);
-        let row_features = vec4(rows[0].y, rows[1].y, rows[2].y, rows[3].y);
-        let column_features = vec4(columns[0].y, columns[1].y, columns[2].y, columns[3].y);
-        // No feature below this one is left on both sides.
-        let shared_from = max(min_lane(row_features), min_lane(column_features));
-        if shared_from == END {
-            break;
-        }
-        let row_values = bitcast<vec4<f32>>(vec4(rows[0].x, rows[1].x, rows[2].x, rows[3].x));
-        let column_values = bitcast<vec4<f32>>(vec4(columns[0].x, columns[1].x, columns[2].x, columns[3].x));
-        let feature = vec4(min_lane(min(row_features, column_features)));
-        let a = select(vec4(0.0), row_values, row_features == feature);
-        let b = select(vec4(0.0), column_values, column_features == feature);
-        sums = add_outer_product(sums, a, b);
-        r += vec4<u32>(row_features == feature);
-        c += vec4<u32>(column_features == feature);
-    }
-    return sums;
-}
-
-fn min_lane(values: vec4<u32>) -> u32 {
-    return min(min(values.x, values.y), min(values.z, values.w));
 }

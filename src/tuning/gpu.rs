@@ -84,8 +84,8 @@ pub mod dispatch {
     pub const MAX_SOFTWARE_ITERATIONS: usize = 65_000;
     /// The iterations of each tile apart from its dot products: the loops around them, and a wide product's.
     pub const TILE_ITERATIONS: usize = 128;
-    /// The cost of each non-zero in the sparse shader, whose threads diverge and read global memory.
-    pub const SPARSE_TERM_COST: usize = 20;
+    /// The cost of each non-zero in the sparse shader, which loads every value that it multiplies.
+    pub const SPARSE_TERM_COST: usize = 8;
     /// The cost of applying the kernel's formula to a dot product.
     pub const FORMULA_COST: usize = 16;
 }

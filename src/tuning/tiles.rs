@@ -32,5 +32,6 @@ impl Tile {
 pub const BASELINE: Tile = Tile::new([8, 8], [2, 1], 8);
 /// For samples so long that the memory budget holds only a few of them.
 pub const FOUR_COLUMNS: Tile = Tile::new([16, 1], [1, 1], 4);
-/// A thread merges four sparse rows with four columns. More would be mostly zeros.
-pub const SPARSE: Tile = Tile::new([16, 8], [1, 1], 1);
+/// For sparse samples. Eight threads read one cache line of a feature's values, and eight columns a thread repay its
+/// lookups. A wider tile's table would be mostly zeros.
+pub const SPARSE: Tile = Tile::new([16, 8], [1, 2], 1);

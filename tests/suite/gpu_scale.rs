@@ -79,10 +79,45 @@ fn more_tiles_than_one_dispatch_holds() {
 #[test]
 fn a_row_too_long_for_the_shaders_is_refused_or_left_to_the_cpu() {
     let Some(gpu) = gpu() else { return };
-    let x = Array2::from_shape_fn((2, 50_000), |(row, feature)| f32::from(feature % 5 == row));
-    assert_fails(Gram::new(Kernel::Linear).device(gpu).compute(&x, &x), &["8,000 non-zeros"]);
+    let x = Array2::from_shape_fn((2, 350_000), |(row, feature)| f32::from(feature % 5 == row));
+    assert_fails(Gram::new(Kernel::Linear).device(gpu).compute(&x, &x), &["60,000 non-zeros"]);
     let named = Compute { adapter: Some(String::new()), ..Compute::default() };
     assert_eq!(Gram::new(Kernel::Linear).device(named).compute(&x, &x).unwrap(), x.dot(&x.t()));
+
+    // A row just under the limit is summed to its end, against long columns and short ones.
+    let long = Array2::from_shape_fn((1, 300_000), |(_, feature)| f32::from(feature % 5 == 4));
+    let short = Array2::from_shape_fn((1, 300_000), |(_, feature)| f32::from(feature == 299_999));
+    for (columns, expected) in [(&long, 60_000.0), (&short, 1.0)] {
+        assert_eq!(Gram::new(Kernel::Linear).device(gpu).compute(&long, columns).unwrap()[[0, 0]], expected);
+    }
+}
+
+/// Rows of very different lengths, some empty, over so many features that each tile of columns uses only some.
+#[test]
+fn sparse_rows_of_any_length_meet_columns_that_lack_most_features() {
+    let Some(gpu) = gpu() else { return };
+    let text = |n_rows: usize, seed: u64| {
+        let mut x = noise(n_rows, 2049, seed);
+        for ((row, feature), value) in x.indexed_iter_mut() {
+            let is_kept = (feature * feature + 31 * row) % 997 < row % 23 || (row == 70 && feature % 2 == 0);
+            *value = if is_kept { *value } else { 0.0 };
+        }
+        x
+    };
+    let x = text(131, 1);
+    let y = text(193, 2);
+    let expected = x.dot(&y.t());
+    for device_memory_bytes in [None, Some(1 << 18)] {
+        let gram = Gram::new(Kernel::Linear).device(Compute { device_memory_bytes, ..gpu.into() });
+        assert_within(&gram.compute(&x, &y).unwrap(), &expected, 1e-5 * largest(&expected));
+        for n_outputs in [1, 3, 70] {
+            let coefficients = noise(193, n_outputs, 3);
+            let (sums, usage) = gram.product_with_usage(&x, &y, &coefficients).unwrap();
+            let expected = expected.dot(&coefficients);
+            assert_within(&sums, &expected, 1e-5 * largest(&expected));
+            assert_ran_on(gpu, &usage);
+        }
+    }
 }
 
 #[test]

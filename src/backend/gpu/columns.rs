@@ -6,10 +6,10 @@ use wgpu::BufferUsages;
 
 use super::choice;
 use super::memory::Buffer;
-use super::samples::{self, sample_bytes};
+use super::samples;
 use super::session::Session;
 use super::shader::{DotProducts, Shader};
-use super::upload;
+use super::sparse_table;
 use crate::backend::dot_product::DotProductKernel;
 use crate::backend::prepared::RowSubset;
 use crate::kernel::Formula;
@@ -25,8 +25,8 @@ pub struct Columns {
     pub len: usize,
     /// Zero for a block.
     pub n_outputs: usize,
-    /// The most terms that any of them brings to a dot product.
-    pub max_terms: usize,
+    /// The kernel's features, in fours.
+    pub feature_quads: usize,
     /// The bindings `column_samples` and `column_terms` of `tile.wgsl`.
     pub samples: Buffer,
     pub terms: Buffer,
@@ -61,14 +61,16 @@ impl Columns {
         }
         let samples = match shader.dot_products {
             DotProducts::Dense { .. } => pack_dense(kernel, shader, columns, session.n_threads),
-            DotProducts::Sparse => pack_sparse(kernel, shader, columns),
+            DotProducts::Sparse => {
+                sparse_table::pack(kernel, shader.tile.columns(), columns, session.n_threads)
+            }
         };
         Ok(Self {
             shader,
             formula: kernel.formula,
             len: columns.len(),
             n_outputs: coefficients.len(),
-            max_terms: samples::max_terms(kernel, columns),
+            feature_quads: kernel.n_features().div_ceil(4),
             samples: session.upload(&samples, BufferUsages::STORAGE)?,
             terms: session.upload(&pack_terms(shader, columns, coefficients), BufferUsages::STORAGE)?,
         })
@@ -80,11 +82,7 @@ pub fn packed_bytes(kernel: &DotProductKernel, shader: Shader, columns: RowSubse
     let n_padded = columns.len().next_multiple_of(shader.tile.columns());
     let of_samples = match shader.dot_products {
         DotProducts::Dense { .. } => n_padded * samples::dense_bytes(kernel),
-        DotProducts::Sparse => {
-            let of_starts = n_padded * samples::element_bytes(kernel);
-            let sizes = columns.indices.iter().map(|&column| sample_bytes(kernel, columns.prepared, column));
-            of_starts + sizes.sum::<usize>()
-        }
+        DotProducts::Sparse => sparse_table::max_bytes(kernel, shader.tile.columns(), columns),
     };
     of_samples + n_padded * (1 + shader.max_outputs) * size_of::<f32>()
 }
@@ -169,16 +167,4 @@ fn pack_dense_tile(kernel: &DotProductKernel, columns: RowSubset<'_>, width: usi
             }
         },
     );
-}
-
-/// An element for each column that says where it starts, and then the samples. The padding repeats the last.
-fn pack_sparse(kernel: &DotProductKernel, shader: Shader, columns: RowSubset<'_>) -> Vec<u32> {
-    let n_padded = columns.len().next_multiple_of(shader.tile.columns());
-    let starts = upload::starts(kernel, columns);
-    let mut words = Vec::new();
-    for position in 0..n_padded {
-        words.extend([n_padded as u32 + starts[position.min(columns.len() - 1)], 0]);
-    }
-    words.extend(samples::pack(kernel, columns));
-    words
 }

@@ -161,7 +161,7 @@ impl Grid {
         Settings {
             rows: self.rows.len as u32,
             columns: self.columns.len as u32,
-            feature_quads: (self.columns.max_terms / 4) as u32,
+            feature_quads: self.columns.feature_quads as u32,
             outputs: self.columns.n_outputs as u32,
             slices: self.n_slices as u32,
             slice_tiles: self.slice_tiles as u32,
@@ -180,7 +180,7 @@ fn results_per_row(columns: &Columns, n_slices: usize) -> usize {
 
 fn tile_work(columns: &Columns, row_terms: usize) -> usize {
     let tile = columns.shader.tile;
-    tile.rows() * tile.columns() * columns.shader.cost(row_terms, columns.max_terms)
+    tile.rows() * tile.columns() * columns.shader.cost(row_terms)
 }
 
 /// The most tiles that one workgroup may take.
@@ -190,10 +190,10 @@ fn max_slice_tiles(session: &Session, columns: &Columns, row_terms: usize) -> Re
     if session.context.adapter.kind != AdapterKind::Software {
         return Ok(by_rounding.min(by_work));
     }
-    let iterations = columns.shader.dot_iterations(row_terms, columns.max_terms) + TILE_ITERATIONS;
+    let iterations = columns.shader.dot_iterations(row_terms) + TILE_ITERATIONS;
     match MAX_SOFTWARE_ITERATIONS / iterations {
         0 => {
-            Err("a software adapter takes only about 80,000 dense features, or 8,000 non-zeros a row".into())
+            Err("a software adapter takes only about 80,000 dense features, or 60,000 non-zeros a row".into())
         }
         by_iterations => Ok(by_rounding.min(by_work).min(by_iterations)),
     }

@@ -20,6 +20,7 @@ mod residency;
 mod samples;
 mod session;
 mod shader;
+mod sparse_table;
 #[cfg(test)]
 mod tests;
 mod upload;

@@ -80,7 +80,8 @@ fn unchecked_module(device: &wgpu::Device, name: &str, source: String) -> wgpu::
     // SAFETY: the source is this crate's own. No index, loop bound or divisor in it depends on a sample's values or a
     // coefficient: each comes from the sizes and starts that the host packed with those buffers. Rows past the edge are
     // clamped, columns are padded to whole tiles, and `Grid` has at least one slice and checks the size of the results.
-    // Every loop counts up to such a size, or walks to the marker that ends each sparse sample. `tests/tiles.rs` runs
+    // Every loop counts up to such a size, or walks to the marker that ends each sparse sample. A sparse feature is
+    // clamped to its tile's directory, which leads only to lines that were packed with it. `tests/tiles.rs` runs
     // every tile at its edges with each index compared with its array's length.
     unsafe { device.create_shader_module_trusted(descriptor, wgpu::ShaderRuntimeChecks::unchecked()) }
 }

@@ -89,18 +89,18 @@ impl Shader {
         Self { stage, max_outputs, formula, dot_products, tile }
     }
 
-    /// The cost of one value, if no row and no column has more than so many terms.
-    pub fn cost(self, row_terms: usize, column_terms: usize) -> usize {
+    /// The cost of one value, if no row has more than so many terms.
+    pub fn cost(self, row_terms: usize) -> usize {
         let dot_cost = match self.dot_products {
             DotProducts::Dense { .. } => row_terms,
-            DotProducts::Sparse => SPARSE_TERM_COST * (row_terms + column_terms),
+            DotProducts::Sparse => SPARSE_TERM_COST * row_terms,
         };
         dot_cost + FORMULA_COST + self.max_outputs
     }
 
     /// The most loop iterations that a thread spends on the dot products of one tile.
-    pub fn dot_iterations(self, row_terms: usize, column_terms: usize) -> usize {
-        let Tile { threads_across, row_quads, column_quads, slab_quads, .. } = self.tile;
+    pub fn dot_iterations(self, row_terms: usize) -> usize {
+        let Tile { threads_across, row_quads, slab_quads, .. } = self.tile;
         match self.dot_products {
             DotProducts::Dense { .. } => {
                 // Each loop counts once more, for the test that ends it.
@@ -108,8 +108,7 @@ impl Shader {
                 let of_adding = 1 + slab_quads;
                 row_terms.div_ceil(4 * slab_quads) * (2 + of_loading + of_adding)
             }
-            // An iteration may take a single non-zero of four rows and four columns.
-            DotProducts::Sparse => 4 * row_quads * column_quads * (row_terms + column_terms),
+            DotProducts::Sparse => row_quads * (1 + row_terms),
         }
     }
 
