@@ -43,6 +43,8 @@ mod data;
 
 mod kernel;
 
+mod shards;
+
 mod matrix;
 
 mod backend;

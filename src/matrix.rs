@@ -4,6 +4,8 @@
 use crate::data::Row;
 use crate::error::Result;
 use crate::numeric::simd::{Precision, Values};
+use crate::shards::Shards;
+use crate::tuning::solver::WORK_BETWEEN_TIME_CHECKS;
 
 /// How rounding reaches a sample's kernel values. `K(i, j)` is at most `scale(i) × scale(j)` in size.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
@@ -32,6 +34,17 @@ pub trait KernelMatrix {
         precision: Precision,
     ) -> Result<Vec<f64>>;
 
+    /// The same over the rows of a working set. It must not wait for any device, which may be busy with a large product.
+    fn small_product(
+        &mut self,
+        rows: &[u32],
+        columns: &[u32],
+        coefficients: &[f64],
+        precision: Precision,
+    ) -> Result<Vec<f64>> {
+        self.product(rows, columns, coefficients, precision)
+    }
+
     /// The same sums in double-double arithmetic, each rounded once. A value costs some fifty times as much.
     fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Result<Vec<f64>>;
 
@@ -42,6 +55,17 @@ pub trait KernelMatrix {
     /// The neighbouring rows that a GPU computes in one task, and so may get wrong together. `None` on the CPU.
     fn rows_per_task(&self) -> Option<usize> {
         None
+    }
+
+    /// Shards on devices or on other machines, which can keep the gradient. Without them the solver keeps it, and
+    /// calls [`Self::product`].
+    fn shards(&mut self) -> Option<&mut dyn Shards> {
+        None
+    }
+
+    /// The multiply-adds of a product that take a few tenths of a second. The solver looks at the clock that often.
+    fn work_between_time_checks(&self) -> f64 {
+        WORK_BETWEEN_TIME_CHECKS
     }
 
     /// Announces that many products will be over these rows, which ascend.

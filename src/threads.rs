@@ -107,6 +107,20 @@ fn start_pool(n_threads: usize) -> Result<ThreadPool> {
         .map_err(|cause| Error::parameter("threads", n_threads, format!("possible to start: {cause}")))
 }
 
+/// Runs `here` on this thread, which may share it out further, and `elsewhere` at the same time if a thread is free.
+pub fn join<A, B: Send>(here: impl FnOnce() -> A, elsewhere: impl FnOnce() -> B + Send) -> (A, B) {
+    if available() == 1 {
+        return (here(), elsewhere());
+    }
+    let scope = Scope::current();
+    let mut second = None;
+    let first = rayon::in_place_scope(|spawner| {
+        spawner.spawn(|_| second = Some(scope.enter(elsewhere)));
+        here()
+    });
+    (first, second.expect("the scope waits for its job"))
+}
+
 /// Maps the items, on several threads if all of them together are worth it.
 pub fn map<I: Send, R: Send>(
     items: impl Iterator<Item = I>,

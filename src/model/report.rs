@@ -27,6 +27,9 @@ pub struct Report {
     pub iterations: u64,
     /// Working sets solved.
     pub rounds: u64,
+    /// The most shards that held one machine's gradient at once: parts of the rows on the CPU, on GPUs or on workers.
+    #[serde(default)]
+    pub shards: usize,
     /// The device, and the work done on it.
     #[serde(flatten)]
     pub usage: Usage,
@@ -35,7 +38,8 @@ pub struct Report {
     /// The time that the fit took. It is not saved, so that equal fits give equal files.
     #[serde(skip)]
     pub seconds: f64,
-    /// The time that the machines spent in selection and the inner solve, on one thread each. It is not saved.
+    /// The time of the decomposition loop's host work that nothing overlapped: all of it but computing kernel values,
+    /// scanning shards, and whatever ran beside those or beside a device. It is not saved.
     #[serde(skip)]
     pub serial_seconds: f64,
 }

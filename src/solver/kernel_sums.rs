@@ -13,10 +13,13 @@
 
 use super::monitor::Monitor;
 use super::status::Stop;
+use super::timeline::{Stage, Timeline};
+use crate::error::Result;
 use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE, Rounding};
 use crate::numeric::double_double::{self, CompensatedSum};
-use crate::numeric::simd::Precision;
-use crate::tuning::solver::{DOUBLE_DOUBLE_COST, WORK_BETWEEN_TIME_CHECKS};
+use crate::numeric::simd::{Precision, Values};
+use crate::tuning::cpu::DOUBLE_FACTOR;
+use crate::tuning::solver::DOUBLE_DOUBLE_COST;
 
 /// A float32 bound takes every term's error to be this many times the typical one, and all to have one sign.
 /// That is no worst case, so the certificate tests it.
@@ -33,6 +36,7 @@ pub type Term = (u32, f64);
 pub struct KernelSums<'a> {
     pub matrix: &'a mut dyn KernelMatrix,
     pub monitor: &'a Monitor,
+    pub timeline: Timeline,
     /// The precision of the updates.
     pub precision: Precision,
     pub n_outputs: usize,
@@ -84,6 +88,7 @@ impl<'a> KernelSums<'a> {
             rounding: samples.iter().map(|&sample| matrix.rounding(sample)).collect(),
             matrix,
             monitor,
+            timeline: Timeline::new(),
             n_outputs,
             coefficients: vec![0.0; n_rows * n_outputs],
             sums: vec![0.0; n_rows * n_outputs],
@@ -125,6 +130,15 @@ impl<'a> KernelSums<'a> {
 
     pub fn active_rows(&self) -> &[u32] {
         &self.active_rows
+    }
+
+    pub fn active_samples(&self) -> &[u32] {
+        &self.active_samples
+    }
+
+    /// These rows' coefficients in one output.
+    pub fn coefficients_of(&self, rows: &[u32], output: usize) -> Vec<Term> {
+        rows.iter().map(|&row| (row, self.coefficient(row, output))).collect()
     }
 
     /// From now on updates reach only these rows, which ascend. The caller must later bring the others up to date.
@@ -170,35 +184,103 @@ impl<'a> KernelSums<'a> {
         if changes.is_empty() || self.active_rows.is_empty() {
             return Ok(());
         }
-        let samples = std::mem::take(&mut self.active_samples);
-        let effects = self.product(&samples, changes, self.precision);
-        self.active_samples = samples;
-        for (&row, effect) in self.active_rows.iter().zip(effects?) {
+        let effects = self.active_product(changes, Stage::Product)?;
+        for (&row, effect) in self.active_rows.iter().zip(effects) {
             self.sums[row as usize * self.n_outputs + output] += effect;
         }
+        self.record_update(changes, self.longest_sum(changes.len()));
+        Ok(())
+    }
 
+    /// Updates one output of the active rows by how far these coefficients have changed since.
+    pub fn catch_up(&mut self, output: usize, earlier: Vec<Term>) -> Result<(), Stop> {
+        let change = |(row, then): Term| (row, self.coefficient(row, output) - then);
+        let changes: Vec<Term> =
+            earlier.into_iter().map(change).filter(|&(_, change)| change != 0.0).collect();
+        self.update(output, &changes)
+    }
+
+    /// Sets the active rows' sums, where there is one output, to those that shards started from plus what they added.
+    pub fn set_active_sums(&mut self, loaded: &[f64], increments: &[f64]) {
+        for (&row, (loaded, increment)) in self.active_rows.iter().zip(loaded.iter().zip(increments)) {
+            self.sums[row as usize] = loaded + increment;
+        }
+        self.pending.n_updates += 1.0;
+    }
+
+    /// Counts the rounding of an update to the active rows, whose product adds up `longest_sum` terms at a time.
+    pub fn record_update(&mut self, changes: &[Term], longest_sum: usize) {
+        if changes.is_empty() {
+            return;
+        }
         let mass = self.mass(changes);
         match self.precision {
             Precision::Single => self.pending.single_mass += mass,
             Precision::Double => {
                 self.pending.double_mass += mass;
-                self.pending.mass_times_additions += mass * self.additions(changes.len());
+                self.pending.mass_times_additions += mass * roundings(longest_sum);
             }
         }
         self.pending.n_updates += 1.0;
+    }
+
+    /// Writes the kernel matrix of these samples, with rows `stride` apart.
+    pub fn block(&mut self, samples: &[u32], out: Values<'_>, stride: usize) -> Result<()> {
+        let start = self.timeline.mark();
+        let work = self.work(samples.len(), samples.len(), out.precision());
+        self.matrix.block(samples, out, stride)?;
+        self.timeline.share_since(start, Stage::Block, work);
         Ok(())
     }
 
-    /// The sums of these terms at these samples. A long product goes in slices of its terms, so that the time limit
-    /// and cancellation act within it.
-    pub fn product(
+    /// The effects of these changes on a working set's rows. It is empty if there are no changes.
+    pub fn small_product(&mut self, rows: &[u32], changes: &[Term]) -> Result<Vec<f64>> {
+        if changes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let start = self.timeline.mark();
+        let samples = self.samples_of(rows);
+        let (columns, coefficients) = self.split_terms(changes);
+        let effects = self.matrix.small_product(&samples, &columns, &coefficients, self.precision)?;
+        self.timeline.share_since(start, Stage::Block, self.work(rows.len(), changes.len(), self.precision));
+        Ok(effects)
+    }
+
+    /// The effects of these changes on the active rows. It is empty if there are no changes.
+    pub fn active_product(&mut self, changes: &[Term], stage: Stage) -> Result<Vec<f64>, Stop> {
+        if changes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let start = self.timeline.mark();
+        let samples = std::mem::take(&mut self.active_samples);
+        let effects = self.sliced_product(&samples, changes, self.precision);
+        self.timeline.share_since(start, stage, self.work(samples.len(), changes.len(), self.precision));
+        self.active_samples = samples;
+        effects
+    }
+
+    /// The sums of these terms at these samples, in float64.
+    pub fn double_product(&mut self, samples: &[u32], terms: &[Term]) -> Result<Vec<f64>, Stop> {
+        let start = self.timeline.mark();
+        let sums = self.sliced_product(samples, terms, Precision::Double);
+        self.timeline.share_since(
+            start,
+            Stage::Product,
+            self.work(samples.len(), terms.len(), Precision::Double),
+        );
+        sums
+    }
+
+    /// A long product goes in slices of its terms, so that the time limit and cancellation act within it.
+    fn sliced_product(
         &mut self,
         samples: &[u32],
         terms: &[Term],
         precision: Precision,
     ) -> Result<Vec<f64>, Stop> {
         let (columns, coefficients) = self.split_terms(terms);
-        let affordable = WORK_BETWEEN_TIME_CHECKS / (samples.len().max(1) as f64 * self.matrix.cost());
+        let affordable =
+            self.matrix.work_between_time_checks() / (samples.len().max(1) as f64 * self.matrix.cost());
         let affordable = (affordable as usize).max(64).next_multiple_of(64);
         let slice = match precision {
             _ if self.is_linear() => usize::MAX,
@@ -221,13 +303,15 @@ impl<'a> KernelSums<'a> {
     pub fn precise_product(&mut self, samples: &[u32], terms: &[Term]) -> Result<Vec<f64>, Stop> {
         let (columns, coefficients) = self.split_terms(terms);
         let cost_of_sample = DOUBLE_DOUBLE_COST * terms.len().max(1) as f64 * self.matrix.cost();
-        let affordable = (WORK_BETWEEN_TIME_CHECKS / cost_of_sample) as usize;
+        let affordable = (self.matrix.work_between_time_checks() / cost_of_sample) as usize;
         let slice = if self.is_linear() { usize::MAX } else { affordable.max(16) };
+        let start = self.timeline.mark();
         let mut sums = Vec::with_capacity(samples.len());
         for samples in samples.chunks(slice) {
             self.check_in()?;
             sums.extend(self.matrix.precise_product(samples, &columns, &coefficients)?);
         }
+        self.timeline.share_since(start, Stage::Block, cost_of_sample * samples.len() as f64);
         Ok(sums)
     }
 
@@ -235,10 +319,10 @@ impl<'a> KernelSums<'a> {
         terms.iter().map(|&(row, coefficient)| coefficient.abs() * self.rounding[row as usize].scale).sum()
     }
 
-    /// The error bound of a row's [`Self::product`] in float64, with so many terms of this mass.
+    /// The error bound of a row's [`Self::double_product`], with so many terms of this mass.
     pub fn double_bound(&self, row: u32, n_terms: usize, mass: f64) -> f64 {
         let Rounding { worst_error, scale, .. } = self.rounding[row as usize];
-        Precision::Double.roundoff() * (worst_error + self.additions(n_terms) * scale) * mass
+        Precision::Double.roundoff() * (worst_error + roundings(self.longest_sum(n_terms)) * scale) * mass
     }
 
     /// The same for [`Self::precise_product`], before its result is rounded to float64.
@@ -284,15 +368,20 @@ impl<'a> KernelSums<'a> {
         self.matrix.features().is_some()
     }
 
-    /// The most roundings of a term in a float64 product. The 4 covers its coefficient and its multiplication.
-    fn additions(&self, n_terms: usize) -> f64 {
-        let longest_sum = if self.is_linear() { n_terms } else { n_terms.min(DOUBLE_SLICE) };
-        longest_sum as f64 + 4.0
+    /// The most terms that a float64 product of so many adds up without compensation.
+    pub fn longest_sum(&self, n_terms: usize) -> usize {
+        if self.is_linear() { n_terms } else { n_terms.min(DOUBLE_SLICE) }
     }
 
     /// The terms' samples, and their coefficients.
-    fn split_terms(&self, terms: &[Term]) -> (Vec<u32>, Vec<f64>) {
+    pub fn split_terms(&self, terms: &[Term]) -> (Vec<u32>, Vec<f64>) {
         terms.iter().map(|&(row, coefficient)| (self.samples[row as usize], coefficient)).unzip()
+    }
+
+    /// The multiply-adds of so many kernel values, counted in float32.
+    fn work(&self, n_rows: usize, n_columns: usize, precision: Precision) -> f64 {
+        let factor = if precision == Precision::Double { DOUBLE_FACTOR } else { 1.0 };
+        factor * n_rows as f64 * n_columns as f64 * self.matrix.cost()
     }
 
     /// Gives cancellation and the time limit a chance to act.
@@ -300,4 +389,9 @@ impl<'a> KernelSums<'a> {
         self.monitor.report(0, self.last_gap)?;
         self.check_time()
     }
+}
+
+/// The most roundings of a term in a sum of so many. The 4 covers its coefficient and its multiplication.
+fn roundings(n_terms: usize) -> f64 {
+    n_terms as f64 + 4.0
 }

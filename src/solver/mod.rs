@@ -10,6 +10,7 @@
 //! | `shrinking` | The rule by which every method sets variables aside |
 //! | `active_set` | The Newton step that both take within a block |
 //! | `kernel_sums`, `certificate` | `Kβ` with its error bounds, and the judge of `converged` |
+//! | `timeline` | Which of a solve's time is serial |
 //! | `linear`, `interior_point` | Methods that bring the loop a start near the optimum |
 
 mod active_set;
@@ -31,6 +32,7 @@ mod standard;
 mod status;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 pub use method::Solver;
 pub(crate) use monitor::{Limits, Monitor};

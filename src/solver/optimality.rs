@@ -7,6 +7,7 @@
 use std::hint::select_unpredictable as select;
 
 use super::problem::{Unit, Variable};
+use crate::shards::Sets;
 
 /// Nu-SVC with this margin is like a C of 100,000. A thinner one is as good as none, and chasing it would never end.
 pub const THINNEST_MARGIN: f64 = 1e-5;
@@ -24,11 +25,11 @@ impl Extremes {
     pub const EMPTY: Self = Self { min_up: [f64::INFINITY; 2], max_low: [f64::NEG_INFINITY; 2] };
 
     #[inline(always)]
-    fn include(&mut self, variable: &Variable, beta: f64, gradient: f64) {
-        let group = usize::from(variable.group & 1);
+    pub fn include(&mut self, group: u8, sets: Sets, gradient: f64) {
+        let group = usize::from(group & 1);
         // New extremes are rare, so the two branches are predictable where membership of the sets is not.
-        let if_up = select(beta < variable.upper, gradient, f64::INFINITY);
-        let if_low = select(beta > variable.lower, gradient, f64::NEG_INFINITY);
+        let if_up = select(sets.up, gradient, f64::INFINITY);
+        let if_low = select(sets.low, gradient, f64::NEG_INFINITY);
         if if_up < self.min_up[group] {
             self.min_up[group] = if_up;
         }
@@ -90,7 +91,7 @@ impl Optimality {
         let mut n_free = [0.0; 2];
         let mut free_gradients = [0.0; 2];
         for (variable, beta, gradient) in entries() {
-            extremes.include(variable, beta, gradient);
+            extremes.include(variable.group, variable.sets(beta), gradient);
             if variable.is_free(beta) {
                 n_free[usize::from(variable.group)] += 1.0;
                 free_gradients[usize::from(variable.group)] += gradient;

@@ -1,5 +1,7 @@
 //! The dual QP as plain data.
 
+use crate::shards::Sets;
+
 /// Minimise `½ Σᵢⱼ βᵢ βⱼ K(sampleᵢ, sampleⱼ) + Σᵢ linearᵢ βᵢ`, with each `β` within its bounds and the
 /// sum of each group fixed.
 ///
@@ -93,6 +95,11 @@ impl SampleBounds {
 }
 
 impl Variable {
+    #[inline(always)]
+    pub fn sets(&self, beta: f64) -> Sets {
+        Sets::of(beta, self.lower, self.upper)
+    }
+
     pub fn is_free(&self, beta: f64) -> bool {
         self.lower < beta && beta < self.upper
     }

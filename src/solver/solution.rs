@@ -85,7 +85,9 @@ pub struct Solution {
 pub struct SolverStats {
     pub iterations: u64,
     pub rounds: u64,
-    /// The seconds in which the solve kept only one thread busy.
+    /// The most shards that held the gradient at once.
+    pub shards: usize,
+    /// The seconds in which one thread worked, and no other thread or device.
     pub serial_seconds: f64,
     /// Whether the certificate found a kernel sum outside its error bound, and so computed them all again.
     pub found_bound_broken: bool,
@@ -95,6 +97,7 @@ impl SolverStats {
     /// Adds the statistics of an earlier solve, whose iterations this one's count started from.
     pub fn include(&mut self, earlier: &Self) {
         self.rounds += earlier.rounds;
+        self.shards = self.shards.max(earlier.shards);
         self.serial_seconds += earlier.serial_seconds;
         self.found_bound_broken |= earlier.found_bound_broken;
     }

@@ -23,6 +23,7 @@ pub(super) fn summarise(
         report.primal_objective += machine.dual_objective + duality_gap;
         report.iterations += stats.iterations;
         report.rounds += stats.rounds;
+        report.shards = report.shards.max(stats.shards).max(1);
         report.serial_seconds += stats.serial_seconds;
     }
     report.warnings = warnings(&report, trainer, params, trained);

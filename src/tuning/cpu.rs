@@ -38,6 +38,8 @@ pub const COPY_COST: f64 = 30.0;
 pub const MIRROR_COST: f64 = 50.0;
 /// Reading at random, or testing with branches that cannot be predicted.
 pub const GATHER_COST: f64 = 100.0;
+/// Scanning a variable for the worst violators, in some seven passes over the second-level cache.
+pub const SCAN_COST: f64 = 150.0;
 /// Adding up a task's partial weight vector, which takes fresh memory, for each of its features.
 pub const PARTIAL_SUM_COST: f64 = 50.0;
 
@@ -82,6 +84,8 @@ pub const ROWS_PER_PASS_TASK: usize = 2048;
 pub const ROWS_PER_COPY_TASK: usize = 1024;
 /// In a pass over several scores for each.
 pub const ROWS_PER_SCORE_TASK: usize = 256;
+/// In a shard of the gradient, whose scan then stays in the second-level cache.
+pub const ROWS_PER_SHARD: usize = 1 << 14;
 /// A sum of rows is cut into at most this many parts, each with a vector of its own.
 pub const MAX_PARTIAL_SUMS: usize = 32;
 

@@ -21,6 +21,17 @@ pub const USUAL_WORKING_SET: std::ops::RangeInclusive<usize> = 256..=768;
 /// The largest working set. Its block takes 32 MiB in float64.
 pub const LARGEST_WORKING_SET: usize = 2048;
 
+/// Rounds overlap where there are this many active rows for each member of the working set. With fewer, correcting the
+/// candidates would cost a good part of the product.
+pub const LEAST_ROWS_PER_MEMBER_TO_OVERLAP: usize = 16;
+
+/// When rounds overlap, a scan offers this many times the usual candidates, because the update that it lacks reorders
+/// them. On the race's workloads, three cost the fewest kernel values.
+pub const CANDIDATE_FACTOR_IN_OVERLAP: usize = 3;
+
+/// The share of the active variables that could be shrunk is estimated from about this many, to within a few percent.
+pub const SHRINKING_PROBES: usize = 128;
+
 /// The price of reading a cached kernel value from main memory, in multiply-adds.
 pub const CACHE_READ_COST: f64 = 30.0;
 

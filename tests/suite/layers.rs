@@ -10,7 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["threads"],
     &["numeric"],
     &["data"],
-    &["kernel"],
+    &["kernel", "shards"],
     &["matrix"],
     &["backend", "solver"],
     &["formulation", "gram"],

@@ -84,7 +84,7 @@ impl Recomputation {
                 let product = if is_precise {
                     sums.precise_product(&samples, terms)?
                 } else {
-                    sums.product(&samples, terms, Precision::Double)?
+                    sums.double_product(&samples, terms)?
                 };
                 fresh.push(product);
             }

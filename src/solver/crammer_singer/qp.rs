@@ -1,7 +1,5 @@
 //! The samples' variables, and the steps that the decomposition loop takes on them.
 
-use std::time::Instant;
-
 use super::block::Block;
 use super::sample::ViolatingPair;
 use crate::error::Result;
@@ -9,9 +7,9 @@ use crate::matrix::KernelMatrix;
 use crate::numeric::simd::{Precision, Values};
 use crate::solver::certificate::{Candidate, Certificate, Entry, Verdict};
 use crate::solver::decomposition::{
-    self, Assessment, BlockLimits, BlockOutcome, Decomposable, typical_error,
+    self, Assessment, BlockLimits, BlockOutcome, Decomposable, NextRound, typical_error,
 };
-use crate::solver::kernel_sums::KernelSums;
+use crate::solver::kernel_sums::{KernelSums, Term};
 use crate::solver::linear::ssnal;
 use crate::solver::monitor::Limits;
 use crate::solver::problem::{CrammerSingerProblem, SampleBounds, Unit};
@@ -167,11 +165,11 @@ impl<'a> CrammerSingerQp<'a> {
         let precision = self.sums.block_precision(rows.iter().copied());
         let kernel = if precision == Precision::Single {
             let mut values = vec![0.0; size * size];
-            self.sums.matrix.block(&samples, Values::Single(&mut values), size)?;
+            self.sums.block(&samples, Values::Single(&mut values), size)?;
             values.into_iter().map(f64::from).collect()
         } else {
             let mut values = vec![0.0; size * size];
-            self.sums.matrix.block(&samples, Values::Double(&mut values), size)?;
+            self.sums.block(&samples, Values::Double(&mut values), size)?;
             values
         };
         let n_classes = self.problem.n_classes;
@@ -211,7 +209,7 @@ impl<'a> Decomposable<'a> for CrammerSingerQp<'a> {
         self.active.len()
     }
 
-    fn assess(&mut self, objective: f64, _iterations: u64) -> Result<Assessment, Failure> {
+    fn assess(&mut self, objective: f64, _iterations: u64, _next: NextRound) -> Result<Assessment, Stop> {
         let mut active = std::mem::take(&mut self.active);
         let mut gap = 0.0f64;
         for sample in &mut active {
@@ -228,7 +226,7 @@ impl<'a> Decomposable<'a> for CrammerSingerQp<'a> {
         let squared_length: f64 = self.rows().map(|row| scaled_beta(row).powi(2)).sum();
         let noise = squared_length.sqrt() * self.typical_error;
         if !(gap + noise + objective).is_finite() {
-            return Err(Failure::Overflow);
+            return Err(Failure::Overflow.into());
         }
         Ok(Assessment { gap, tolerance: self.tol, noise })
     }
@@ -237,9 +235,9 @@ impl<'a> Decomposable<'a> for CrammerSingerQp<'a> {
         self.active.iter().filter(|sample| sample.is_shrinkable).count()
     }
 
-    fn shrink(&mut self) -> Vec<u32> {
+    fn shrink(&mut self) -> Result<Vec<u32>, Stop> {
         self.active.retain(|sample| !sample.is_shrinkable);
-        self.active.iter().map(|sample| sample.row).collect()
+        Ok(self.active.iter().map(|sample| sample.row).collect())
     }
 
     fn unshrink(&mut self) {
@@ -271,9 +269,8 @@ impl<'a> Decomposable<'a> for CrammerSingerQp<'a> {
         rows
     }
 
-    fn solve_block(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome> {
+    fn solve_block(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome, Stop> {
         let mut block = self.block(working_set)?;
-        let started = Instant::now();
         let steps = block.solve(limits, &mut self.newton_credit);
 
         let n_classes = self.problem.n_classes;
@@ -302,8 +299,11 @@ impl<'a> Decomposable<'a> for CrammerSingerQp<'a> {
             ran_out_of_steps: !steps.reached_gap,
             n_moved,
             n_newton_members: if steps.newton > 0 { n_free } else { 0 },
-            serial_seconds: started.elapsed().as_secs_f64(),
         })
+    }
+
+    fn update_gradient(&mut self, _: &[u32], changes: &[Vec<Term>], _: NextRound) -> Result<(), Stop> {
+        changes.iter().enumerate().try_for_each(|(class, changes)| self.sums.update(class, changes))
     }
 
     fn certify(&mut self, certificate: &mut Certificate) -> Result<Verdict, Stop> {

@@ -1,14 +1,16 @@
 //! What the decomposition loop needs from a QP.
 
-use crate::error::Result;
 use crate::solver::certificate::{Certificate, Verdict};
 use crate::solver::kernel_sums::{KernelSums, Term};
-use crate::solver::status::{Failure, Stop};
+use crate::solver::status::Stop;
 
 /// A QP and the present values of its variables.
 ///
 /// The loop selects and shrinks *members*. In the standard QP a member is a variable. In Crammer and Singer's it is
 /// a sample, with its variable for each class.
+///
+/// Between rounds, shards may hold the kernel sums. Those in [`Self::sums`] are then complete only after
+/// [`Self::collect`].
 pub trait Decomposable<'a> {
     fn sums(&mut self) -> &mut KernelSums<'a>;
 
@@ -20,23 +22,37 @@ pub trait Decomposable<'a> {
 
     fn n_active(&self) -> usize;
 
-    /// Scans the active members' gradients, for the steps that follow. The arguments are those of the solve so far.
-    fn assess(&mut self, objective: f64, iterations: u64) -> Result<Assessment, Failure>;
+    /// Scans the active members' gradients, for the steps that follow. If rounds overlap, those are the gradients
+    /// before the last round. `objective` and `iterations` are those of the solve so far.
+    fn assess(&mut self, objective: f64, iterations: u64, next: NextRound) -> Result<Assessment, Stop>;
 
-    /// How many members [`Self::shrink`] would remove.
+    /// About how many members [`Self::shrink`] would remove.
     fn n_shrinkable(&self) -> usize;
 
     /// Makes the members that press firmly on their bounds inactive. Returns the rows of the others, ascending.
-    fn shrink(&mut self) -> Vec<u32>;
+    fn shrink(&mut self) -> Result<Vec<u32>, Stop>;
 
-    /// Makes every member active.
+    /// Makes every member active. The sums must have been collected.
     fn unshrink(&mut self);
 
     /// Chooses a working set of up to `size` active members, ascending.
     fn select(&mut self, size: usize) -> Vec<u32>;
 
-    /// Minimises over the working set with the other members fixed. It leaves the kernel sums to the caller.
-    fn solve_block(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome>;
+    /// Minimises over the working set with the other members fixed.
+    fn solve_block(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome, Stop>;
+
+    /// Passes a block's changes on to the active rows' kernel sums.
+    fn update_gradient(
+        &mut self,
+        working_set: &[u32],
+        changes: &[Vec<Term>],
+        next: NextRound,
+    ) -> Result<(), Stop>;
+
+    /// Brings every active row's kernel sums up to date.
+    fn collect(&mut self) -> Result<(), Stop> {
+        Ok(())
+    }
 
     /// Has the certificate judge the variables as the model will hold them. No row may be shrunk.
     fn certify(&mut self, certificate: &mut Certificate) -> Result<Verdict, Stop>;
@@ -45,6 +61,15 @@ pub trait Decomposable<'a> {
     fn should_hand_over(&self) -> bool {
         false
     }
+}
+
+/// What a scan must prepare for.
+#[derive(Clone, Copy)]
+pub struct NextRound {
+    /// That of its working set.
+    pub size: usize,
+    /// Whether its block may be solved while the last round's update is still under way.
+    pub may_overlap: bool,
 }
 
 /// How far the active members are from optimal.
@@ -76,6 +101,4 @@ pub struct BlockOutcome {
     pub n_moved: usize,
     /// The free members at the end, if any Newton step was needed, and otherwise zero.
     pub n_newton_members: usize,
-    /// The time that it took, apart from computing the kernel matrix.
-    pub serial_seconds: f64,
 }

@@ -1,9 +1,7 @@
 //! The decomposition loop. A *round* solves the QP of a working set, and then updates the active rows' gradients
 //! with one product. Rounds are in float32 until the certificate has first been asked, and then in float64.
 
-use std::time::Instant;
-
-use super::decomposable::{Assessment, BlockOutcome, Decomposable};
+use super::decomposable::{Assessment, BlockOutcome, Decomposable, NextRound};
 use super::refinement::Refinement;
 use super::schedule::BlockSchedule;
 use super::shrunk_rows::ShrunkRows;
@@ -38,8 +36,16 @@ pub fn solve<'a>(
         objective: 0.0,
         stats: SolverStats { iterations, ..SolverStats::default() },
     };
-    let outcome = driver.iterate();
-    let stats = SolverStats { found_bound_broken: driver.certificate.found_bound_broken, ..driver.stats };
+    let mut outcome = driver.iterate();
+    if matches!(outcome, Err(Stop::TimeLimit)) {
+        // The thresholds come from the gradients, which the shards may still hold.
+        outcome = driver.qp.collect().and(outcome);
+    }
+    let stats = SolverStats {
+        found_bound_broken: driver.certificate.found_bound_broken,
+        serial_seconds: driver.qp.sums().timeline.serial_seconds(),
+        ..driver.stats
+    };
     match outcome {
         Ok((status, kkt_gap)) => Ok(Ending { status, kkt_gap: Some(kkt_gap), stats }),
         Err(Stop::TimeLimit) => Ok(Ending { status: Status::TimeLimit, kkt_gap: None, stats }),
@@ -74,10 +80,10 @@ impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
             if self.shrunk.should_return(assessment.gap, is_finished) {
                 self.unshrink()?;
             } else if !is_finished {
-                self.shrink(assessment.gap);
+                self.shrink(assessment.gap)?;
                 let working_set = self.select();
                 let outcome = self.solve_block(&working_set, assessment.gap, goal)?;
-                self.update_gradient(&outcome)?;
+                self.update_gradient(&working_set, &outcome)?;
             } else if let Some(ending) = self.certify(&assessment)? {
                 return Ok(ending);
             }
@@ -86,33 +92,33 @@ impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
 
     fn assess(&mut self) -> Result<Assessment, Stop> {
         self.qp.sums().check_time()?;
-        let assessment = self.qp.assess(self.objective, self.stats.iterations)?;
+        let assessment = self.qp.assess(self.objective, self.stats.iterations, self.next_round())?;
         self.qp.sums().last_gap = assessment.gap;
         Ok(assessment)
     }
 
-    fn shrink(&mut self, gap: f64) {
+    fn shrink(&mut self, gap: f64) -> Result<(), Stop> {
         let n_active = self.qp.n_active();
         let n_shrinkable = self.qp.n_shrinkable();
         if self.shrunk.is_worth_shrinking(self.qp.sums(), n_active, n_shrinkable) {
-            let staying_rows = self.qp.shrink();
+            let staying_rows = self.qp.shrink()?;
             self.shrunk.keep_only(staying_rows, self.qp.sums(), gap);
+            // The selection needs a scan of the members that stay.
+            self.assess()?;
         }
+        Ok(())
     }
 
     fn unshrink(&mut self) -> Result<(), Stop> {
         self.stall.allow_one_more_round();
+        self.qp.collect()?;
         self.qp.unshrink();
         std::mem::take(&mut self.shrunk).bring_back(self.qp.sums())
     }
 
     fn select(&mut self) -> Vec<u32> {
-        let started = Instant::now();
         self.qp.sums().announce_active_rows();
-        let size = self.schedule.working_set_size(self.qp.n_active());
-        let working_set = self.qp.select(size);
-        self.stats.serial_seconds += started.elapsed().as_secs_f64();
-        working_set
+        self.qp.select(self.next_round().size)
     }
 
     /// `gap` is the present KKT gap, and `goal` the one at which rounds will end.
@@ -124,7 +130,6 @@ impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
 
         self.stats.iterations += outcome.steps;
         self.stats.rounds += 1;
-        self.stats.serial_seconds += outcome.serial_seconds;
         self.objective -= outcome.decrease;
         self.stall.record_round(gap, outcome.decrease / self.objective.abs(), outcome.ran_out_of_steps);
         if self.stall.detect_slowdown(gap, self.schedule.rounds_to_halve_gap(n_active)) {
@@ -135,13 +140,10 @@ impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
         Ok(outcome)
     }
 
-    fn update_gradient(&mut self, outcome: &BlockOutcome) -> Result<(), Stop> {
-        let sums = self.qp.sums();
-        for (output, changes) in outcome.changes.iter().enumerate() {
-            self.shrunk.record_update(changes.len());
-            sums.update(output, changes)?;
-        }
-        sums.has_usable_point = true;
+    fn update_gradient(&mut self, working_set: &[u32], outcome: &BlockOutcome) -> Result<(), Stop> {
+        self.shrunk.record_update(outcome.changes.iter().map(Vec::len).sum());
+        self.qp.update_gradient(working_set, &outcome.changes, self.next_round())?;
+        self.qp.sums().has_usable_point = true;
         Ok(())
     }
 
@@ -149,6 +151,7 @@ impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
     fn certify(&mut self, assessment: &Assessment) -> Result<Option<(Status, f64)>, Stop> {
         let has_stalled_in_float64 =
             self.is_stalled(assessment) && self.qp.sums().precision == Precision::Double;
+        self.qp.collect()?;
         self.qp.sums().precision = Precision::Double;
         let verdict = self.qp.certify(&mut self.certificate)?;
 
@@ -166,6 +169,10 @@ impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
             return Ok(None);
         };
         Ok(Some((status, verdict.gap)))
+    }
+
+    fn next_round(&self) -> NextRound {
+        self.schedule.next_round(self.qp.n_active())
     }
 
     fn steps_left(&self) -> u64 {

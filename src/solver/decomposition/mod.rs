@@ -6,9 +6,7 @@ mod refinement;
 mod schedule;
 mod shrunk_rows;
 mod stall;
-mod top_k;
 
-pub use decomposable::{Assessment, BlockLimits, BlockOutcome, Decomposable};
+pub use decomposable::{Assessment, BlockLimits, BlockOutcome, Decomposable, NextRound};
 pub use driver::solve;
 pub use refinement::typical_error;
-pub use top_k::LowestKeys;

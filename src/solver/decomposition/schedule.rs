@@ -1,6 +1,6 @@
 //! How large the next working set is, and how far its block is solved.
 
-use super::decomposable::{BlockLimits, BlockOutcome};
+use super::decomposable::{BlockLimits, BlockOutcome, NextRound};
 use crate::tuning::solver::{
     FIRST_WORKING_SET, LARGEST_WORKING_SET, SMALLEST_WORKING_SET, USUAL_WORKING_SET,
 };
@@ -25,9 +25,11 @@ impl BlockSchedule {
         Self { size: FIRST_WORKING_SET, escalations: 0 }
     }
 
-    /// One block of all the active members beats several rounds, up to twice the scheduled size.
-    pub fn working_set_size(&self, n_active: usize) -> usize {
-        if n_active <= (2 * self.size).min(LARGEST_WORKING_SET) { n_active } else { self.size }
+    /// One block of all the active members beats several rounds, up to twice the scheduled size. Rounds stop
+    /// overlapping at the first slowdown, in case stale selections caused it.
+    pub fn next_round(&self, n_active: usize) -> NextRound {
+        let takes_all = n_active <= (2 * self.size).min(LARGEST_WORKING_SET);
+        NextRound { size: if takes_all { n_active } else { self.size }, may_overlap: self.escalations == 0 }
     }
 
     /// `gap` is the present KKT gap, and `goal` the one at which rounds will end.

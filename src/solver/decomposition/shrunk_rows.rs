@@ -37,7 +37,11 @@ impl ShrunkRows {
     }
 
     /// Whether it pays to take `n_leaving` of the `n_active` members out.
-    pub fn is_worth_shrinking(&self, sums: &KernelSums<'_>, n_active: usize, n_leaving: usize) -> bool {
+    pub fn is_worth_shrinking(&self, sums: &mut KernelSums<'_>, n_active: usize, n_leaving: usize) -> bool {
+        if sums.matrix.shards().is_some() {
+            // Shrinking empties the queue of updates and moves every active gradient twice.
+            return 2 * n_leaving > n_active;
+        }
         if !sums.matrix.caches_columns() {
             // Each batch stores the coefficients of the rows that stay, so small ones wait.
             return 8 * n_leaving > n_active;
@@ -57,11 +61,9 @@ impl ShrunkRows {
         if self.batches.is_empty() {
             self.first_gap = gap;
         }
-        let coefficients_of =
-            |output: usize| staying.iter().map(|&row| (row, sums.coefficient(row, output))).collect();
         self.batches.push(Batch {
             rows: difference(sums.active_rows(), &staying),
-            coefficients: (0..sums.n_outputs).map(coefficients_of).collect(),
+            coefficients: (0..sums.n_outputs).map(|output| sums.coefficients_of(&staying, output)).collect(),
         });
         sums.set_active(staying);
         self.terms_since_change = 0;
@@ -73,10 +75,7 @@ impl ShrunkRows {
             sums.monitor.check_time(true)?;
             sums.set_active(batch.rows);
             for (output, coefficients) in batch.coefficients.into_iter().enumerate() {
-                let change = |(row, then): Term| (row, sums.coefficient(row, output) - then);
-                let changes: Vec<Term> =
-                    coefficients.into_iter().map(change).filter(|&(_, change)| change != 0.0).collect();
-                sums.update(output, &changes)?;
+                sums.catch_up(output, coefficients)?;
             }
         }
         sums.set_active(sums.all_rows());

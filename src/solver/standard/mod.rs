@@ -1,10 +1,11 @@
 //! The standard QP, a [`Problem`](super::Problem), as the decomposition loop sees it.
 
-mod active_gradients;
+mod active_variables;
 mod block;
 mod block_solver;
 mod nu_svr;
 mod qp;
+mod sharded_sums;
 mod smo;
 mod variables;
 mod working_set;

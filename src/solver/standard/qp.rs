@@ -1,24 +1,21 @@
 //! The steps of the decomposition loop, for the standard QP.
 
-use std::time::Instant;
-
-use super::active_gradients::ActiveSet;
+use super::active_variables::ActiveSet;
 use super::block::Block;
 use super::block_solver;
 use super::variables::Variables;
 use super::working_set::WorkingSet;
-use crate::error::Result;
 use crate::matrix::KernelMatrix;
 use crate::numeric::simd::{Aligned, Precision, Real};
 use crate::solver::certificate::{Candidate, Certificate, Entry, Verdict};
-use crate::solver::decomposition::{self, Assessment, BlockLimits, BlockOutcome, Decomposable};
+use crate::solver::decomposition::{self, Assessment, BlockLimits, BlockOutcome, Decomposable, NextRound};
 use crate::solver::duplicates::MergedProblem;
 use crate::solver::feasibility::{cancel_pairs, is_feasible, nearest_feasible};
-use crate::solver::kernel_sums::KernelSums;
+use crate::solver::kernel_sums::{KernelSums, Term};
 use crate::solver::monitor::Limits;
 use crate::solver::optimality::{Optimality, THINNEST_MARGIN};
 use crate::solver::problem::{Unit, Variable};
-use crate::solver::solution::{Solution, Start};
+use crate::solver::solution::{Solution, SolverStats, Start};
 use crate::solver::status::{Failure, Stop};
 
 /// The steps for each variable after which nu-SVC may give up its search for a margin. LIBSVM takes 2 to 15 in all.
@@ -56,7 +53,7 @@ impl<'a> StandardQp<'a> {
             merged,
             limits,
             variables,
-            active: ActiveSet::all(definitions),
+            active: ActiveSet::all(definitions.len()),
             working_set: WorkingSet::new(definitions.len()),
             block_buffer: Aligned::default(),
             start_iterations: start.iterations,
@@ -84,7 +81,7 @@ impl<'a> StandardQp<'a> {
             optimality,
             status: ending.status,
             kkt_gap: ending.kkt_gap.unwrap_or(optimality.extremes.gap()),
-            stats: ending.stats,
+            stats: SolverStats { shards: self.active.max_shards, ..ending.stats },
         })
     }
 
@@ -136,7 +133,11 @@ impl<'a> StandardQp<'a> {
         (beta, is_one_group)
     }
 
-    fn solve_block_in<T: Real>(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome> {
+    fn solve_block_in<T: Real>(
+        &mut self,
+        working_set: &[u32],
+        limits: BlockLimits,
+    ) -> Result<BlockOutcome, Stop> {
         let variables = &mut self.variables;
         let size = working_set.len();
         let definitions: Vec<Variable> =
@@ -152,14 +153,17 @@ impl<'a> StandardQp<'a> {
         let samples: Vec<u32> = definitions.iter().map(|variable| variable.sample).collect();
         let stride = old_gradient.len();
         let kernel = self.block_buffer.lend::<T>(size * stride);
-        variables.sums.matrix.block(&samples, T::values(kernel), stride)?;
+        variables.sums.block(&samples, T::values(kernel), stride)?;
         for row in kernel.chunks_exact_mut(stride) {
             row[size..].fill(T::zero());
         }
 
-        let started = Instant::now();
-        let mut block = Block::new(&definitions, old_beta.clone(), old_gradient.clone(), kernel);
-        let steps = block_solver::solve(&mut block, limits);
+        let kernel = &*kernel;
+        let (block, steps) = self.active.meanwhile(variables, || {
+            let mut block = Block::new(&definitions, old_beta.clone(), old_gradient.clone(), kernel);
+            let steps = block_solver::solve(&mut block, limits);
+            (block, steps)
+        })?;
         // A quadratic changes by the step times the mean of the gradients at its two ends.
         let decrease_of = |at: usize| {
             (old_beta[at] - block.beta[at]) * (old_gradient[at] + block.gradient[at]).wide() / 2.0
@@ -174,7 +178,6 @@ impl<'a> StandardQp<'a> {
             steps: steps.smo,
             ran_out_of_steps: steps.smo == limits.steps,
             n_newton_members,
-            serial_seconds: started.elapsed().as_secs_f64(),
         })
     }
 }
@@ -200,47 +203,43 @@ impl<'a> Decomposable<'a> for StandardQp<'a> {
         self.active.len()
     }
 
-    fn assess(&mut self, objective: f64, iterations: u64) -> Result<Assessment, Failure> {
-        self.active.gather(&self.variables);
+    fn assess(&mut self, objective: f64, iterations: u64, next: NextRound) -> Result<Assessment, Stop> {
+        self.active.load(&mut self.variables, next)?;
         let gap = self.active.extremes.gap();
         let noise = match self.working_set.members() {
             [] => self.variables.noise(0..self.variables.beta.len() as u32),
             members => self.variables.noise(members.iter().copied()),
         };
         if self.has_diverged() {
-            return Err(Failure::Unbounded);
+            return Err(Failure::Unbounded.into());
         }
         if !(noise + gap + objective).is_finite() {
-            return Err(if self.merged.problem.has_infinite_bounds() {
-                Failure::Unbounded
-            } else {
-                Failure::Overflow
-            });
+            let has_infinite_bounds = self.merged.problem.has_infinite_bounds();
+            return Err(if has_infinite_bounds { Failure::Unbounded } else { Failure::Overflow }.into());
         }
         Ok(Assessment { gap, tolerance: self.tolerance(objective, iterations), noise })
     }
 
     fn n_shrinkable(&self) -> usize {
-        self.active.n_shrinkable()
+        self.active.n_shrinkable
     }
 
-    fn shrink(&mut self) -> Vec<u32> {
-        self.active.shrink();
-        let mut rows: Vec<u32> = self.active.members().map(|at| self.variables.row(at)).collect();
-        rows.sort();
+    fn shrink(&mut self) -> Result<Vec<u32>, Stop> {
+        self.active.shrink(&mut self.variables)?;
+        let mut rows: Vec<u32> = self.active.members.iter().map(|&at| self.variables.row(at)).collect();
         rows.dedup();
-        rows
+        Ok(rows)
     }
 
     fn unshrink(&mut self) {
-        self.active = ActiveSet::all(self.variables.definitions);
+        self.active.unshrink();
     }
 
     fn select(&mut self, size: usize) -> Vec<u32> {
         self.working_set.select(&self.variables, &self.active, size)
     }
 
-    fn solve_block(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome> {
+    fn solve_block(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome, Stop> {
         let variables = &self.variables;
         let has_huge_gradient =
             working_set.iter().any(|&at| variables.gradient(at).abs() > LARGEST_SINGLE_GRADIENT);
@@ -252,14 +251,27 @@ impl<'a> Decomposable<'a> for StandardQp<'a> {
         }
     }
 
+    fn update_gradient(
+        &mut self,
+        working_set: &[u32],
+        changes: &[Vec<Term>],
+        next: NextRound,
+    ) -> Result<(), Stop> {
+        self.active.update(&mut self.variables, working_set, &changes[0], next)
+    }
+
+    fn collect(&mut self) -> Result<(), Stop> {
+        self.active.collect(&mut self.variables)
+    }
+
     fn certify(&mut self, certificate: &mut Certificate) -> Result<Verdict, Stop> {
         self.make_feasible()?;
         self.variables.recompute_length();
         let problem = self.merged.original;
         let (beta, is_one_group) = self.returned_beta();
-        let gradient_offsets = &self.variables.gradient_offsets;
+        let rows = &self.variables.rows;
         let entry = |(at, (variable, &beta)): (usize, (&Variable, &f64))| Entry {
-            row: gradient_offsets[self.merged.merged_index(at)].row,
+            row: rows[self.merged.merged_index(at)],
             output: 0,
             group: if is_one_group { 0 } else { variable.group.into() },
             linear: variable.linear,

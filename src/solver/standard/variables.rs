@@ -1,9 +1,8 @@
 //! The present values of the variables, and their gradients.
 
-use std::hint::select_unpredictable as select;
-
 use crate::matrix::{KernelMatrix, Rounding};
 use crate::numeric::simd::Precision;
+use crate::shards::Sets;
 use crate::solver::decomposition::typical_error;
 use crate::solver::kernel_sums::{KernelSums, Term};
 use crate::solver::monitor::Monitor;
@@ -20,28 +19,11 @@ pub struct Variables<'a> {
     /// These ascend by sample.
     pub definitions: &'a [Variable],
     pub beta: Vec<f64>,
-    pub gradient_offsets: Vec<GradientOffsets>,
+    /// Each variable's row.
+    pub rows: Vec<u32>,
     pub sums: KernelSums<'a>,
     /// `Σ (coefficient × scale)²` over the rows.
     squared_length: f64,
-}
-
-/// Turns a row's kernel sum `s` into a variable's two selection keys without a branch. `s + up` is its gradient if
-/// it is in `I_up`, and `low - s` is minus its gradient if it is in `I_low`. Outside the set, the key is infinite.
-pub struct GradientOffsets {
-    pub row: u32,
-    pub up: f64,
-    pub low: f64,
-}
-
-impl GradientOffsets {
-    fn new(row: u32, variable: &Variable, beta: f64) -> Self {
-        Self {
-            row,
-            up: select(beta < variable.upper, variable.linear, f64::INFINITY),
-            low: select(beta > variable.lower, -variable.linear, f64::INFINITY),
-        }
-    }
 }
 
 impl<'a> Variables<'a> {
@@ -53,22 +35,21 @@ impl<'a> Variables<'a> {
         monitor: &'a Monitor,
     ) -> Self {
         let mut samples = Vec::with_capacity(definitions.len());
-        let mut gradient_offsets = Vec::with_capacity(definitions.len());
-        for (variable, &beta) in definitions.iter().zip(&start.beta) {
+        let mut rows = Vec::with_capacity(definitions.len());
+        for variable in definitions {
             if samples.last() != Some(&variable.sample) {
                 samples.push(variable.sample);
             }
-            gradient_offsets.push(GradientOffsets::new(samples.len() as u32 - 1, variable, beta));
+            rows.push(samples.len() as u32 - 1);
         }
         let mut sums = KernelSums::new(matrix, monitor, samples, 1);
-        for (at, offsets) in gradient_offsets.iter().enumerate() {
-            let row = offsets.row as usize;
+        for (at, &row) in rows.iter().enumerate() {
+            let row = row as usize;
             sums.coefficients[row] += start.beta[at];
             sums.sums[row] = start.kernel_sums[at];
             sums.bounds[row] = start.error_bounds[at];
         }
-        let mut variables =
-            Self { definitions, beta: start.beta, gradient_offsets, sums, squared_length: 0.0 };
+        let mut variables = Self { definitions, beta: start.beta, rows, sums, squared_length: 0.0 };
         variables.recompute_length();
         variables
     }
@@ -93,7 +74,7 @@ impl<'a> Variables<'a> {
 
     #[inline(always)]
     pub fn row(&self, at: u32) -> u32 {
-        self.gradient_offsets[at as usize].row
+        self.rows[at as usize]
     }
 
     pub fn rounding(&self, at: u32) -> Rounding {
@@ -103,6 +84,11 @@ impl<'a> Variables<'a> {
     #[inline(always)]
     pub fn gradient(&self, at: u32) -> f64 {
         self.sums.sums[self.row(at) as usize] + self.definitions[at as usize].linear
+    }
+
+    #[inline(always)]
+    pub fn sets(&self, at: u32) -> Sets {
+        self.definitions[at as usize].sets(self.beta[at as usize])
     }
 
     pub fn is_free(&self, at: u32) -> bool {
@@ -138,8 +124,6 @@ impl<'a> Variables<'a> {
         for (at, beta) in new_values {
             if beta != self.beta[at as usize] {
                 self.beta[at as usize] = beta;
-                self.gradient_offsets[at as usize] =
-                    GradientOffsets::new(self.row(at), &self.definitions[at as usize], beta);
                 moved.push(at);
             }
         }
@@ -160,8 +144,7 @@ impl<'a> Variables<'a> {
 
     pub fn into_point(mut self) -> Point {
         self.sums.charge_pending();
-        let by_variable =
-            |by_row: &[f64]| self.gradient_offsets.iter().map(|own| by_row[own.row as usize]).collect();
+        let by_variable = |by_row: &[f64]| self.rows.iter().map(|&row| by_row[row as usize]).collect();
         let kernel_sums = by_variable(&self.sums.sums);
         let error_bounds = by_variable(&self.sums.bounds);
         Point { beta: self.beta, kernel_sums, error_bounds }

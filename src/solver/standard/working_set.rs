@@ -1,9 +1,11 @@
 //! Chooses each round's working set: the worst violators (Joachims, 1999), and the last round's free variables.
 //! Keeping those stops the rounds from zigzagging.
 
-use super::active_gradients::ActiveSet;
+use std::hint::select_unpredictable as select;
+
+use super::active_variables::ActiveSet;
 use super::variables::Variables;
-use crate::solver::decomposition::LowestKeys;
+use crate::shards::lowest_keys;
 
 pub struct WorkingSet {
     /// The newest come first.
@@ -25,13 +27,13 @@ impl WorkingSet {
     /// Up to `size` of the active variables, ascending. At most half come from the last selection.
     pub fn select(&mut self, variables: &Variables<'_>, active: &ActiveSet, size: usize) -> Vec<u32> {
         if active.len() <= size {
-            self.members = active.members().collect();
+            self.members.clone_from(&active.members);
         } else {
             let mut kept = std::mem::take(&mut self.members);
             kept.retain(|&at| variables.is_free(at));
             kept.truncate(size / 2);
             kept.iter().for_each(|&at| self.is_taken[at as usize] = true);
-            self.add_violators(active, size - kept.len());
+            self.add_violators(variables, active, size - kept.len());
             self.members.extend(kept);
             self.members.iter().for_each(|&at| self.is_taken[at as usize] = false);
         }
@@ -42,21 +44,28 @@ impl WorkingSet {
 
     /// Takes equal shares from `I_up` and `I_low` of each group that has a gap. A variable is a violator if it makes
     /// a violating pair with the opposite extreme.
-    fn add_violators(&mut self, active: &ActiveSet, wanted: usize) {
+    fn add_violators(&mut self, variables: &Variables<'_>, active: &ActiveSet, wanted: usize) {
         let extremes = &active.extremes;
         let violated_groups = (0..2).filter(|&group| extremes.min_up[group] < extremes.max_low[group]);
         let share = wanted / (2 * violated_groups.clone().count().max(1));
+        let candidates = &active.candidates;
+        let gradients: Vec<f64> = candidates.iter().map(|&at| variables.gradient(at)).collect();
+        let membership = |&at: &u32| variables.sets(at).bits(variables.definitions[at as usize].group);
+        let memberships: Vec<u8> = candidates.iter().map(membership).collect();
         for group in violated_groups {
-            let gradients = &active.groups[group];
-            let sets = [
-                (&gradients.up_keys, extremes.min_up[group]),
-                (&gradients.low_keys, -extremes.max_low[group]),
-            ];
-            for (keys, least_key) in sets {
-                let worst = LowestKeys::new(share, least_key, extremes.group_gap(group));
-                for at in worst.among(&gradients.members, keys, &self.is_taken) {
-                    self.is_taken[at as usize] = true;
-                    self.members.push(at);
+            // With these signs, the lowest key of either set is its worst violator.
+            let up = (1 << (2 * group), 1.0, extremes.max_low[group]);
+            let low = (2 << (2 * group), -1.0, -extremes.min_up[group]);
+            for (bit, sign, ceiling) in [up, low] {
+                let key = |index: usize| {
+                    let is_available =
+                        (memberships[index] & bit != 0) & !self.is_taken[candidates[index] as usize];
+                    select(is_available, sign * gradients[index], f64::INFINITY)
+                };
+                let keys: Vec<f64> = (0..candidates.len()).map(key).collect();
+                for index in lowest_keys(&keys, share, ceiling) {
+                    self.is_taken[candidates[index] as usize] = true;
+                    self.members.push(candidates[index]);
                 }
             }
         }

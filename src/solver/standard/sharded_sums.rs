@@ -1,0 +1,200 @@
+//! The active rows' kernel sums while shards keep them.
+//!
+//! Meanwhile [`KernelSums::sums`] is right only for the rows that were last scanned or corrected.
+//!
+//! Rounds may overlap, with a lag of one. The last update is then still under way while the next working set is chosen.
+//! The scan before it offers more candidates than usual, and a small product corrects their sums. So only the choice of
+//! candidates is stale, and every block lowers the objective.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use crate::shards::{ActiveVariables, HostShards, Scan, Shards, Update, Watched};
+use crate::solver::kernel_sums::{KernelSums, Term};
+use crate::solver::status::Stop;
+use crate::solver::timeline::{Mark, Stage};
+use crate::threads;
+
+pub struct ShardedSums {
+    /// The variables' sets are those of the last scan.
+    pub active: ActiveVariables,
+    /// For each active row.
+    loaded_sums: Vec<f64>,
+    place: Place,
+    /// The updates whose scans have not been read, the oldest first.
+    under_way: VecDeque<Submitted>,
+}
+
+enum Place {
+    Host(HostShards),
+    /// In the matrix's own shards.
+    Devices {
+        /// If a shard is lost, these show what has changed since the load.
+        loaded_coefficients: Vec<Term>,
+        is_lost: bool,
+        last_wait: Mark,
+    },
+}
+
+struct Submitted {
+    changes: Vec<Term>,
+    update: Update,
+    /// The host's shards leave it here, if they applied the update beside a block.
+    scan: Option<Scan>,
+}
+
+impl ShardedSums {
+    /// The host's shards take the active rows of `sums`.
+    pub fn new(active: ActiveVariables, sums: &mut KernelSums<'_>) -> Self {
+        let shards = HostShards::new(&active);
+        Self {
+            loaded_sums: sums.active_rows().iter().map(|&row| sums.sum(row, 0)).collect(),
+            active,
+            place: Place::Host(shards),
+            under_way: VecDeque::new(),
+        }
+    }
+
+    /// Moves the rows to the matrix's own shards, if it has any that want them. No sum may have changed yet.
+    /// Returns the number of shards that now hold the rows.
+    pub fn offer_to_devices(&mut self, sums: &mut KernelSums<'_>) -> Result<usize, Stop> {
+        let n_shards = match sums.matrix.shards() {
+            Some(shards) => shards.load(&self.active)?,
+            None => 0,
+        };
+        if let (Place::Host(shards), 0) = (&self.place, n_shards) {
+            return Ok(shards.count());
+        }
+        let loaded_coefficients = sums.coefficients_of(sums.active_rows(), 0);
+        self.place = Place::Devices { loaded_coefficients, is_lost: false, last_wait: sums.timeline.mark() };
+        Ok(n_shards)
+    }
+
+    pub fn is_on_devices(&self) -> bool {
+        matches!(self.place, Place::Devices { .. })
+    }
+
+    pub fn n_under_way(&self) -> usize {
+        self.under_way.len()
+    }
+
+    /// Starts `sums += K Δβ`. The host's shards do nothing until [`Self::meanwhile`] or [`Self::wait`].
+    pub fn submit(
+        &mut self,
+        sums: &mut KernelSums<'_>,
+        changes: &[Term],
+        watched: Vec<Watched>,
+        n_candidates: usize,
+    ) -> Result<(), Stop> {
+        let (columns, coefficients) = sums.split_terms(changes);
+        let update = Update { columns, coefficients, precision: sums.precision, watched, n_candidates };
+        if self.is_on_devices() {
+            sums.record_update(changes, changes.len());
+            device_shards(sums).submit(update.clone())?;
+        } else {
+            sums.record_update(changes, sums.longest_sum(changes.len()));
+        }
+        self.under_way.push_back(Submitted { changes: changes.to_vec(), update, scan: None });
+        Ok(())
+    }
+
+    /// Adds the update that is under way, if any, to the sums of these distinct rows. They must be as of the last scan.
+    pub fn correct(&self, sums: &mut KernelSums<'_>, rows: &[u32]) -> Result<(), Stop> {
+        let Some(submitted) = self.under_way.back() else { return Ok(()) };
+        let effects = sums.small_product(rows, &submitted.changes)?;
+        rows.iter().zip(effects).for_each(|(&row, effect)| sums.sums[row as usize] += effect);
+        Ok(())
+    }
+
+    /// Solves a block while the update that is under way, if any, is applied.
+    pub fn meanwhile<R: Send>(
+        &mut self,
+        sums: &mut KernelSums<'_>,
+        solve_block: impl FnOnce() -> R + Send,
+    ) -> Result<R, Stop> {
+        let timed_solve = || {
+            let start = Instant::now();
+            let result = solve_block();
+            (result, start, Instant::now())
+        };
+        let (result, start, end) = match (&mut self.place, self.under_way.front_mut()) {
+            (Place::Host(shards), Some(submitted)) => {
+                let apply = || submitted.apply(shards, sums, Stage::OverlappedProduct);
+                let (scan, solved) = threads::join(apply, timed_solve);
+                submitted.scan = Some(scan?);
+                solved
+            }
+            _ => timed_solve(),
+        };
+        sums.timeline.log_block_solve(start, end);
+        Ok(result)
+    }
+
+    /// Waits for the oldest update, and stores the sums that its scan read. `None` if a shard was lost.
+    pub fn wait(&mut self, sums: &mut KernelSums<'_>) -> Result<Option<Scan>, Stop> {
+        let mut submitted = self.under_way.pop_front().expect("an update is under way");
+        let scan = match (&mut self.place, submitted.scan.take()) {
+            (_, Some(scan)) => Some(scan),
+            (Place::Host(shards), None) => Some(submitted.apply(shards, sums, Stage::Product)?),
+            (Place::Devices { is_lost, last_wait, .. }, None) => {
+                // Shards that are still at work have overlapped all that the host did since it last waited.
+                let has_overlapped = !self.under_way.is_empty() && !device_shards(sums).is_ready();
+                let start = if has_overlapped { *last_wait } else { sums.timeline.mark() };
+                let scan = device_shards(sums).wait()?;
+                sums.timeline.share_since(start, Stage::Wait, 0.0);
+                *is_lost = scan.is_none();
+                *last_wait = sums.timeline.mark();
+                scan
+            }
+        };
+        for Watched { position, sets } in submitted.update.watched {
+            self.active.variables[position as usize].sets = sets;
+        }
+        for reading in scan.iter().flatten() {
+            let active_row = self.active.variables[reading.position as usize].row as usize;
+            let row = sums.active_rows()[active_row];
+            sums.sums[row as usize] = self.loaded_sums[active_row] + reading.increment;
+        }
+        Ok(scan)
+    }
+
+    /// Brings every active row's sum up to date. If time runs out, they lack some of the last updates.
+    pub fn collect(mut self, sums: &mut KernelSums<'_>) -> Result<(), Stop> {
+        match self.place {
+            Place::Host(mut shards) => {
+                let mut unapplied = self.under_way.iter_mut().filter(|submitted| submitted.scan.is_none());
+                let outcome = unapplied
+                    .try_for_each(|submitted| submitted.apply(&mut shards, sums, Stage::Product).map(drop));
+                sums.set_active_sums(&self.loaded_sums, shards.increments());
+                outcome
+            }
+            Place::Devices { loaded_coefficients, is_lost, .. } => {
+                let start = sums.timeline.mark();
+                let increments = if is_lost { None } else { device_shards(sums).collect()? };
+                sums.timeline.share_since(start, Stage::Wait, 0.0);
+                if let Some(increments) = increments {
+                    sums.set_active_sums(&self.loaded_sums, &increments);
+                    return Ok(());
+                }
+                sums.set_active_sums(&self.loaded_sums, &vec![0.0; self.loaded_sums.len()]);
+                sums.catch_up(0, loaded_coefficients)
+            }
+        }
+    }
+}
+
+impl Submitted {
+    fn apply(&self, shards: &mut HostShards, sums: &mut KernelSums<'_>, stage: Stage) -> Result<Scan, Stop> {
+        let effects = sums.active_product(&self.changes, stage)?;
+        let start = sums.timeline.mark();
+        let scan = shards.apply(&effects, &self.update);
+        if shards.count() > 1 || matches!(stage, Stage::OverlappedProduct) {
+            sums.timeline.share_since(start, Stage::Scan, shards.work());
+        }
+        Ok(scan)
+    }
+}
+
+fn device_shards<'s>(sums: &'s mut KernelSums<'_>) -> &'s mut dyn Shards {
+    sums.matrix.shards().expect("the matrix's shards took the rows")
+}
