@@ -20,6 +20,10 @@ pub struct Rounding {
 /// Up to this scale, kernel values and their squares fit in float32.
 pub const LARGEST_SINGLE_SCALE: f64 = 1e9;
 
+/// A sum of `m` terms in any order is off by at most `m` roundoffs of their sizes. No term of a float64 product may go
+/// through more additions than this without compensation.
+pub const LONGEST_DOUBLE_SUM: usize = 512;
+
 /// The kernel matrix of the training samples, in batches. Samples are named by their rows.
 pub trait KernelMatrix {
     /// Writes the square matrix of `samples`, with rows `stride` apart, in the precision of `out`.
@@ -66,6 +70,11 @@ pub trait KernelMatrix {
     /// The multiply-adds of a product that take a few tenths of a second. The solver looks at the clock that often.
     fn work_between_time_checks(&self) -> f64 {
         WORK_BETWEEN_TIME_CHECKS
+    }
+
+    /// The most columns of a float64 product that keeps within [`LONGEST_DOUBLE_SUM`].
+    fn terms_per_double_product(&self) -> usize {
+        LONGEST_DOUBLE_SUM
     }
 
     /// Announces that many products will be over these rows, which ascend.

@@ -215,6 +215,9 @@ pub struct Usage {
     /// The times that the host blocked on a GPU.
     #[serde(default)]
     pub waits: u64,
+    /// The most that one round of a fit moved to and from the shards on its GPUs or workers.
+    #[serde(default)]
+    pub round_bytes: u64,
     /// Bytes sent to the GPU.
     pub bytes_uploaded: u64,
     /// Bytes read back from it.
@@ -232,6 +235,7 @@ impl Usage {
         self.float64_values += other.float64_values;
         self.dispatches += other.dispatches;
         self.waits += other.waits;
+        self.round_bytes = self.round_bytes.max(other.round_bytes);
         self.bytes_uploaded += other.bytes_uploaded;
         self.bytes_downloaded += other.bytes_downloaded;
     }

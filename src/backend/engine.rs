@@ -1,7 +1,7 @@
 //! Chooses the device, sends work to it, and carries on without it if it fails.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::device::{Adapter, AdapterKind, Compute, Device, DeviceUsed, Usage};
 use super::gpu::{self, Gpu};
@@ -20,8 +20,10 @@ pub(crate) struct Engine {
     gpus: Vec<Gpu>,
     /// Whether a failure of a GPU is an error, rather than a reason to use the CPU.
     gpu_required: bool,
+    /// Whether the user chose the GPUs, which then take even the least work.
+    gpus_chosen: bool,
     threads: Option<usize>,
-    usage: Mutex<Usage>,
+    usage: Arc<Mutex<Usage>>,
     /// Counts the spot checks of the GPU, and so seeds the next.
     n_spot_checks: AtomicU64,
 }
@@ -55,10 +57,21 @@ impl Engine {
         Ok(Self {
             gpus,
             gpu_required: device == Device::Gpu,
+            gpus_chosen: device == Device::Gpu || compute.adapter_or_default().is_some(),
             threads: compute.threads,
-            usage: Mutex::default(),
+            usage: Arc::default(),
             n_spot_checks: AtomicU64::new(0),
         })
+    }
+
+    /// An engine for the CPU alone, whose work counts in this one's usage.
+    pub(super) fn without_gpus(&self) -> Self {
+        Self { gpus: Vec::new(), usage: self.usage.clone(), n_spot_checks: AtomicU64::new(0), ..*self }
+    }
+
+    /// Whether so much work should go to the GPUs, if there are any.
+    pub(super) fn repays_trip(&self, work: f64) -> bool {
+        self.gpus_chosen || work > tuning::gpu::WORTH_A_TRIP
     }
 
     /// Runs `body`, which has so much work, on this engine's threads.
@@ -284,6 +297,11 @@ impl Engine {
         }
         usage.float64_values += n_values;
         n_values as f64 * tuning::cpu::DOUBLE_FACTOR
+    }
+
+    pub(super) fn record_round_bytes(&self, bytes: u64) {
+        let mut usage = self.lock_usage();
+        usage.round_bytes = usage.round_bytes.max(bytes);
     }
 
     fn lock_usage(&self) -> MutexGuard<'_, Usage> {

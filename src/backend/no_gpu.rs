@@ -4,9 +4,13 @@ use super::device::{Adapter, Compute, Usage};
 use super::dot_product::DotProductKernel;
 use super::expansion::Part;
 use super::prepared::RowSubset;
+use super::spot_check::ProbedScan;
 use crate::error::{Error, Result};
+use crate::shards::{ActiveVariable, Update};
 
 pub(crate) enum Gpu {}
+
+pub(crate) struct GpuShard<'a>(&'a Gpu);
 
 #[derive(Default)]
 pub(crate) struct SampleCache {}
@@ -46,6 +50,19 @@ impl Gpu {
         match *self {}
     }
 
+    pub fn has_failed(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn load_shard(
+        &self,
+        _: &DotProductKernel,
+        _: GpuSubset<'_>,
+        _: &[ActiveVariable],
+    ) -> Result<GpuShard<'_>, String> {
+        Ok(GpuShard(self))
+    }
+
     pub fn usage(&self) -> Usage {
         match *self {}
     }
@@ -75,5 +92,29 @@ impl Gpu {
         _: &mut [f64],
     ) -> Result<(), String> {
         match *self {}
+    }
+}
+
+impl GpuShard<'_> {
+    pub fn submit(
+        &mut self,
+        _: &DotProductKernel,
+        _: RowSubset<'_>,
+        _: &Update,
+        _: usize,
+    ) -> Result<u64, String> {
+        match *self.0 {}
+    }
+
+    pub fn is_ready(&self) -> bool {
+        match *self.0 {}
+    }
+
+    pub fn wait(&mut self) -> Result<ProbedScan, String> {
+        match *self.0 {}
+    }
+
+    pub fn collect(self) -> Result<(Vec<ProbedScan>, Vec<f64>), String> {
+        match *self.0 {}
     }
 }

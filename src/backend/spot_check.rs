@@ -8,6 +8,7 @@ use super::expansion::Expansion;
 use super::prepared::PreparedSamples;
 use super::rounding::{self, MIN_ALLOWANCE, Method};
 use crate::numeric::simd::vectorised;
+use crate::shards::Scan;
 use crate::tuning::gpu::ROWS_PER_SPOT_CHECK;
 
 /// The values of a block that are checked at random.
@@ -23,9 +24,16 @@ pub struct SpotCheck<'a> {
 
 /// A result in float64, and how far a correct float32 one can be from it.
 #[derive(Clone, Copy, Default)]
-struct Expected {
+pub struct Expected {
     value: f64,
     allowance: f64,
+}
+
+/// What a round brings home from a GPU's shard.
+pub struct ProbedScan {
+    pub scan: Scan,
+    /// The round's product at the row that the host chose to check.
+    pub probed_sum: f64,
 }
 
 impl SpotCheck<'_> {
@@ -84,7 +92,7 @@ impl SpotCheck<'_> {
         Ok(())
     }
 
-    fn expected_sums(&self, row: u32, expansion: &Expansion) -> Vec<Expected> {
+    pub fn expected_sums(&self, row: u32, expansion: &Expansion) -> Vec<Expected> {
         let mut sums = vec![Expected::default(); expansion.n_outputs];
         for part in &expansion.parts {
             let values: Vec<Expected> =
@@ -118,7 +126,7 @@ impl SpotCheck<'_> {
 }
 
 impl Expected {
-    fn compare(self, found: f64) -> Result<(), String> {
+    pub fn compare(self, found: f64) -> Result<(), String> {
         if (found - self.value).abs() <= self.allowance {
             return Ok(());
         }

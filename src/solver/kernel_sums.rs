@@ -9,13 +9,13 @@
 //! double-double:    u (worst_errorᵢ + m scaleᵢ) × mass
 //! ```
 //!
-//! In float64, a few more additions join the slices of 512 terms. The linear kernel's products are not sliced.
+//! A longer float64 product goes in slices, which a few more additions join. The linear kernel's products are not sliced.
 
 use super::monitor::Monitor;
 use super::status::Stop;
 use super::timeline::{Stage, Timeline};
 use crate::error::Result;
-use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE, Rounding};
+use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE, LONGEST_DOUBLE_SUM, Rounding};
 use crate::numeric::double_double::{self, CompensatedSum};
 use crate::numeric::simd::{Precision, Values};
 use crate::tuning::cpu::DOUBLE_FACTOR;
@@ -24,9 +24,6 @@ use crate::tuning::solver::DOUBLE_DOUBLE_COST;
 /// A float32 bound takes every term's error to be this many times the typical one, and all to have one sign.
 /// That is no worst case, so the certificate tests it.
 const SINGLE_SAFETY: f64 = 2.0;
-/// A sum of `m` terms in any order is off by at most `m` roundoffs of their sizes. So a float64 product goes in
-/// slices of this many terms, whose sums are added with compensation.
-const DOUBLE_SLICE: usize = 512;
 
 /// A row, and its coefficient or a change of that.
 pub type Term = (u32, f64);
@@ -60,6 +57,8 @@ pub struct KernelSums<'a> {
     pub last_gap: f64,
     /// Whether a round has been taken. See [`Monitor::is_out_of_time`].
     pub has_usable_point: bool,
+    /// Whether the matrix's own shards took the active rows when they were last offered them.
+    pub is_on_devices: bool,
 }
 
 /// The updates since the active rows last changed, whose errors those rows' bounds do not hold yet. Adding them up
@@ -99,6 +98,7 @@ impl<'a> KernelSums<'a> {
             pending: PendingError::default(),
             last_gap: f64::INFINITY,
             has_usable_point: false,
+            is_on_devices: false,
         }
     }
 
@@ -285,7 +285,7 @@ impl<'a> KernelSums<'a> {
         let slice = match precision {
             _ if self.is_linear() => usize::MAX,
             Precision::Single => affordable,
-            Precision::Double => affordable.min(DOUBLE_SLICE),
+            Precision::Double => affordable.min(self.matrix.terms_per_double_product()),
         };
         if terms.len() <= slice {
             return Ok(self.matrix.product(samples, &columns, &coefficients, precision)?);
@@ -370,7 +370,7 @@ impl<'a> KernelSums<'a> {
 
     /// The most terms that a float64 product of so many adds up without compensation.
     pub fn longest_sum(&self, n_terms: usize) -> usize {
-        if self.is_linear() { n_terms } else { n_terms.min(DOUBLE_SLICE) }
+        if self.is_linear() { n_terms } else { n_terms.min(LONGEST_DOUBLE_SUM) }
     }
 
     /// The terms' samples, and their coefficients.

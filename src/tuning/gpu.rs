@@ -6,6 +6,13 @@
 pub const WORTH_OPENING: f64 = 2.5e10;
 /// The work that it does in a few round trips to a GPU that is open.
 pub const WORTH_SENDING: f64 = 2.5e8;
+/// The work that two cores do in one round trip. Under `auto`, a fit keeps smaller products on the CPU.
+pub const WORTH_A_TRIP: f64 = 3e7;
+/// The solver looks at the clock after this much of a long product: about a second on a weak GPU, and on the fastest
+/// still several times what the host spends on the results.
+pub const WORK_BETWEEN_TIME_CHECKS: f64 = 4e11;
+/// A GPU keeps the gradient of at least this many rows. Fewer come home quicker than they can be scanned there.
+pub const MIN_SHARD_ROWS: usize = 512;
 /// A block or product gets one more GPU for each so much work, which a slow GPU does while a thread starts.
 pub const WORTH_ANOTHER_GPU: f64 = 5e7;
 /// On a GPU a linear fit takes quadratic time, and through its weight vector on the CPU linear time. Up to this many

@@ -32,6 +32,9 @@ pub const CANDIDATE_FACTOR_IN_OVERLAP: usize = 3;
 /// The share of the active variables that could be shrunk is estimated from about this many, to within a few percent.
 pub const SHRINKING_PROBES: usize = 128;
 
+/// Shards on devices shrink only to save this much work a round. Less would vanish in the time of the trip.
+pub const WORTH_RELOADING_DEVICES: f64 = 1e8;
+
 /// The price of reading a cached kernel value from main memory, in multiply-adds.
 pub const CACHE_READ_COST: f64 = 30.0;
 

@@ -1,6 +1,6 @@
 //! Work past the limits of one binding, one dispatch and one invocation, and what crosses to the device.
 
-use gramsvm::{Compute, Device, DeviceUsed, Gram, Kernel, Svc};
+use gramsvm::{Compute, Device, Gram, Kernel, Svc};
 use ndarray::Array2;
 
 use crate::assert_ran_on;
@@ -117,28 +117,6 @@ fn sparse_rows_of_any_length_meet_columns_that_lack_most_features() {
             assert_within(&sums, &expected, 1e-5 * largest(&expected));
             assert_ran_on(gpu, &usage);
         }
-    }
-}
-
-#[test]
-fn a_round_moves_only_indices_its_working_set_a_block_and_a_vector() {
-    let Some(gpu) = gpu() else { return };
-    for rows in [8000, 32_000] {
-        let (x, y) = blobs(rows, 30, 2, 0.8, 4);
-        let model = Svc::new().device(gpu).fit(&x, &y).unwrap();
-        let report = model.report();
-        let rows = rows as u64;
-        let block = 1536;
-        assert!(report.converged() && matches!(report.usage.device, DeviceUsed::Gpu(_)));
-        let samples = rows * 4 * (4 + 32);
-        assert!(
-            report.usage.bytes_uploaded - samples <= report.rounds * 4 * (2 * rows + 2 * 36 * block),
-            "{report:?}"
-        );
-        assert!(
-            report.usage.bytes_downloaded <= report.rounds * 4 * (2 * rows + block * block),
-            "{report:?}"
-        );
     }
 }
 

@@ -31,6 +31,7 @@ mod resources;
 mod selection;
 #[cfg(all(feature = "gpu", feature = "cli"))]
 mod several_gpus;
+mod shards;
 mod shortcuts;
 #[cfg(feature = "cli")]
 mod spellings;

@@ -34,7 +34,6 @@ pub struct Columns {
 
 impl Columns {
     /// The columns of a product with one output.
-    #[expect(dead_code, reason = "for the shards")]
     pub fn vector(
         session: &Session,
         kernel: &DotProductKernel,

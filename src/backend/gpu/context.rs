@@ -124,6 +124,12 @@ impl Context {
         })
     }
 
+    /// Whether [`Self::wait`] would return at once.
+    pub fn has_finished(&self, submission: wgpu::SubmissionIndex) -> bool {
+        let look = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(Duration::ZERO) };
+        self.guard(|| Ok(self.device.poll(look).is_ok())).unwrap_or(true)
+    }
+
     /// Runs calls into wgpu, which reports a failure by callback, by result or, when the device is lost, by panic.
     pub fn guard<R>(&self, calls: impl FnOnce() -> Result<R, String>) -> Result<R, String> {
         self.check()?;

@@ -139,15 +139,7 @@ impl Grid {
         let settings = session.upload(&[self.settings(workgroups.start)], BufferUsages::UNIFORM)?;
         let Self { rows, columns, .. } = self;
         let buffers = [&settings, &rows.samples, &rows.starts, &columns.samples, &columns.terms, results];
-        let entries: Vec<_> = (0..)
-            .zip(buffers)
-            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.binding() })
-            .collect();
-        let descriptor =
-            wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
-        pass.set_pipeline(&pipeline.compute);
-        pass.set_bind_group(0, &context.device.create_bind_group(&descriptor), &[]);
-        pass.dispatch_workgroups(workgroups.len() as u32, 1, 1);
+        pipeline.dispatch(&context.device, pass, (0..).zip(buffers), workgroups.len());
         session.record_dispatch();
         Ok(settings)
     }

@@ -20,6 +20,7 @@ mod residency;
 mod samples;
 mod session;
 mod shader;
+mod shard;
 mod sparse_table;
 #[cfg(test)]
 mod tests;
@@ -32,12 +33,14 @@ use plan::{Plan, Receiver};
 use residency::SampleSource;
 pub(crate) use residency::{GpuSubset, SampleCache};
 use session::Session;
+pub(crate) use shard::GpuShard;
 
 use super::device::{Adapter, Compute, Usage};
 use super::dot_product::DotProductKernel;
 use super::expansion::Part;
 use super::prepared::RowSubset;
 use crate::error::Result;
+use crate::shards::ActiveVariable;
 
 /// One of a call's GPUs.
 pub(crate) struct Gpu {
@@ -66,6 +69,10 @@ impl Gpu {
         self.session.context.fail(cause)
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.session.context.has_failed()
+    }
+
     /// Its traffic so far.
     pub fn usage(&self) -> Usage {
         self.session.usage()
@@ -74,6 +81,16 @@ impl Gpu {
     /// Runs blocks or products, and runs them again with less memory for as long as they run out.
     pub fn retry(&self, work: impl FnMut() -> Result<(), String>) -> Result<(), String> {
         self.session.retry(work)
+    }
+
+    /// Hands the device these rows and their variables, to keep from round to round.
+    pub fn load_shard(
+        &self,
+        kernel: &DotProductKernel,
+        rows: GpuSubset<'_>,
+        variables: &[ActiveVariable],
+    ) -> Result<GpuShard<'_>, String> {
+        GpuShard::load(&self.session, kernel, rows, variables)
     }
 
     /// Writes `K(rows, columns)`, with rows `stride` apart.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::memory::lock;
+use super::memory::{Buffer, lock};
 use super::shader::Shader;
 
 #[derive(Clone)]
@@ -22,15 +22,53 @@ type Alteration = Arc<dyn Fn(Shader, String) -> String + Send + Sync>;
 #[derive(Default)]
 pub struct Pipelines {
     compiled: Mutex<HashMap<Shader, Arc<Compiled>>>,
+    /// By their entry points in `shard.wgsl`.
+    of_shards: Mutex<HashMap<&'static str, Result<Pipeline, String>>>,
     #[cfg(test)]
     alteration: Mutex<Option<Alteration>>,
 }
 
+pub const SHARD_SOURCE: &str = include_str!("../../../shaders/shard.wgsl");
+
+impl Pipeline {
+    /// Records a dispatch with these bindings.
+    pub fn dispatch<'b>(
+        &self,
+        device: &wgpu::Device,
+        pass: &mut wgpu::ComputePass<'_>,
+        bindings: impl Iterator<Item = (u32, &'b Buffer)>,
+        n_workgroups: usize,
+    ) {
+        let entry = |(binding, buffer): (u32, &'b Buffer)| wgpu::BindGroupEntry {
+            binding,
+            resource: buffer.binding(),
+        };
+        let entries: Vec<_> = bindings.map(entry).collect();
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &self.layout, entries: &entries };
+        pass.set_pipeline(&self.compute);
+        pass.set_bind_group(0, &device.create_bind_group(&descriptor), &[]);
+        pass.dispatch_workgroups(n_workgroups as u32, 1, 1);
+    }
+}
+
 impl Pipelines {
+    /// These take little of a round's time, so they keep wgpu's checks.
+    pub fn of_shard(&self, device: &wgpu::Device, entry_point: &'static str) -> Result<Pipeline, String> {
+        let source = wgpu::ShaderSource::Wgsl(SHARD_SOURCE.into());
+        let module =
+            || device.create_shader_module(wgpu::ShaderModuleDescriptor { label: Some("shard"), source });
+        lock(&self.of_shards)
+            .entry(entry_point)
+            .or_insert_with(|| compile(device, entry_point, module))
+            .clone()
+    }
+
     /// Threads that want the same shader wait for the first. Different shaders compile at once.
     pub fn get(&self, device: &wgpu::Device, shader: Shader) -> Result<Pipeline, String> {
         let compiled = lock(&self.compiled).entry(shader).or_default().clone();
-        compiled.get_or_init(|| compile(device, shader.stage.name(), self.source(shader))).clone()
+        let name = shader.stage.name();
+        let module = || unchecked_module(device, name, self.source(shader));
+        compiled.get_or_init(|| compile(device, name, module)).clone()
     }
 
     fn source(&self, shader: Shader) -> String {
@@ -50,13 +88,17 @@ impl Pipelines {
 }
 
 /// A shader that does not compile is no fault of the device, which may run others.
-fn compile(device: &wgpu::Device, name: &str, source: String) -> Result<Pipeline, String> {
+fn compile(
+    device: &wgpu::Device,
+    name: &str,
+    module: impl FnOnce() -> wgpu::ShaderModule,
+) -> Result<Pipeline, String> {
     let invalid = device.push_error_scope(wgpu::ErrorFilter::Validation);
     let refused = device.push_error_scope(wgpu::ErrorFilter::Internal);
     let compute = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label: Some(name),
         layout: None,
-        module: &unchecked_module(device, name, source),
+        module: &module(),
         entry_point: Some(name),
         // The shaders write workgroup memory before they read it.
         compilation_options: wgpu::PipelineCompilationOptions {

@@ -224,8 +224,13 @@ impl Readback {
         submission: wgpu::SubmissionIndex,
         read: impl FnOnce(&[u32]) -> R,
     ) -> Result<R, String> {
-        let context = &session.context;
         session.wait(submission)?;
+        self.read(session, read)
+    }
+
+    /// The same, once that submission or a later one has been waited for.
+    pub fn read<R>(self, session: &Session, read: impl FnOnce(&[u32]) -> R) -> Result<R, String> {
+        let context = &session.context;
         // Another thread's poll may be the one that runs the callback.
         let mapped = self.mapped.recv_timeout(context.timeout()).map_err(|cause| context.fail(cause))?;
         mapped.map_err(|cause| context.fail(cause))?;

@@ -3,6 +3,8 @@
 mod cached;
 mod column_cache;
 mod direct;
+mod gpu_matrix;
+mod gpu_shards;
 mod linear;
 mod precomputed;
 #[cfg(test)]
@@ -12,6 +14,8 @@ use std::sync::Arc;
 
 use cached::CachedMatrix;
 pub(super) use direct::DirectMatrix;
+use gpu_matrix::GpuMatrix;
+pub(super) use gpu_shards::GpuShards;
 pub(super) use linear::LinearMatrix;
 
 use super::device::{Compute, Device};
@@ -19,6 +23,7 @@ use super::dot_product::Purpose;
 use super::engine::Engine;
 use super::layout::KernelLayout;
 use super::resident::{Operands, ResidentSamples};
+use super::rounding::Method;
 use crate::data::{Samples, first_copies};
 use crate::error::Result;
 use crate::kernel::Kernel;
@@ -30,6 +35,8 @@ use crate::tuning::gpu::MAX_LINEAR_ROWS;
 /// What all the problems of a fit share.
 pub(crate) struct TrainingSet<'a> {
     pub engine: Engine,
+    /// For the work that never goes to a GPU.
+    cpu_engine: Engine,
     layout: KernelLayout,
     resident: ResidentSamples<'a>,
     lowest_safe_precision: Precision,
@@ -54,7 +61,14 @@ impl<'a> TrainingSet<'a> {
             Precision::Double => 0.0,
         };
         let engine = Engine::new(compute, gpu_work)?;
-        Ok(Self { engine, layout, resident: prepared.into(), lowest_safe_precision, by_weight_vector })
+        Ok(Self {
+            cpu_engine: engine.without_gpus(),
+            engine,
+            layout,
+            resident: prepared.into(),
+            lowest_safe_precision,
+            by_weight_vector,
+        })
     }
 
     pub fn samples(&self) -> &Samples<'a> {
@@ -79,6 +93,16 @@ impl<'a> TrainingSet<'a> {
             Box::new(LinearMatrix(direct))
         } else if self.layout.cost() > min_cost_to_cache && self.can_cache() {
             Box::new(CachedMatrix::new(direct, cache_bytes, is_reused))
+        } else if let KernelLayout::DotProduct(kernel) = &self.layout
+            && self.engine.has_gpu()
+        {
+            Box::new(GpuMatrix {
+                engine: &self.engine,
+                on_gpus: direct,
+                on_cpu: self.direct_on(&self.cpu_engine),
+                shards: GpuShards::new(&self.engine, kernel, &self.resident),
+                has_only_dot_products: self.resident.max_method < Method::Differences,
+            })
         } else {
             Box::new(direct)
         }
@@ -106,7 +130,11 @@ impl<'a> TrainingSet<'a> {
     }
 
     fn direct(&self) -> DirectMatrix<'_> {
+        self.direct_on(&self.engine)
+    }
+
+    fn direct_on<'s>(&'s self, engine: &'s Engine) -> DirectMatrix<'s> {
         let operands = Operands { layout: &self.layout, rows: &self.resident, columns: &self.resident };
-        DirectMatrix::new(&self.engine, operands, self.lowest_safe_precision)
+        DirectMatrix::new(engine, operands, self.lowest_safe_precision)
     }
 }

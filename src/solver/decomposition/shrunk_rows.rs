@@ -4,7 +4,9 @@
 
 use crate::solver::kernel_sums::{KernelSums, Term};
 use crate::solver::status::Stop;
-use crate::tuning::solver::{CACHE_READ_COST, USUAL_CACHED_VALUES};
+use crate::tuning::solver::{
+    CACHE_READ_COST, USUAL_CACHED_VALUES, USUAL_WORKING_SET, WORTH_RELOADING_DEVICES,
+};
 
 /// Shrunk rows come back once the gap has fallen to this share of what it was when the first of them left, so that
 /// the solution of a wrong guess is not polished.
@@ -37,10 +39,11 @@ impl ShrunkRows {
     }
 
     /// Whether it pays to take `n_leaving` of the `n_active` members out.
-    pub fn is_worth_shrinking(&self, sums: &mut KernelSums<'_>, n_active: usize, n_leaving: usize) -> bool {
-        if sums.matrix.shards().is_some() {
-            // Shrinking empties the queue of updates and moves every active gradient twice.
-            return 2 * n_leaving > n_active;
+    pub fn is_worth_shrinking(&self, sums: &KernelSums<'_>, n_active: usize, n_leaving: usize) -> bool {
+        if sums.is_on_devices {
+            // It empties the queue of updates, and moves every active gradient twice.
+            let saved_work = (n_leaving * USUAL_WORKING_SET.start()) as f64 * sums.matrix.cost();
+            return 2 * n_leaving > n_active && saved_work > WORTH_RELOADING_DEVICES;
         }
         if !sums.matrix.caches_columns() {
             // Each batch stores the coefficients of the rows that stay, so small ones wait.

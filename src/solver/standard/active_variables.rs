@@ -170,7 +170,7 @@ impl ActiveSet {
             return false;
         }
         let n_free = working_set.iter().filter(|&&at| variables.is_free(at)).count();
-        4 * n_free <= working_set.len() || self.sharded.as_ref().is_some_and(ShardedSums::is_on_devices)
+        4 * n_free <= working_set.len() || sums.is_on_devices
     }
 
     /// Adds the update that is under way to the gradients of the candidates and of the working set that made it.

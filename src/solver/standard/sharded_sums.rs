@@ -62,6 +62,7 @@ impl ShardedSums {
             Some(shards) => shards.load(&self.active)?,
             None => 0,
         };
+        sums.is_on_devices = n_shards > 0;
         if let (Place::Host(shards), 0) = (&self.place, n_shards) {
             return Ok(shards.count());
         }
@@ -70,7 +71,7 @@ impl ShardedSums {
         Ok(n_shards)
     }
 
-    pub fn is_on_devices(&self) -> bool {
+    fn is_on_devices(&self) -> bool {
         matches!(self.place, Place::Devices { .. })
     }
 

@@ -94,7 +94,7 @@ fn a_lying_device_hands_over_to_the_cpu_or_is_an_error() {
     if super::is_switched_off() {
         return;
     }
-    let x = Array2::from_shape_fn((500, 3), |(row, feature)| ((row * row + 7 * feature * row) as f32).sin());
+    let x = Array2::from_shape_fn((600, 3), |(row, feature)| ((row * row + 7 * feature * row) as f32).sin());
     let y: Array1<bool> = x.rows().into_iter().map(|row| row[0] * row[1] > 0.0).collect();
     let classifier = Svc::new().tol(1e-4).device(Device::Cpu);
     let reference = classifier.fit(&x, &y).unwrap();
@@ -118,16 +118,19 @@ fn a_lying_device_hands_over_to_the_cpu_or_is_an_error() {
         model.scores_and_usage(&x)
     };
     let matrix = |compute: Compute| {
-        let mut values = Array2::<f32>::zeros((500, 500));
+        let mut values = Array2::<f32>::zeros((600, 600));
         let usage = Gram::new(Kernel::rbf(1.0)).device(compute).compute_into(&x, &x, values.view_mut())?;
         Ok((values.mapv(f64::from), usage))
     };
     let wide_product = |compute: Compute| {
         let gram = Gram::new(Kernel::rbf(1.0)).device(compute);
-        let (sums, usage) = gram.product_with_usage(&x, &x, &Array2::from_elem((500, 9), 0.01))?;
+        let (sums, usage) = gram.product_with_usage(&x, &x, &Array2::from_elem((600, 9), 0.01))?;
         Ok((sums.mapv(f64::from), usage))
     };
 
+    // These come first, so that their shaders have ended before the process does.
+    HANGS.expose(Stage::Product, predict);
+    HANGS.expose(Stage::Product, fit);
     for lie in [
         SKIPS_A_WORKGROUP,
         CUTS_LOOPS_SHORT,
@@ -142,6 +145,4 @@ fn a_lying_device_hands_over_to_the_cpu_or_is_an_error() {
     }
     COMPUTES_ZEROS.expose(Stage::WideProduct, wide_product);
     SPOILS_ONE_WORKGROUP.expose(Stage::Product, fit);
-    HANGS.expose(Stage::Product, predict);
-    HANGS.expose(Stage::Product, fit);
 }
