@@ -13,7 +13,7 @@
 
 use super::monitor::Monitor;
 use super::status::Stop;
-use super::timeline::{Stage, Timeline};
+use super::timeline::{Stage, Timeline, Work};
 use crate::error::Result;
 use crate::matrix::{KernelMatrix, LARGEST_SINGLE_SCALE, LONGEST_DOUBLE_SUM, Rounding};
 use crate::numeric::double_double::{self, CompensatedSum};
@@ -229,7 +229,7 @@ impl<'a> KernelSums<'a> {
         let start = self.timeline.mark();
         let work = self.work(samples.len(), samples.len(), out.precision());
         self.matrix.block(samples, out, stride)?;
-        self.timeline.share_since(start, Stage::Block, work);
+        self.timeline.share_stage(Stage::Block, start, work);
         Ok(())
     }
 
@@ -242,7 +242,7 @@ impl<'a> KernelSums<'a> {
         let samples = self.samples_of(rows);
         let (columns, coefficients) = self.split_terms(changes);
         let effects = self.matrix.small_product(&samples, &columns, &coefficients, self.precision)?;
-        self.timeline.share_since(start, Stage::Block, self.work(rows.len(), changes.len(), self.precision));
+        self.timeline.share_stage(Stage::Block, start, self.work(rows.len(), changes.len(), self.precision));
         Ok(effects)
     }
 
@@ -254,7 +254,7 @@ impl<'a> KernelSums<'a> {
         let start = self.timeline.mark();
         let samples = std::mem::take(&mut self.active_samples);
         let effects = self.sliced_product(&samples, changes, self.precision);
-        self.timeline.share_since(start, stage, self.work(samples.len(), changes.len(), self.precision));
+        self.timeline.share_stage(stage, start, self.work(samples.len(), changes.len(), self.precision));
         self.active_samples = samples;
         effects
     }
@@ -263,9 +263,9 @@ impl<'a> KernelSums<'a> {
     pub fn double_product(&mut self, samples: &[u32], terms: &[Term]) -> Result<Vec<f64>, Stop> {
         let start = self.timeline.mark();
         let sums = self.sliced_product(samples, terms, Precision::Double);
-        self.timeline.share_since(
-            start,
+        self.timeline.share_stage(
             Stage::Product,
+            start,
             self.work(samples.len(), terms.len(), Precision::Double),
         );
         sums
@@ -311,7 +311,11 @@ impl<'a> KernelSums<'a> {
             self.check_in()?;
             sums.extend(self.matrix.precise_product(samples, &columns, &coefficients)?);
         }
-        self.timeline.share_since(start, Stage::Block, cost_of_sample * samples.len() as f64);
+        self.timeline.share_stage(
+            Stage::Block,
+            start,
+            Work { n_rows: samples.len(), multiply_adds: cost_of_sample * samples.len() as f64 },
+        );
         Ok(sums)
     }
 
@@ -378,10 +382,9 @@ impl<'a> KernelSums<'a> {
         terms.iter().map(|&(row, coefficient)| (self.samples[row as usize], coefficient)).unzip()
     }
 
-    /// The multiply-adds of so many kernel values, counted in float32.
-    fn work(&self, n_rows: usize, n_columns: usize, precision: Precision) -> f64 {
+    pub fn work(&self, n_rows: usize, n_columns: usize, precision: Precision) -> Work {
         let factor = if precision == Precision::Double { DOUBLE_FACTOR } else { 1.0 };
-        factor * n_rows as f64 * n_columns as f64 * self.matrix.cost()
+        Work { n_rows, multiply_adds: factor * n_rows as f64 * n_columns as f64 * self.matrix.cost() }
     }
 
     /// Gives cancellation and the time limit a chance to act.

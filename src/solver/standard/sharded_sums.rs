@@ -12,7 +12,7 @@ use std::time::Instant;
 use crate::shards::{ActiveVariables, HostShards, Scan, Shards, Update, Watched};
 use crate::solver::kernel_sums::{KernelSums, Term};
 use crate::solver::status::Stop;
-use crate::solver::timeline::{Mark, Stage};
+use crate::solver::timeline::{Mark, Stage, Work};
 use crate::threads;
 
 pub struct ShardedSums {
@@ -87,6 +87,7 @@ impl ShardedSums {
         watched: Vec<Watched>,
         n_candidates: usize,
     ) -> Result<(), Stop> {
+        let start = Instant::now();
         let (columns, coefficients) = sums.split_terms(changes);
         let update = Update { columns, coefficients, precision: sums.precision, watched, n_candidates };
         if self.is_on_devices() {
@@ -95,6 +96,8 @@ impl ShardedSums {
         } else {
             sums.record_update(changes, sums.longest_sum(changes.len()));
         }
+        let work = sums.work(self.loaded_sums.len(), changes.len(), sums.precision);
+        sums.timeline.log(Stage::Submit, start..Instant::now(), work);
         self.under_way.push_back(Submitted { changes: changes.to_vec(), update, scan: None });
         Ok(())
     }
@@ -116,38 +119,45 @@ impl ShardedSums {
         let timed_solve = || {
             let start = Instant::now();
             let result = solve_block();
-            (result, start, Instant::now())
+            (result, start..Instant::now())
         };
-        let (result, start, end) = match (&mut self.place, self.under_way.front_mut()) {
+        let (result, span) = match (&mut self.place, self.under_way.front_mut()) {
             (Place::Host(shards), Some(submitted)) => {
-                let apply = || submitted.apply(shards, sums, Stage::OverlappedProduct);
+                let apply = || {
+                    let start = sums.timeline.mark();
+                    let scan = submitted.apply(shards, sums);
+                    sums.timeline.share_since(start);
+                    scan
+                };
                 let (scan, solved) = threads::join(apply, timed_solve);
                 submitted.scan = Some(scan?);
                 solved
             }
             _ => timed_solve(),
         };
-        sums.timeline.log_block_solve(start, end);
+        sums.timeline.log(Stage::Solve, span, Work::default());
         Ok(result)
     }
 
     /// Waits for the oldest update, and stores the sums that its scan read. `None` if a shard was lost.
     pub fn wait(&mut self, sums: &mut KernelSums<'_>) -> Result<Option<Scan>, Stop> {
         let mut submitted = self.under_way.pop_front().expect("an update is under way");
+        let start = Instant::now();
         let scan = match (&mut self.place, submitted.scan.take()) {
             (_, Some(scan)) => Some(scan),
-            (Place::Host(shards), None) => Some(submitted.apply(shards, sums, Stage::Product)?),
+            (Place::Host(shards), None) => Some(submitted.apply(shards, sums)?),
             (Place::Devices { is_lost, last_wait, .. }, None) => {
                 // Shards that are still at work have overlapped all that the host did since it last waited.
                 let has_overlapped = !self.under_way.is_empty() && !device_shards(sums).is_ready();
                 let start = if has_overlapped { *last_wait } else { sums.timeline.mark() };
                 let scan = device_shards(sums).wait()?;
-                sums.timeline.share_since(start, Stage::Wait, 0.0);
+                sums.timeline.share_since(start);
                 *is_lost = scan.is_none();
                 *last_wait = sums.timeline.mark();
                 scan
             }
         };
+        sums.timeline.log(Stage::Wait, start..Instant::now(), Work::default());
         for Watched { position, sets } in submitted.update.watched {
             self.active.variables[position as usize].sets = sets;
         }
@@ -161,18 +171,20 @@ impl ShardedSums {
 
     /// Brings every active row's sum up to date. If time runs out, they lack some of the last updates.
     pub fn collect(mut self, sums: &mut KernelSums<'_>) -> Result<(), Stop> {
+        let start = sums.timeline.mark();
+        let work = Work { n_rows: self.loaded_sums.len(), multiply_adds: 0.0 };
         match self.place {
             Place::Host(mut shards) => {
                 let mut unapplied = self.under_way.iter_mut().filter(|submitted| submitted.scan.is_none());
-                let outcome = unapplied
-                    .try_for_each(|submitted| submitted.apply(&mut shards, sums, Stage::Product).map(drop));
+                let outcome =
+                    unapplied.try_for_each(|submitted| submitted.apply(&mut shards, sums).map(drop));
+                sums.timeline.log(Stage::Collect, start.at..Instant::now(), work);
                 sums.set_active_sums(&self.loaded_sums, shards.increments());
                 outcome
             }
             Place::Devices { loaded_coefficients, is_lost, .. } => {
-                let start = sums.timeline.mark();
                 let increments = if is_lost { None } else { device_shards(sums).collect()? };
-                sums.timeline.share_since(start, Stage::Wait, 0.0);
+                sums.timeline.share_stage(Stage::Collect, start, work);
                 if let Some(increments) = increments {
                     sums.set_active_sums(&self.loaded_sums, &increments);
                     return Ok(());
@@ -185,12 +197,14 @@ impl ShardedSums {
 }
 
 impl Submitted {
-    fn apply(&self, shards: &mut HostShards, sums: &mut KernelSums<'_>, stage: Stage) -> Result<Scan, Stop> {
-        let effects = sums.active_product(&self.changes, stage)?;
+    fn apply(&self, shards: &mut HostShards, sums: &mut KernelSums<'_>) -> Result<Scan, Stop> {
+        let effects = sums.active_product(&self.changes, Stage::Update)?;
         let start = sums.timeline.mark();
         let scan = shards.apply(&effects, &self.update);
-        if shards.count() > 1 || matches!(stage, Stage::OverlappedProduct) {
-            sums.timeline.share_since(start, Stage::Scan, shards.work());
+        let work = Work { n_rows: shards.increments().len(), multiply_adds: shards.work() };
+        sums.timeline.log(Stage::Update, start.at..Instant::now(), work);
+        if shards.count() > 1 {
+            sums.timeline.share_since(start);
         }
         Ok(scan)
     }
