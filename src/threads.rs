@@ -99,7 +99,8 @@ fn pool(n_threads: usize) -> Result<Arc<ThreadPool>> {
     Ok(pool)
 }
 
-fn start_pool(n_threads: usize) -> Result<ThreadPool> {
+/// A pool that is shared with nothing else.
+pub fn start_pool(n_threads: usize) -> Result<ThreadPool> {
     let builder =
         ThreadPoolBuilder::new().num_threads(n_threads).thread_name(|index| format!("gramsvm-{index}"));
     builder

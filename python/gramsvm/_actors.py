@@ -77,8 +77,10 @@ class Connection:
         return functools.partial(self._wait, serve(request, next(self._turns) if in_order else None))
 
     def _wait(self, reply: Any, timeout: float) -> bytes | None:
+        if not timeout and not reply.done():
+            return None
         try:
-            return bytes(reply.result(timeout))
+            return bytes(reply.result(timeout or None))
         except TimeoutError:
             # A call to a dead worker may never end, so the scheduler is asked.
             is_in_place = self.address is not None and self._present_address() == self.address

@@ -71,17 +71,21 @@ class ClusterRows:
 
     def compute(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
         """Computes X on the workers, as blocks of whole rows. Returns the targets and the weights."""
-        # Whatever the three have in common is computed once.
-        X, y, sample_weight = dask.persist(X, y, sample_weight, traverse=False)
-        is_frame = hasattr(X, "columns")
-        chunks_by_block = [[partition] for partition in X.to_delayed()] if is_frame else X.to_delayed()
-        blocks = [dask.delayed(_checked_block)(list(chunks)) for chunks in chunks_by_block]
-        self._blocks = self._client.compute(blocks)
+        y, sample_weight = self._submit_blocks(X, y, sample_weight)
         facts = self._client.gather(self._client.map(_facts, self._blocks))
         self._sizes = [block.n_rows for block in facts]
         self.n_rows = sum(self._sizes)
         self.is_sparse = any(block.is_sparse for block in facts)
         return _dask.computed(y, sample_weight)
+
+    def _submit_blocks(self, X: Any, *vectors: Any) -> list[Any]:
+        """The vectors start along with X, so that whatever they have in common is computed once."""
+        X, *started = dask.persist(X, *vectors, traverse=False)
+        is_frame = hasattr(X, "columns")
+        chunks_by_block = [[partition] for partition in X.to_delayed()] if is_frame else X.to_delayed()
+        blocks = [dask.delayed(_checked_block)(list(chunks)) for chunks in chunks_by_block]
+        self._blocks = self._client.compute(blocks)
+        return started
 
     def start_actors(self, hardware: Settings) -> Array:
         """Starts an actor on each worker that gets rows. Returns each row's actor."""

@@ -30,11 +30,13 @@ def client_of(X: Any) -> Any:
 
 
 def computed(*values: Any) -> tuple[Any, ...]:
-    """The values, with any Dask collections computed together."""
+    """The values, with any Dask collections computed."""
     if not any(is_collection(value) for value in values):
         return values
     import dask
 
+    # Dask warns against computing a series together with an array.
+    values = tuple(value.compute() if hasattr(value, "to_dask_array") else value for value in values)
     return tuple(dask.compute(*values, traverse=False))
 
 

@@ -9,6 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -84,6 +85,7 @@ def test_each_task_gives_the_local_fit(name, settings, n_classes, client, on_req
     model = getattr(gramsvm, name)(**EXACT, **settings)
     model.fit(da.from_array(x, (700, -1)), da.from_array(y, 900), da.from_array(weights, 1000))
     assert len(addresses) == 2
+    assert model.report_["waits"] > 0
     assert_same_fit(model, x, y, sample_weight=weights)
     assert_actors_end(client)
 
@@ -146,26 +148,19 @@ def test_a_search_leaves_the_rows_on_the_workers(client, on_request):
     x, y = sorted_by_class(120)
     numbers = []
     on_request(lambda number, _: numbers.append(number))
-    search = gramsvm.GridSearchCV(gramsvm.SVC(), {"C": [0.1, 9]}, cv=2, refit=False)
+    search = gramsvm.GridSearchCV(gramsvm.SVC(), {"C": [1, 9]}, cv=2, refit=False)
     expected = clone(search).fit(x, y).cv_results_["mean_test_score"]
     assert_allclose(search.fit(da.from_array(x, (50, -1)), y).cv_results_["mean_test_score"], expected)
     assert numbers
 
 
-def test_the_client_gets_little_more_than_the_support_vectors(client, monkeypatch):
-    n_bytes, wait = [], _actors.Connection._wait
-
-    def counted_wait(*arguments):
-        reply = wait(*arguments)
-        n_bytes.append(len(reply or b""))
-        return reply
-
-    monkeypatch.setattr(_actors.Connection, "_wait", counted_wait)
+def test_the_client_gets_little_more_than_the_support_vectors(client):
     y = np.arange(40_000) % 2
     x = da.random.default_rng(0).normal(size=(len(y), 200), chunks=(10_000, -1)) + y[:, None]
     model = gramsvm.SVC(gamma=1e-3).fit(x, y)
     assert model.report_["converged"]
-    assert sum(n_bytes) < x.nbytes / 4
+    assert model.report_["shards"] == 2
+    assert 0 < model.report_["bytes_downloaded"] < x.nbytes / 4
     assert len(pickle.dumps(model)) < x.nbytes / 20
 
 
@@ -224,6 +219,16 @@ def test_a_killed_worker_costs_only_time(client, on_request):
     assert killed
     assert_same_fit(model, x, y)
     client.wait_for_workers(2, timeout=60)
+
+
+def test_workers_may_share_the_clients_process():
+    x, y = sorted_by_class(n_classes=3)
+    # Two machines wait for the workers at once, on all the client's threads.
+    model = gramsvm.SVC(multi_class="ovr", n_threads=2, **EXACT)
+    with Client(n_workers=4, threads_per_worker=1, processes=False, dashboard_address=None):
+        model.fit(da.from_array(x, (650, -1)), y)
+    assert model.report_["shards"] == 4
+    assert_same_fit(model, x, y)
 
 
 def test_blocks_move_only_to_even_out_the_workers():

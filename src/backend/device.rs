@@ -212,15 +212,19 @@ pub struct Usage {
     pub float64_values: u64,
     /// Shader dispatches.
     pub dispatches: u64,
-    /// The times that the host blocked on a GPU.
+    /// The times that the host blocked on a GPU, or on a cluster's workers.
     #[serde(default)]
     pub waits: u64,
+<<<<<<< HEAD
     /// The most that one round of a fit moved to and from the shards on its GPUs or workers.
     #[serde(default)]
     pub round_bytes: u64,
     /// Bytes sent to the GPU.
+=======
+    /// Bytes sent to the GPUs, or to a cluster's workers.
+>>>>>>> 0053a86 (Keep the gradient on a cluster's workers)
     pub bytes_uploaded: u64,
-    /// Bytes read back from it.
+    /// Bytes read back from them.
     pub bytes_downloaded: u64,
 }
 

@@ -11,6 +11,7 @@ use crate::data::{Samples, Scaler, Storage};
 use crate::error::{Error, Result};
 use crate::matrix::Rounding;
 use crate::numeric::simd::Precision;
+use crate::shards::{ActiveVariables, Update};
 
 /// The format of the messages may change with any release.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -36,6 +37,12 @@ pub enum Request<'a> {
     Product { rows: Vec<u32>, terms: Terms<'a> },
     /// The same where the columns are the worker's, as a `Vec<DoubleDouble>`.
     PreciseProduct { rows: Parcel<'a>, columns: Vec<u32>, coefficients: Vec<f64> },
+    /// Nothing. The worker holds this shard of the problem, in place of any that it had.
+    Load { problem: u64, active: ActiveVariables },
+    /// The [`Scan`](crate::shards::Scan), or `None` if the worker has no shard of the problem.
+    Update { problem: u64, columns: Parcel<'a>, update: Update },
+    /// Ends the shard. The reply is its increments, as an `Option<Vec<f64>>`.
+    Collect { problem: u64 },
     /// Nothing. See [`KernelMatrix::distrust_device`](crate::matrix::KernelMatrix::distrust_device).
     DistrustDevice,
     /// [`Usage`](crate::Usage).

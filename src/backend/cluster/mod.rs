@@ -10,15 +10,18 @@
 //! | `rows` | Both | Kernel values between some rows and columns from elsewhere |
 //! | `worker` | A worker | Answers requests |
 //! | `placement`, `workers` | The coordinator | Finds each row's worker, asks it, and replaces it if it is lost |
+//! | `samples` | The coordinator | Fetches samples, and learns the scaler and gamma from all of them |
 //! | `set` | The coordinator | Prepares the workers for one fit |
-//! | `matrix`, `sample_cache` | The coordinator | The kernel matrix that the solver sees |
+//! | `matrix`, `shards`, `sample_cache` | The coordinator | The kernel matrix and the shards that the solver sees |
 
 mod matrix;
 mod messages;
 mod placement;
 mod rows;
 mod sample_cache;
+mod samples;
 mod set;
+mod shards;
 mod transport;
 mod worker;
 mod workers;

@@ -13,7 +13,6 @@ use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 use crate::matrix::LinearFeatures;
 use crate::numeric::simd::{Precision, Values};
-use crate::tuning::cpu::PASS_COST;
 
 /// The format and the centre that every machine uses. So a row's rounding is the same wherever its sums are computed.
 pub struct SharedLayout {
@@ -56,12 +55,6 @@ pub struct Rows {
 impl Rows {
     pub fn lowest_safe_precision(&self) -> Precision {
         if self.by_weight_vector { Precision::Double } else { self.resident.lowest_safe_precision() }
-    }
-
-    /// The work of a product.
-    pub fn work(&self, n_rows: usize, n_columns: usize) -> f64 {
-        let cost_of_row = if self.by_weight_vector { PASS_COST } else { n_columns as f64 };
-        n_rows as f64 * cost_of_row * self.layout.cost()
     }
 
     /// Writes the square matrix of all the rows.

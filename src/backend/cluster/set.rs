@@ -1,5 +1,7 @@
 //! The training samples on a cluster, prepared for one kernel.
 
+use std::sync::atomic::AtomicU64;
+
 use super::messages::{Parcel, Prepared, Request};
 use super::rows::SharedLayout;
 use super::workers::Workers;
@@ -22,6 +24,8 @@ pub(crate) struct ClusterSet<'a> {
     pub(super) rounding: Vec<Rounding>,
     pub(super) lowest_safe_precision: Precision,
     pub(super) rows_per_task: Option<usize>,
+    /// It numbers the matrices, whose shards the workers must tell apart.
+    pub(super) n_matrices: AtomicU64,
 }
 
 impl<'a> ClusterSet<'a> {
@@ -54,6 +58,7 @@ impl<'a> ClusterSet<'a> {
             rounding: placement.join(&rounding),
             lowest_safe_precision: precision_of_most_rows(&prepared, n_rows),
             rows_per_task: prepared.iter().filter_map(|share| share.rows_per_task).min(),
+            n_matrices: AtomicU64::new(0),
             workers,
         })
     }
@@ -63,13 +68,14 @@ impl<'a> ClusterSet<'a> {
         (self.workers.n_rows() as f64).powi(2) * self.layout.cost()
     }
 
-    /// The work of all the machines. That of a lost worker is missing.
+    /// The work of all the machines, less that of any lost worker. The waits and bytes are the coordinator's own.
     pub fn usage(&self) -> Result<Usage> {
         let mut total = self.engine.usage();
         for usage in self.workers.ask_all::<Usage>(|_| Request::Usage)? {
             total.add(&usage);
         }
-        Ok(total)
+        let Usage { waits, bytes_uploaded, bytes_downloaded, .. } = *self.workers.lock_traffic();
+        Ok(Usage { waits, bytes_uploaded, bytes_downloaded, ..total })
     }
 }
 

@@ -27,7 +27,7 @@ pub enum Turn {
 
 /// A reply that is on its way. It may be dropped unread.
 pub trait PendingReply: Send {
-    /// Waits for it, but for no longer than about `timeout`.
+    /// Waits for it, but for no longer than about `timeout`, which may be zero.
     fn wait(&mut self, timeout: Duration) -> Result<Delivery>;
 }
 

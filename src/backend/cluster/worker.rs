@@ -1,7 +1,9 @@
 //! One machine's share of a fit.
 
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 
+use rayon::ThreadPool;
 use serde::Serialize;
 
 use super::messages::{self, Description, Fault, Parcel, Prepared, Request, Terms, VERSION};
@@ -14,15 +16,24 @@ use crate::error::{Error, Result};
 use crate::kernel::{Kernel, ValueMoments};
 use crate::numeric::double_double::DoubleDouble;
 use crate::numeric::simd::Precision;
+use crate::shards::{HostShards, Scan, Update};
 use crate::threads;
-use crate::tuning::prediction::TRAINING_PREPARATION_WORK_PER_VALUE;
 
 /// Holds some of the training rows of one fit, and answers the coordinator's requests about them.
 pub struct Worker {
     compute: Compute,
+    /// A coordinator in the same process may fill the shared pools with threads that wait for this worker.
+    pool: ThreadPool,
     /// Scaling replaces them.
     samples: RwLock<Arc<Samples<'static>>>,
     prepared: OnceLock<(Rows, Engine)>,
+    /// By problem. Several are solved at once where there are several classes.
+    shards: Mutex<HashMap<u64, Shard>>,
+}
+
+struct Shard {
+    active_rows: Vec<u32>,
+    gradients: HostShards,
 }
 
 impl Worker {
@@ -36,7 +47,14 @@ impl Worker {
             rows.extend(block.rows());
         }
         let samples = Samples::from_rows(&rows, n_features)?;
-        Ok(Self { compute, samples: RwLock::new(Arc::new(samples)), prepared: OnceLock::new() })
+        let n_threads = compute.threads.unwrap_or_else(threads::default_count);
+        Ok(Self {
+            compute,
+            pool: threads::start_pool(n_threads)?,
+            samples: RwLock::new(Arc::new(samples)),
+            prepared: OnceLock::new(),
+            shards: Mutex::default(),
+        })
     }
 
     /// The reply to a request from [`Cluster::send`](super::Cluster::send). An error travels in the reply.
@@ -44,7 +62,11 @@ impl Worker {
     /// # Panics
     /// It may, if the request is not from this fit's coordinator.
     pub fn serve(&self, request: &[u8]) -> Vec<u8> {
-        let reply = messages::decode(request).and_then(|request| self.answer(request));
+        let reply = messages::decode(request).and_then(|request| match request {
+            // It must not queue behind a product.
+            Request::Fetch(_) => self.answer(request),
+            _ => self.pool.install(|| self.answer(request)),
+        });
         reply.unwrap_or_else(|error| messages::encode(&Err::<(), Fault>(error.into())))
     }
 
@@ -71,13 +93,21 @@ impl Worker {
                 let kernel =
                     serde_json::from_str(&kernel).map_err(|cause| Error::Cluster(cause.to_string()))?;
                 let layout_rows = layout_rows.open()?;
-                let work = TRAINING_PREPARATION_WORK_PER_VALUE * samples.non_zeros() as f64;
-                let prepare = || self.prepare(&kernel, &layout_rows, n_training_rows);
-                reply(threads::run(self.compute.threads, work, prepare)?)
+                reply(self.prepare(&kernel, &layout_rows, n_training_rows)?)
             }
             Request::Product { rows, terms } => reply(self.product(&rows, terms)?),
             Request::PreciseProduct { rows, columns, coefficients } => {
                 reply(self.precise_product(&rows.open()?, &columns, &coefficients)?)
+            }
+            Request::Load { problem, active } => {
+                let gradients = HostShards::new(&active);
+                self.lock_shards().insert(problem, Shard { active_rows: active.samples, gradients });
+                reply(())
+            }
+            Request::Update { problem, columns, update } => reply(self.update(problem, columns, &update)?),
+            Request::Collect { problem } => {
+                let shard = self.lock_shards().remove(&problem);
+                reply(shard.as_ref().map(|shard| shard.gradients.increments()))
             }
             Request::DistrustDevice => reply(self.engine()?.distrust_gpu()?),
             Request::Usage => reply(self.engine()?.usage()),
@@ -101,7 +131,7 @@ impl Worker {
         let rows = SharedLayout::new(kernel, layout_rows)?.prepare(samples.clone())?;
         let lowest_safe_precision = rows.lowest_safe_precision();
         let gpu_work = match lowest_safe_precision {
-            Precision::Single => rows.work(samples.n_rows(), n_training_rows / 2),
+            Precision::Single => samples.n_rows() as f64 * n_training_rows as f64 / 2.0 * rows.layout.cost(),
             Precision::Double => 0.0,
         };
         let engine = Engine::new(&self.compute, gpu_work)?;
@@ -123,8 +153,19 @@ impl Worker {
     fn product(&self, indices: &[u32], terms: Terms<'_>) -> Result<Vec<f64>> {
         let (rows, engine) = self.prepared()?;
         let Terms { columns, coefficients, precision } = terms;
-        let work = rows.work(indices.len(), coefficients.len());
-        engine.run(work, || rows.product(engine, indices, columns.open()?, &coefficients, precision))
+        rows.product(engine, indices, columns.open()?, &coefficients, precision)
+    }
+
+    fn update(&self, problem: u64, columns: Parcel<'_>, update: &Update) -> Result<Option<Scan>> {
+        let mut shards = self.lock_shards();
+        let Some(Shard { active_rows, gradients }) = shards.get_mut(&problem) else { return Ok(None) };
+        let terms = Terms {
+            columns,
+            coefficients: update.coefficients.as_slice().into(),
+            precision: update.precision,
+        };
+        let effects = self.product(active_rows, terms)?;
+        Ok(Some(gradients.apply(&effects, update)))
     }
 
     /// Beside the arithmetic, it costs nothing to copy both operands into one set of samples.
@@ -143,13 +184,15 @@ impl Worker {
         let (row_indices, column_indices) = indices.split_at(foreign_rows.n_rows());
 
         engine.record_values(row_indices.len(), column_indices.len(), Precision::Double);
-        engine.run(f64::INFINITY, || {
-            Ok(precise::unrounded_product(&rows.layout, &stacked, row_indices, column_indices, coefficients))
-        })
+        Ok(precise::unrounded_product(&rows.layout, &stacked, row_indices, column_indices, coefficients))
     }
 
     fn samples(&self) -> Arc<Samples<'static>> {
         self.samples.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn lock_shards(&self) -> MutexGuard<'_, HashMap<u64, Shard>> {
+        self.shards.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn prepared(&self) -> Result<&(Rows, Engine)> {

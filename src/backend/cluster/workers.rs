@@ -2,17 +2,17 @@
 
 use std::borrow::Cow;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::messages::{self, Description, Fault, Parcel, Request, VERSION};
+use super::messages::{self, Description, Fault, Request, VERSION};
 use super::placement::Placement;
 use super::transport::{Cluster, Delivery, PendingReply, Turn};
+use crate::backend::device::Usage;
 use crate::cancel;
-use crate::data::{FeatureMoments, Row, Samples, Scaler, Scaling, is_mostly_zero};
 use crate::error::{Error, Result};
-use crate::kernel::{Kernel, ValueMoments};
-use crate::tuning::cluster::{MESSAGE_BYTES, MOST_LOSSES, POLL_INTERVAL};
+use crate::tuning::cluster::{MOST_LOSSES, POLL_INTERVAL};
 
 const DESCRIBE: Request<'_> = Request::Describe { version: Cow::Borrowed(VERSION) };
 
@@ -22,12 +22,14 @@ pub(crate) struct Workers<'a> {
     /// Of the training rows.
     pub(super) placement: Placement,
     /// Each worker's rows as it got them, and as they are after scaling.
-    given: Vec<Description>,
-    scaled: Vec<Description>,
+    pub(super) given: Vec<Description>,
+    pub(super) scaled: Vec<Description>,
     /// The requests that have changed the workers, which a new one must be sent too.
     setup: Vec<Vec<u8>>,
     /// How often each worker has been replaced. Its lock is held until a new worker is set up.
     generations: Vec<Mutex<u32>>,
+    /// The waits for replies, and the bytes each way.
+    traffic: Mutex<Usage>,
 }
 
 /// A request that is under way.
@@ -35,9 +37,20 @@ pub(super) struct Call {
     worker: usize,
     generation: u32,
     reply: Box<dyn PendingReply>,
+    /// What [`Self::is_over`] found.
+    delivery: Result<Delivery>,
 }
 
-/// The samples.
+impl Call {
+    /// Whether [`Workers::receive`] would not have to wait.
+    pub fn is_over(&mut self) -> bool {
+        if matches!(self.delivery, Ok(Delivery::NotYet)) {
+            self.delivery = self.reply.wait(Duration::ZERO);
+        }
+        !matches!(self.delivery, Ok(Delivery::NotYet))
+    }
+}
+
 impl<'a> Workers<'a> {
     pub fn new(cluster: &'a dyn Cluster) -> Result<Self> {
         let owners = cluster.owners();
@@ -49,6 +62,7 @@ impl<'a> Workers<'a> {
             scaled: Vec::new(),
             setup: Vec::new(),
             generations: (0..n_workers).map(|_| Mutex::new(0)).collect(),
+            traffic: Mutex::default(),
         };
         workers.given = workers.ask_all(|_| DESCRIBE)?;
         workers.scaled = workers.given.clone();
@@ -72,76 +86,11 @@ impl<'a> Workers<'a> {
         self.given.first().map_or(0, |given| given.n_features)
     }
 
-    /// Learns the scaler, if there is to be one, and has the workers apply it.
-    pub fn scale(&mut self, scaling: Scaling, weights: &[f64]) -> Result<Option<Scaler>> {
-        let non_zeros = self.given.iter().map(|given| given.non_zeros).sum();
-        let scaler = Scaler::from_moments(
-            scaling,
-            is_mostly_zero(self.n_rows(), self.n_features(), non_zeros),
-            || {
-                let request =
-                    |worker| Request::FeatureMoments { weights: self.placement.share(worker, weights) };
-                Ok(FeatureMoments::merged(&self.ask_all(request)?))
-            },
-        )?;
-        if let Some(scaler) = &scaler {
-            self.scaled = self.set_up(|| Request::Scale(Cow::Borrowed(scaler)))?;
-        }
-        Ok(scaler)
-    }
-
-    /// The kernel, with gamma as a number.
-    pub fn resolve(&self, kernel: &Kernel, weights: &[f64]) -> Result<Kernel> {
-        kernel.resolve_by(self.n_features(), || {
-            let request = |worker| Request::ValueMoments { weights: self.placement.share(worker, weights) };
-            Ok(ValueMoments::merged(&self.ask_all(request)?))
-        })
-    }
-
-    /// A copy of these rows, in this order.
-    pub fn fetch(&self, rows: &[u32]) -> Result<Samples<'static>> {
-        let mut slices = Vec::new();
-        for rows in rows.chunks(self.rows_per_message()) {
-            let list = self.placement.of_list(rows);
-            let request = |worker| Request::Fetch(self.indices(&list.share(worker, rows)));
-            let parcels: Vec<Parcel<'_>> = self.ask(list.holders(), Turn::Any, request)?;
-            let shares: Vec<Samples<'_>> = parcels.into_iter().map(Parcel::open).collect::<Result<_>>()?;
-            slices.push((list, shares));
-        }
-        let mut fetched = Vec::with_capacity(rows.len());
-        for (list, shares) in &slices {
-            let shares: Vec<Vec<Row<'_>>> = shares.iter().map(|share| share.rows().collect()).collect();
-            fetched.extend(list.join(&shares));
-        }
-        Samples::from_rows(&fetched, self.n_features())
-    }
-
-    /// How many rows are within this distance of one of them, up to `limit`.
-    pub fn count_near(&self, row: usize, squared_radius: f64, limit: usize) -> Result<usize> {
-        let sample = self.fetch(&[row as u32])?;
-        let counts: Vec<usize> =
-            self.ask_all(|_| Request::CountNear { sample: Parcel::of(&sample), squared_radius, limit })?;
-        Ok(counts.into_iter().sum::<usize>().min(limit))
-    }
-
-    /// The mean size of a sample.
-    pub(super) fn bytes_per_row(&self) -> usize {
-        let bytes: usize = self.scaled.iter().map(|scaled| scaled.bytes).sum();
-        bytes.div_ceil(self.n_rows()).max(1)
-    }
-
-    pub(super) fn rows_per_message(&self) -> usize {
-        MESSAGE_BYTES.div_ceil(self.bytes_per_row())
-    }
-
     /// The numbers that these training rows have on their worker.
     pub(super) fn indices(&self, rows: &[u32]) -> Vec<u32> {
         rows.iter().map(|&row| self.placement.place(row).index).collect()
     }
-}
 
-/// Requests and replies.
-impl Workers<'_> {
     /// Asks every worker for a change that lasts the fit.
     pub(super) fn set_up<'r, T: DeserializeOwned>(
         &mut self,
@@ -168,6 +117,7 @@ impl Workers<'_> {
     ) -> Result<Vec<T>> {
         let send = |worker: usize| self.send(worker, &request(worker), turn);
         let calls: Vec<Call> = workers.map(send).collect::<Result<_>>()?;
+        self.count_wait();
         let receive_or_retry = |mut call: Call| {
             let worker = call.worker;
             for _ in 0..MOST_LOSSES {
@@ -184,13 +134,21 @@ impl Workers<'_> {
     pub(super) fn send(&self, worker: usize, request: &Request<'_>, turn: Turn) -> Result<Call> {
         let request = messages::encode(request);
         let generation = self.lock_generation(worker);
-        Ok(Call { worker, generation: *generation, reply: self.cluster.send(worker, &request, turn)? })
+        let reply = self.cluster.send(worker, &request, turn)?;
+        self.lock_traffic().bytes_uploaded += request.len() as u64;
+        Ok(Call { worker, generation: *generation, reply, delivery: Ok(Delivery::NotYet) })
     }
 
     /// Waits for the reply. `None` says that the worker was lost, and that a new one now stands in its place.
     pub(super) fn receive<T: DeserializeOwned>(&self, call: Call) -> Result<Option<T>> {
-        let Call { worker, generation, reply } = call;
-        if let Some(bytes) = wait_for(reply)? {
+        let Call { worker, generation, reply, delivery } = call;
+        let bytes = match delivery? {
+            Delivery::Reply(bytes) => Some(bytes),
+            Delivery::NotYet => wait_for(reply)?,
+            Delivery::Lost => None,
+        };
+        if let Some(bytes) = bytes {
+            self.lock_traffic().bytes_downloaded += bytes.len() as u64;
             return self.decode(worker, &bytes).map(Some);
         }
         let mut present_generation = self.lock_generation(worker);
@@ -200,6 +158,15 @@ impl Workers<'_> {
             *present_generation += 1;
         }
         Ok(None)
+    }
+
+    /// Counts one trip, to however many workers at once.
+    pub(super) fn count_wait(&self) {
+        self.lock_traffic().waits += 1;
+    }
+
+    pub(super) fn lock_traffic(&self) -> MutexGuard<'_, Usage> {
+        self.traffic.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn replace(&self, worker: usize) -> Result<()> {
