@@ -6,7 +6,7 @@
 //
 // shader.rs puts a shader together from its constants, this file, formula.wgsl, and one file of each of these kinds:
 //   the precision      single.wgsl or double.wgsl
-//   the dot products   dense.wgsl or sparse.wgsl
+//   the dot products   dense.wgsl, matrix.wgsl or sparse.wgsl
 //   the entry point    block.wgsl, product.wgsl or wide_product.wgsl
 
 const THREADS = THREADS_ACROSS * THREADS_DOWN;

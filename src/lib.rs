@@ -78,7 +78,7 @@ pub mod cluster {
 
 /// The processor and the GPU adapters of this machine.
 pub mod hardware {
-    pub use crate::backend::{Adapter, AdapterKind, Cpu, adapters, cpu};
+    pub use crate::backend::{Adapter, AdapterKind, Candidate, Cpu, adapters, candidates, cpu};
 }
 
 /// The largest inputs that a fit takes. The limits on files are in [`io`].

@@ -15,7 +15,7 @@ choice! {
     /// Where kernel values are computed. The QP is always solved on the CPU.
     Device as "device" {
         /// The device that the environment variable `GRAMSVM_DEVICE` names when a call starts. Without it, a
-        /// hardware GPU if there is one and the work repays opening it, and otherwise the CPU.
+        /// hardware GPU if the work repays opening it and it measures faster, and otherwise the CPU.
         /// If the GPU fails, the call carries on on the CPU.
         Auto = "auto",
         /// The CPU.
@@ -103,6 +103,24 @@ pub struct Adapter {
     pub backend: String,
     /// What sort of device it is.
     pub kind: AdapterKind,
+    /// The driver's name and version.
+    pub driver: String,
+}
+
+/// How one of an adapter's shaders did, in a product of made-up samples.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// Its precision, its tile, each thread's share of that, and the features in workgroup memory at a time.
+    pub name: String,
+    /// The samples' features.
+    pub n_features: usize,
+    /// Billions of operations a second, counting two for each feature of each kernel value.
+    pub gflops: Option<f64>,
+    /// The worst error of a sum, relative to the Euclidean norm of its terms.
+    pub error: Option<f64>,
+    /// Why it is never used, if it did not compile or answered wrongly.
+    pub failure: Option<String>,
 }
 
 /// The sorts of adapter, from the most to the least preferred. They display and serialise in lower case.
@@ -215,14 +233,10 @@ pub struct Usage {
     /// The times that the host blocked on a GPU, or on a cluster's workers.
     #[serde(default)]
     pub waits: u64,
-<<<<<<< HEAD
     /// The most that one round of a fit moved to and from the shards on its GPUs or workers.
     #[serde(default)]
     pub round_bytes: u64,
-    /// Bytes sent to the GPU.
-=======
     /// Bytes sent to the GPUs, or to a cluster's workers.
->>>>>>> 0053a86 (Keep the gradient on a cluster's workers)
     pub bytes_uploaded: u64,
     /// Bytes read back from them.
     pub bytes_downloaded: u64,

@@ -3,8 +3,9 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::device::{Adapter, AdapterKind, Compute, Device, DeviceUsed, Usage};
-use super::gpu::{self, Gpu};
+use super::device::{Compute, Device, DeviceUsed, Usage};
+use super::gpu::Gpu;
+use super::gpu_job::GpuJob;
 use super::layout::KernelLayout;
 use super::on_gpus::OnGpus;
 use super::resident::{Operands, ResidentExpansion};
@@ -12,10 +13,9 @@ use super::rounding::{self, Method};
 use super::{cpu, outliers};
 use crate::error::{Error, Result};
 use crate::numeric::simd::{Precision, Values};
-use crate::tuning::gpu::{WORTH_OPENING, WORTH_SENDING};
 use crate::{cancel, threads, tuning};
 
-/// Computes the kernel values of one fit, prediction or Gram matrix. Float64 is always the CPU's.
+/// Computes the kernel values of one fit, prediction or Gram matrix.
 pub(crate) struct Engine {
     gpus: Vec<Gpu>,
     /// Whether a failure of a GPU is an error, rather than a reason to use the CPU.
@@ -37,22 +37,14 @@ pub(crate) struct Batching {
 
 /// The choice of device, and what follows from it.
 impl Engine {
-    /// `gpu_work` is the work of the whole call if a GPU could do it, and otherwise zero.
-    pub fn new(compute: &Compute, gpu_work: f64) -> Result<Self> {
+    pub fn new(compute: &Compute, job: GpuJob) -> Result<Self> {
         compute.check()?;
-        let per_thread = gpu_work / compute.threads.unwrap_or_else(threads::default_count) as f64;
-        let repays_gpu = per_thread > WORTH_OPENING || (per_thread > WORTH_SENDING && Gpu::is_open());
         let device = compute.device_or_default()?;
-        let is_hardware = |adapter: &Adapter| adapter.kind != AdapterKind::Software;
         let gpus = match (device, compute.adapter_or_default()) {
             (Device::Cpu, _) => Vec::new(),
-            (_, Some(choice)) => Gpu::open(&choice, compute).map_err(|error| compute.blame_default(error))?,
-            (Device::Gpu, None) => Gpu::open("0", compute)?,
-            (Device::Auto, None) if repays_gpu && gpu::adapters().first().is_some_and(is_hardware) => {
-                let opened = Gpu::open("0", compute);
-                opened.inspect_err(|cause| log::debug!("using the CPU: {cause}")).unwrap_or_default()
-            }
-            (Device::Auto, None) => Vec::new(),
+            (_, Some(choice)) => job.open(&choice, compute).map_err(|error| compute.blame_default(error))?,
+            (Device::Gpu, None) => job.open("0", compute)?,
+            (Device::Auto, None) => job.open_if_quicker(compute),
         };
         Ok(Self {
             gpus,
@@ -243,13 +235,18 @@ impl Engine {
         }
         let by_differences = layout_for(method, operands.layout);
         let layout = by_differences.as_ref().unwrap_or(operands.layout);
-        if let (KernelLayout::DotProduct(kernel), Method::Single) = (layout, method)
+        if let KernelLayout::DotProduct(kernel) = layout
             && let gpus @ [_, ..] = self.active_gpus()
         {
             let on_gpus = OnGpus { gpus, kernel, operands, work, n_spot_checks: &self.n_spot_checks };
-            match on_gpus.product(rows, terms, &mut out) {
-                Ok(()) => return cancel::check().map(|()| out),
-                Err(cause) => self.fall_back(cause)?,
+            let attempt = match method.precision() {
+                Precision::Single => Some(on_gpus.product(rows, terms, &mut out)),
+                Precision::Double => on_gpus.float64_product_if_quicker(rows, expansion, &mut out),
+            };
+            match attempt {
+                Some(Ok(())) => return cancel::check().map(|()| out),
+                Some(Err(cause)) => self.fall_back(cause)?,
+                None => {}
             }
             out.fill(0.0);
         }

@@ -6,6 +6,7 @@ use super::device::Device;
 use super::dot_product::Purpose;
 use super::engine::Engine;
 use super::expansion::{Expansion, Part};
+use super::gpu_job::GpuJob;
 use super::layout::KernelLayout;
 use super::resident::{Operands, ResidentExpansion, ResidentSamples};
 use super::rounding;
@@ -73,8 +74,13 @@ impl Evaluator {
         n_rows as f64 * self.terms.expansion.n_columns() as f64 * self.layout.cost()
     }
 
-    pub fn starts_in_float32(&self) -> Result<bool> {
-        Ok(self.first_precision()? == Precision::Single)
+    /// What a GPU could do of that.
+    pub fn gpu_job(&self, n_rows: usize) -> Result<GpuJob> {
+        let n_values = n_rows as f64 * self.terms.expansion.n_columns() as f64;
+        Ok(match self.first_precision()? {
+            Precision::Single => GpuJob::new(&self.layout, n_values),
+            Precision::Double => GpuJob::default(),
+        })
     }
 
     /// The scores, row by row, each within the tolerance.
@@ -193,7 +199,7 @@ impl Evaluator {
             return Ok(Precision::Single);
         }
         let rows: Vec<u32> = (0..n_vectors as u32).step_by(n_vectors.div_ceil(TRIAL_ROWS)).collect();
-        let engine = Engine::new(&Device::Cpu.into(), 0.0)?;
+        let engine = Engine::new(&Device::Cpu.into(), GpuJob::default())?;
         let outputs = self.outputs(vectors, &rows, &engine, Precision::Single)?;
         let n_accurate = rows
             .iter()

@@ -23,6 +23,7 @@ mod evaluator;
 mod expansion;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
+mod gpu_job;
 mod layout;
 mod on_gpus;
 mod outliers;
@@ -34,12 +35,13 @@ mod rounding;
 mod spot_check;
 mod training;
 
-pub use device::{Adapter, AdapterKind, Compute, Cpu, Device, DeviceUsed, Usage, cpu};
+pub use device::{Adapter, AdapterKind, Candidate, Compute, Cpu, Device, DeviceUsed, Usage, cpu};
 pub(crate) use dot_product::Purpose;
 pub(crate) use engine::Engine;
 pub(crate) use evaluator::Evaluator;
 pub(crate) use expansion::{Expansion, Part};
-pub use gpu::adapters;
+pub use gpu::{adapters, candidates};
+pub(crate) use gpu_job::GpuJob;
 pub(crate) use layout::KernelLayout;
 pub(crate) use resident::{Operands, ResidentExpansion, ResidentSamples};
 pub(crate) use training::TrainingSet;

@@ -1,6 +1,6 @@
 //! Stands in for the GPU backend when the `gpu` feature is off. No [`Gpu`] can exist, so nothing is ever cached.
 
-use super::device::{Adapter, Compute, Usage};
+use super::device::{Adapter, Candidate, Compute, Usage};
 use super::dot_product::DotProductKernel;
 use super::expansion::Part;
 use super::prepared::RowSubset;
@@ -25,6 +25,11 @@ pub fn adapters() -> Vec<Adapter> {
     Vec::new()
 }
 
+/// The shaders of an adapter: none, because this build has no GPU backend.
+pub fn candidates(_: &Adapter, _: usize) -> Result<Vec<Candidate>> {
+    Ok(Vec::new())
+}
+
 impl SampleCache {
     pub fn with<'a>(&self, subset: RowSubset<'a>) -> GpuSubset<'a> {
         subset
@@ -36,6 +41,29 @@ impl Gpu {
         Err(Error::Device(
             "this build has no GPU backend; enable the gpu feature, or use the device cpu".into(),
         ))
+    }
+
+    pub fn expect_work(&mut self, _: f64) {
+        match *self {}
+    }
+
+    pub fn outruns_cpu(&self, _: usize) -> bool {
+        match *self {}
+    }
+
+    pub fn repays_float64(&self, _: &DotProductKernel, _: RowSubset<'_>, _: usize) -> bool {
+        match *self {}
+    }
+
+    pub fn float64_product(
+        &self,
+        _: &DotProductKernel,
+        _: GpuSubset<'_>,
+        _: RowSubset<'_>,
+        _: &[f64],
+        _: &mut [f64],
+    ) -> Result<(), String> {
+        match *self {}
     }
 
     pub fn adapter(&self) -> &Adapter {

@@ -2,14 +2,15 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::dot_product::DotProductKernel;
+use super::dot_product::{DotProductKernel, Purpose};
+use super::expansion::Expansion;
 use super::gpu::Gpu;
 use super::resident::{Operands, ResidentExpansion};
 use super::spot_check::SpotCheck;
 use crate::tuning::gpu::WORTH_ANOTHER_GPU;
 use crate::{cancel, threads};
 
-/// One float32 block or product. `rows` and `columns` are indices into the operands.
+/// One block or product. `rows` and `columns` are indices into the operands.
 pub(super) struct OnGpus<'a> {
     pub gpus: &'a [Gpu],
     pub kernel: &'a DotProductKernel,
@@ -47,6 +48,33 @@ impl OnGpus<'_> {
             })?;
             self.spot_check(gpu, |check| check.product(rows, expansion, out))
         })
+    }
+
+    /// Writes a fit's float64 product with one output, unless the CPU would be quicker. A prediction's stay on the CPU,
+    /// so that a row's scores do not depend on its batch.
+    pub fn float64_product_if_quicker(
+        &self,
+        rows: &[u32],
+        expansion: &Expansion,
+        out: &mut [f64],
+    ) -> Option<Result<(), String>> {
+        let Self { kernel, operands, .. } = *self;
+        let [part] = &expansion.parts[..] else { return None };
+        let is_quicker =
+            |gpu: &Gpu| gpu.repays_float64(kernel, operands.rows.subset(rows), part.columns.len());
+        if expansion.n_outputs != 1
+            || kernel.purpose != Purpose::Training
+            || !self.gpus.iter().all(is_quicker)
+        {
+            return None;
+        }
+        let columns = operands.columns.subset(&part.columns);
+        Some(self.divide(rows, out, 1, |gpu, rows, out| {
+            gpu.retry(|| {
+                gpu.float64_product(kernel, operands.gpu_rows(rows), columns, &part.coefficients, out)
+            })?;
+            self.spot_check(gpu, |check| check.float64_product(rows, part, out))
+        }))
     }
 
     /// Gives a range of the rows, and their part of `out`, to each GPU that the work repays.

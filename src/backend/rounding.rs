@@ -35,7 +35,7 @@ const MAX_SINGLE_FACTOR: f64 = 1e15;
 const SCORE_DEVIATIONS: f64 = 4.0;
 /// A GPU's value may be off by at least this many times its typical error.
 const MIN_SAFETY_FACTOR: f64 = 16.0;
-/// What any value or term may be off by. It covers the smallest RBF value that the shaders give, and underflow.
+/// What any value or term may be off by. It covers underflow.
 pub const MIN_ALLOWANCE: f64 = 1e-22;
 
 /// A way to compute kernel values, the cheapest first. A value takes the greater of its row's and its column's.
@@ -43,7 +43,7 @@ pub const MIN_ALLOWANCE: f64 = 1e-22;
 pub(crate) enum Method {
     /// From float32 dot products, on any device.
     Single,
-    /// From float64 dot products, on the CPU.
+    /// From float64 dot products.
     Double,
     /// RBF from the differences themselves, for a row so far from the centre that dot products cancel to noise.
     Differences,

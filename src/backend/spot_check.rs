@@ -4,10 +4,10 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::dot_product::{DOT_CHUNK, DotProductKernel};
-use super::expansion::Expansion;
+use super::expansion::{Expansion, Part};
 use super::prepared::PreparedSamples;
 use super::rounding::{self, MIN_ALLOWANCE, Method};
-use crate::numeric::simd::vectorised;
+use crate::numeric::simd::{Precision, vectorised};
 use crate::shards::Scan;
 use crate::tuning::gpu::ROWS_PER_SPOT_CHECK;
 
@@ -22,7 +22,7 @@ pub struct SpotCheck<'a> {
     pub seed: u64,
 }
 
-/// A result in float64, and how far a correct float32 one can be from it.
+/// A result in float64, and how far a correct device's can be from it.
 #[derive(Clone, Copy, Default)]
 pub struct Expected {
     value: f64,
@@ -69,27 +69,52 @@ impl SpotCheck<'_> {
         Ok(())
     }
 
-    /// Checks some rows at random, the first whose sums are all zero, and the first with a sum that is not finite.
+    /// Checks the rows of a float32 product that [`Self::rows_to_check`] gives.
     pub fn product(&self, rows: &[u32], expansion: &Expansion, sums: &[f64]) -> Result<(), String> {
         let n_outputs = expansion.n_outputs;
-        let is_single = |row: usize| self.rows.methods[rows[row] as usize] == Method::Single;
-        let first = |is_suspect: fn(&[f64]) -> bool| {
-            let mut by_row = sums.chunks_exact(n_outputs).enumerate();
-            by_row.position(|(row, sums)| is_suspect(sums) && is_single(row))
-        };
-        let first_zero = first(|sums| sums.iter().all(|&sum| sum == 0.0));
-        let first_not_finite = first(|sums| sums.iter().any(|sum| !sum.is_finite()));
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(self.seed);
-        let probes = (0..=rows.len() / ROWS_PER_SPOT_CHECK)
-            .map(|_| random.random_range(0..rows.len()))
-            .filter(|&row| is_single(row));
-        for row in probes.chain(first_zero).chain(first_not_finite) {
+        for row in self.rows_to_check(Method::Single, rows, sums) {
             let found = &sums[row * n_outputs..][..n_outputs];
             for (expected, &found) in self.expected_sums(rows[row], expansion).iter().zip(found) {
                 expected.compare(found)?;
             }
         }
         Ok(())
+    }
+
+    /// The same for a float64 product with one output. Both the device and this check may be off by the worst error.
+    pub fn float64_product(&self, rows: &[u32], part: &Part, sums: &[f64]) -> Result<(), String> {
+        for position in self.rows_to_check(Method::Double, rows, sums) {
+            let row = rows[position] as usize;
+            let mut value = 0.0;
+            let mut mass = 0.0;
+            for (&column, coefficient) in part.columns.iter().zip(&part.coefficients) {
+                let sample = self.columns.samples.row(column as usize);
+                value += coefficient * self.kernel.formula.value(self.rows.samples.row(row), sample);
+                mass += coefficient.abs() * self.columns.rounding[column as usize].scale;
+            }
+            let of_row = self.rows.rounding[row];
+            let roundoffs = of_row.worst_error + part.columns.len() as f64 * of_row.scale;
+            let allowance = 2.0 * Precision::Double.roundoff() * roundoffs * mass + MIN_ALLOWANCE;
+            Expected { value, allowance }.compare(sums[position])?;
+        }
+        Ok(())
+    }
+
+    /// Among the positions of the rows that this method serves: some at random, the first whose sums are all zero, and
+    /// the first with a sum that is not finite.
+    fn rows_to_check(&self, method: Method, rows: &[u32], sums: &[f64]) -> Vec<usize> {
+        let is_served = |row: usize| self.rows.methods[rows[row] as usize] <= method;
+        let first = |is_suspect: fn(&[f64]) -> bool| {
+            let mut by_row = sums.chunks_exact(sums.len() / rows.len()).enumerate();
+            by_row.position(|(row, sums)| is_suspect(sums) && is_served(row))
+        };
+        let first_zero = first(|sums| sums.iter().all(|&sum| sum == 0.0));
+        let first_not_finite = first(|sums| sums.iter().any(|sum| !sum.is_finite()));
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(self.seed);
+        let probes = (0..=rows.len() / ROWS_PER_SPOT_CHECK)
+            .map(|_| random.random_range(0..rows.len()))
+            .filter(|&row| is_served(row));
+        probes.chain(first_zero).chain(first_not_finite).collect()
     }
 
     pub fn expected_sums(&self, row: u32, expansion: &Expansion) -> Vec<Expected> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::backend::{
-    Compute, Device, Engine, Expansion, KernelLayout, Operands, Part, Purpose, ResidentExpansion,
+    Compute, Device, Engine, Expansion, GpuJob, KernelLayout, Operands, Part, Purpose, ResidentExpansion,
     ResidentSamples, Usage,
 };
 use crate::data::Samples;
@@ -56,12 +56,12 @@ impl<'a> LazyMatrix<'a> {
                 .iter()
                 .chain([&columns])
                 .all(|samples| samples.lowest_safe_precision() == Precision::Single);
-        let gpu_work = if is_single { n_values * layout.cost() } else { 0.0 };
+        let gpu_job = if is_single { GpuJob::new(&layout, n_values) } else { GpuJob::default() };
         Ok(Self {
             layout,
             rows: rows.map(ResidentSamples::from),
             columns: columns.into(),
-            engine: Engine::new(compute, gpu_work)?,
+            engine: Engine::new(compute, gpu_job)?,
             precision: if is_single { Precision::Single } else { Precision::Double },
         })
     }

@@ -121,8 +121,7 @@ impl Model {
         let scorer = self.scorer()?;
         let compute = &self.params().compute;
         let work = scorer.work(samples);
-        let gpu_work = if scorer.suits_gpu()? { work } else { 0.0 };
-        let engine = Engine::new(compute, gpu_work)?;
+        let engine = Engine::new(compute, scorer.gpu_job(samples)?)?;
 
         let n_rows = samples.n_rows();
         let n_machines = self.machines().len();

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::parts::ModelParts;
 use super::weights::Weights;
-use crate::backend::{Engine, Evaluator, Part};
+use crate::backend::{Engine, Evaluator, GpuJob, Part};
 use crate::data::Samples;
 use crate::error::Result;
 use crate::formulation::Task;
@@ -48,11 +48,11 @@ impl Scorer {
         }
     }
 
-    /// Whether a GPU can help. It computes only kernel values, and only in float32.
-    pub(super) fn suits_gpu(&self) -> Result<bool> {
+    /// What a GPU could do of that. It computes only kernel values, and only in float32.
+    pub(super) fn gpu_job(&self, samples: &Samples<'_>) -> Result<GpuJob> {
         match self {
-            Self::Linear(_) => Ok(false),
-            Self::Kernel(evaluator) => evaluator.starts_in_float32(),
+            Self::Linear(_) => Ok(GpuJob::default()),
+            Self::Kernel(evaluator) => evaluator.gpu_job(samples.n_rows()),
         }
     }
 

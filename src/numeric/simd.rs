@@ -12,13 +12,22 @@ use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
 /// The arithmetic that kernel values are computed in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Precision {
     Single,
     Double,
 }
 
 impl Precision {
+    /// The size of one number.
+    #[cfg(feature = "gpu")]
+    pub(crate) fn bytes(self) -> usize {
+        match self {
+            Self::Single => size_of::<f32>(),
+            Self::Double => size_of::<f64>(),
+        }
+    }
+
     /// The largest relative error of one rounding.
     pub fn roundoff(self) -> f64 {
         match self {

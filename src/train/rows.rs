@@ -7,7 +7,6 @@ use crate::error::Result;
 use crate::matrix::KernelMatrix;
 
 /// The scaled samples, or their landmark features, prepared for the kernel.
-#[expect(clippy::large_enum_variant, reason = "a fit has only one")]
 pub(super) enum TrainingRows<'a> {
     Local(TrainingSet<'a>),
     OnCluster(ClusterSet<'a>),

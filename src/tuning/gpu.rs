@@ -4,7 +4,9 @@
 
 /// The work that a CPU thread does in about half a second, which opening a GPU can take.
 pub const WORTH_OPENING: f64 = 2.5e10;
-/// The work that it does in a few round trips to a GPU that is open.
+/// About this share of a large job's time is not divided among the threads, so 64 of them count as 15.
+pub const SERIAL_SHARE: f64 = 0.05;
+/// The work that a thread does in a few round trips to a GPU that is open.
 pub const WORTH_SENDING: f64 = 2.5e8;
 /// The work that two cores do in one round trip. Under `auto`, a fit keeps smaller products on the CPU.
 pub const WORTH_A_TRIP: f64 = 3e7;
@@ -71,11 +73,13 @@ pub mod memory {
 pub mod dispatch {
     use std::time::Duration;
 
-    /// This much work stays under a desktop's two-second watchdog, even on an integrated GPU.
-    pub const HARDWARE_WORK: f64 = 5e10;
+    /// A dispatch takes about this long at the measured rate. The shortest watchdogs allow a few hundred milliseconds.
+    pub const DISPATCH_SECONDS: f64 = 0.04;
+    /// Before any rate is measured, a dispatch has the work that the weakest GPUs do in about a tenth of a second.
+    pub const UNMEASURED_WORK: f64 = 5e9;
     /// A software adapter does this much in a few tenths of a second. A cancelled call waits for two dispatches.
     pub const SOFTWARE_WORK: f64 = 5e8;
-    /// A dispatch is sized to take under two seconds, so a device that is silent for this long has hung.
+    /// A dispatch is sized to take a fraction of a second, so a device that is silent for this long has hung.
     pub const TIMEOUT: Duration = Duration::from_secs(30);
     /// Results come back at most this much at a time, so that reading them overlaps the next dispatch.
     pub const MAX_RESULT_BYTES: u64 = 32 << 20;
@@ -95,4 +99,50 @@ pub mod dispatch {
     pub const SPARSE_TERM_COST: usize = 8;
     /// The cost of applying the kernel's formula to a dot product.
     pub const FORMULA_COST: usize = 16;
+}
+
+/// The race in which a device's candidate tiles are checked and timed.
+#[cfg(feature = "gpu")]
+pub mod race {
+    use std::ops::Range;
+    use std::time::Duration;
+
+    /// A job of this much work takes a weak GPU several times as long as a race.
+    pub const WORTH_RACING: f64 = 2e11;
+    /// `auto` takes a GPU whose products are this many times as fast as the CPU's. A job also waits for its trips.
+    pub const LEAD_TO_PREFER: f64 = 1.5;
+    /// Features are rounded up to a power of two within these. Beyond either, the same tile stays the best.
+    pub const MIN_FEATURES: usize = 16;
+    pub const MAX_FEATURES: usize = 512;
+
+    /// The made-up samples, which are also the columns of a timed product: one whole slice.
+    pub const SAMPLES: usize = 1024;
+    /// The product that is checked passes the edges of every tile.
+    pub const CHECKED_ROWS: usize = 261;
+    pub const CHECKED_COLUMNS: usize = 131;
+    /// A sum may be off by this many times its estimated error, since the CPU's own sum is rounded too.
+    pub const ERROR_MARGIN: f64 = 2.0;
+
+    /// The rows of a timed product double from the first number until it takes `MIN_SECONDS`, which dwarfs a round trip.
+    pub const MIN_ROWS: usize = 256;
+    pub const MAX_ROWS: usize = 1 << 21;
+    pub const MIN_SECONDS: f64 = 0.004;
+    /// Each candidate gets its best of so many rounds, or of those that start within this time.
+    pub const MAX_ROUNDS: usize = 3;
+    pub const TIME_FOR_ROUNDS: Duration = Duration::from_millis(300);
+    /// A rate outside these comes from a damaged file.
+    pub const PLAUSIBLE_RATES: Range<f64> = 1e3..1e15;
+}
+
+/// What a float64 product on a GPU costs besides its arithmetic.
+#[cfg(feature = "gpu")]
+pub mod float64 {
+    /// One CPU thread does this much in a few milliseconds, so less is not worth a race or a copy of the rows.
+    pub const MIN_WORK: f64 = 1e8;
+    /// Its uploads, its submission and the wait.
+    pub const ROUND_TRIP_SECONDS: f64 = 3e-4;
+    /// Converting and sending samples goes at about 4 GB a second.
+    pub const SECONDS_PER_BYTE: f64 = 2.5e-10;
+    /// A row's index and its sum take as long to gather, move, check and add as so many bytes of samples.
+    pub const BYTES_PER_ROW: usize = 48;
 }

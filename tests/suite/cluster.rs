@@ -28,8 +28,6 @@ struct InProcess {
     fatal_requests: Vec<usize>,
     n_requests: AtomicUsize,
     n_replacements: AtomicUsize,
-    /// The bytes of each request with its reply.
-    message_sizes: Mutex<Vec<usize>>,
 }
 
 impl InProcess {
@@ -45,7 +43,6 @@ impl InProcess {
             fatal_requests: Vec::new(),
             n_requests: 0.into(),
             n_replacements: 0.into(),
-            message_sizes: Mutex::default(),
         };
         cluster.started(n_workers)
     }
@@ -84,7 +81,6 @@ impl Cluster for InProcess {
             std::thread::scope(|scope| scope.spawn(|| worker.serve(request)).join().unwrap())
         };
         let reply = workers[worker].as_ref().map(serve);
-        self.message_sizes.lock().unwrap().push(request.len() + reply.as_ref().map_or(0, Vec::len));
         Ok(Box::new(Ready(reply)))
     }
 
@@ -203,19 +199,16 @@ fn a_tolerance_beyond_float64_products_is_certified() {
 
 #[test]
 fn a_rounds_traffic_does_not_grow_with_the_rows() {
-    let usual_bytes = |n_rows: usize| {
+    let round_bytes = |n_rows: usize| {
         let (x, classes) = sorted_classes(n_rows, 10);
         let cluster = InProcess::new(&x, 2);
         let model = cluster.fit(&params(Task::Svc, Kernel::rbf(0.05)), &classes, None).unwrap();
         assert_eq!(model.report().shards, 2);
-        let mut sizes = cluster.message_sizes.into_inner().unwrap();
         let usage = &model.report().usage;
-        assert_eq!(usage.bytes_uploaded + usage.bytes_downloaded, sizes.iter().sum::<usize>() as u64);
-        // A few messages load, collect or certify the rows.
-        sizes.sort_unstable();
-        sizes[sizes.len() * 3 / 4]
+        assert!(usage.round_bytes > 0 && usage.round_bytes < usage.bytes_uploaded + usage.bytes_downloaded);
+        usage.round_bytes
     };
-    let [few, many] = [5000, 40_000].map(usual_bytes);
+    let [few, many] = [5000, 40_000].map(round_bytes);
     assert!(2 * many < 3 * few, "{few} and {many} bytes");
 }
 

@@ -52,7 +52,7 @@ impl<'a> ClusterSet<'a> {
             first_copies.push(Vec::from_iter(share.first_copies.iter().map(|&first| rows[first as usize])));
         }
         Ok(Self {
-            engine: Engine::new(&Compute { threads, ..Device::Cpu.into() }, 0.0)?,
+            engine: Engine::new(&Compute { threads, ..Device::Cpu.into() }, Default::default())?,
             first_copies: placement.join(&first_copies),
             layout,
             rounding: placement.join(&rounding),
@@ -74,8 +74,8 @@ impl<'a> ClusterSet<'a> {
         for usage in self.workers.ask_all::<Usage>(|_| Request::Usage)? {
             total.add(&usage);
         }
-        let Usage { waits, bytes_uploaded, bytes_downloaded, .. } = *self.workers.lock_traffic();
-        Ok(Usage { waits, bytes_uploaded, bytes_downloaded, ..total })
+        let Usage { waits, round_bytes, bytes_uploaded, bytes_downloaded, .. } = *self.workers.lock_traffic();
+        Ok(Usage { waits, round_bytes, bytes_uploaded, bytes_downloaded, ..total })
     }
 }
 

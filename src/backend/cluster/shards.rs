@@ -118,6 +118,7 @@ impl Shards for ClusterShards<'_> {
     fn wait(&mut self) -> Result<Option<Scan>> {
         let calls = self.under_way.pop_front().expect("an update is under way");
         self.workers.count_wait();
+        let request_bytes: usize = calls.iter().map(|call| call.request_bytes).sum();
         let mut whole = Vec::new();
         let mut is_lost = false;
         for (worker, call) in self.active_rows.holders().zip(calls) {
@@ -133,6 +134,7 @@ impl Shards for ClusterShards<'_> {
             self.drain()?;
             return Ok(None);
         }
+        self.workers.record_round_bytes(request_bytes + size_of_val(&whole[..]));
         Ok(Some(whole))
     }
 

@@ -10,6 +10,7 @@ use super::messages::{self, Description, Fault, Parcel, Prepared, Request, Terms
 use super::rows::{Rows, SharedLayout};
 use crate::backend::device::Compute;
 use crate::backend::engine::Engine;
+use crate::backend::gpu_job::GpuJob;
 use crate::backend::precise;
 use crate::data::{FeatureMoments, Row, Samples, Scaler, Storage, fingerprint, first_copies};
 use crate::error::{Error, Result};
@@ -130,11 +131,13 @@ impl Worker {
         let samples = self.samples();
         let rows = SharedLayout::new(kernel, layout_rows)?.prepare(samples.clone())?;
         let lowest_safe_precision = rows.lowest_safe_precision();
-        let gpu_work = match lowest_safe_precision {
-            Precision::Single => samples.n_rows() as f64 * n_training_rows as f64 / 2.0 * rows.layout.cost(),
-            Precision::Double => 0.0,
+        let gpu_job = match lowest_safe_precision {
+            Precision::Single => {
+                GpuJob::new(&rows.layout, samples.n_rows() as f64 * n_training_rows as f64 / 2.0)
+            }
+            Precision::Double => GpuJob::default(),
         };
-        let engine = Engine::new(&self.compute, gpu_work)?;
+        let engine = Engine::new(&self.compute, gpu_job)?;
         let prepared = Prepared {
             rounding: rows.resident.rounding.clone(),
             first_copies: first_copies(samples.n_rows(), samples.non_zeros(), |row| samples.row(row)),

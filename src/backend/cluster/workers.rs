@@ -35,6 +35,7 @@ pub(crate) struct Workers<'a> {
 /// A request that is under way.
 pub(super) struct Call {
     worker: usize,
+    pub request_bytes: usize,
     generation: u32,
     reply: Box<dyn PendingReply>,
     /// What [`Self::is_over`] found.
@@ -136,12 +137,18 @@ impl<'a> Workers<'a> {
         let generation = self.lock_generation(worker);
         let reply = self.cluster.send(worker, &request, turn)?;
         self.lock_traffic().bytes_uploaded += request.len() as u64;
-        Ok(Call { worker, generation: *generation, reply, delivery: Ok(Delivery::NotYet) })
+        Ok(Call {
+            worker,
+            request_bytes: request.len(),
+            generation: *generation,
+            reply,
+            delivery: Ok(Delivery::NotYet),
+        })
     }
 
     /// Waits for the reply. `None` says that the worker was lost, and that a new one now stands in its place.
     pub(super) fn receive<T: DeserializeOwned>(&self, call: Call) -> Result<Option<T>> {
-        let Call { worker, generation, reply, delivery } = call;
+        let Call { worker, generation, reply, delivery, .. } = call;
         let bytes = match delivery? {
             Delivery::Reply(bytes) => Some(bytes),
             Delivery::NotYet => wait_for(reply)?,
@@ -163,6 +170,11 @@ impl<'a> Workers<'a> {
     /// Counts one trip, to however many workers at once.
     pub(super) fn count_wait(&self) {
         self.lock_traffic().waits += 1;
+    }
+
+    pub(super) fn record_round_bytes(&self, bytes: usize) {
+        let mut traffic = self.lock_traffic();
+        traffic.round_bytes = traffic.round_bytes.max(bytes as u64);
     }
 
     pub(super) fn lock_traffic(&self) -> MutexGuard<'_, Usage> {

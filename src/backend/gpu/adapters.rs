@@ -54,7 +54,8 @@ pub fn adapters() -> Vec<Adapter> {
 }
 
 fn describe(index: usize, info: &wgpu::AdapterInfo) -> Adapter {
-    Adapter { index, name: info.name.clone(), backend: info.backend.to_string(), kind: kind(info) }
+    let driver = format!("{} {}", info.driver, info.driver_info).trim().to_owned();
+    Adapter { index, name: info.name.clone(), backend: info.backend.to_string(), kind: kind(info), driver }
 }
 
 fn kind(info: &wgpu::AdapterInfo) -> AdapterKind {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::cache::Slot;
 use super::memory::{Buffer, Lease, OUT_OF_MEMORY};
+use super::samples::Encoding;
 use super::session::Session;
 use super::upload;
-use crate::backend::dot_product::DotProductKernel;
 use crate::backend::prepared::RowSubset;
 use crate::tuning::gpu::memory::{BINDINGS_IN_FULL_MEMORY, MAX_ROWS_PER_ROW_ASKED, MAX_RUNS_PER_BINDING};
 
@@ -42,20 +42,20 @@ struct Run<'a> {
 impl Bindings {
     /// Samples that fit the device take as few bindings as they can. Others take smaller ones, so that each of several
     /// devices can hold just its share.
-    pub fn new(session: &Session, kernel: &DotProductKernel, all_rows: RowSubset<'_>) -> Self {
+    pub fn new(session: &Session, encoding: Encoding<'_>, all_rows: RowSubset<'_>) -> Self {
         let resident_bytes = session.memory.resident_bytes();
         let binding_bytes = session.limits().binding_bytes as u64;
-        let mut spans = upload::spans(kernel, all_rows, usize::MAX, binding_bytes);
+        let mut spans = upload::spans(encoding, all_rows, usize::MAX, binding_bytes);
         if spans.iter().map(|span| span.bytes).sum::<u64>() > resident_bytes {
             let max_bytes = binding_bytes.min(resident_bytes / BINDINGS_IN_FULL_MEMORY);
-            spans = upload::spans(kernel, all_rows, usize::MAX, max_bytes);
+            spans = upload::spans(encoding, all_rows, usize::MAX, max_bytes);
         }
         let mut bindings = Vec::new();
         let mut starts = Vec::with_capacity(all_rows.len());
         for upload::Span { positions, bytes, .. } in spans {
             let rows = positions.start as u32..positions.end as u32;
             bindings.push(Binding { rows, bytes, buffer: Arc::default() });
-            starts.extend(upload::starts(kernel, all_rows.slice(positions)));
+            starts.extend(upload::starts(encoding, all_rows.slice(positions)));
         }
         Self { bindings, starts }
     }
@@ -68,7 +68,7 @@ impl Bindings {
     pub fn pieces(
         &self,
         session: &Session,
-        kernel: &DotProductKernel,
+        encoding: Encoding<'_>,
         rows: RowSubset<'_>,
     ) -> Result<Option<Vec<ResidentPiece>>, String> {
         let Some(runs) = self.runs(rows.indices) else { return Ok(None) };
@@ -90,7 +90,7 @@ impl Bindings {
         for Run { binding, positions } in runs {
             let upload = || {
                 let indices: Vec<u32> = binding.rows.clone().collect();
-                upload::upload(session, kernel, rows.prepared.subset(&indices))
+                upload::upload(session, encoding, rows.prepared.subset(&indices))
             };
             let buffer = match binding.buffer.get_or_make(session, upload) {
                 Err(cause) if cause == OUT_OF_MEMORY => return Ok(None),

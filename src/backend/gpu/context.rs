@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use super::abilities::Abilities;
 use super::adapters::{self, Found, Pick};
 use super::instance;
 use super::memory::{Memory, lock};
 use super::pipelines::Pipelines;
+use super::ranking::{self, RankingFiles};
+use super::tuner::Tuner;
 use crate::backend::device::{Adapter, AdapterKind};
 use crate::error::{Error, Result};
 use crate::tuning::gpu::dispatch::TIMEOUT;
@@ -19,7 +22,9 @@ pub struct Context {
     pub adapter: Adapter,
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    pub abilities: Abilities,
     pub pipelines: Pipelines,
+    pub tuner: Tuner,
     default_budget_bytes: u64,
     /// One for each budget in use.
     memories: Mutex<Vec<Arc<Memory>>>,
@@ -59,11 +64,13 @@ impl Context {
     }
 
     fn new(Found { adapter, handle }: &Found) -> Result<Self> {
-        let wanted = wgpu::DeviceDescriptor {
+        let abilities = Abilities::of(handle);
+        let mut wanted = wgpu::DeviceDescriptor {
             label: Some("gramsvm"),
             required_limits: handle.limits(),
             ..Default::default()
         };
+        abilities.request(&mut wanted);
         let (device, queue) = pollster::block_on(handle.request_device(&wanted))
             .map_err(|cause| Error::Device(format!("{} cannot be opened: {cause}", adapter.name)))?;
         let failure = Arc::new(OnceLock::new());
@@ -81,7 +88,9 @@ impl Context {
             memories: Mutex::default(),
             device,
             queue,
+            abilities,
             pipelines: Pipelines::default(),
+            tuner: Tuner::new(RankingFiles::new(ranking::user_folder(), &handle.get_info(), abilities)),
             failure,
             timeout_millis: AtomicU64::new(TIMEOUT.as_millis() as u64),
             dispatches: AtomicU32::new(1),

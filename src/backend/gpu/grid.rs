@@ -11,6 +11,7 @@ use super::proof::Proof;
 use super::session::Session;
 use crate::backend::device::AdapterKind;
 use crate::kernel::Formula;
+use crate::numeric::simd::Precision;
 use crate::tuning::gpu::dispatch::{
     MAX_SLICE_COLUMNS, MAX_SOFTWARE_ITERATIONS, MAX_WORKGROUP_WORK, TILE_ITERATIONS, WORKGROUPS_TO_FILL,
 };
@@ -60,8 +61,8 @@ struct Settings {
     first_proof: u32,
     nonce: u32,
     padding: [u32; 3],
-    /// `gamma` and `coef0`.
-    parameters: [f32; 4],
+    /// `gamma` and `coef0`, in the shader's precision.
+    parameters: [u32; 4],
 }
 
 impl Grid {
@@ -80,7 +81,7 @@ impl Grid {
         }
         let n_slices = n_tiles.div_ceil(slice_tiles);
         let slice_tiles = n_tiles.div_ceil(n_slices);
-        let by_work = limits.work as usize / (slice_tiles * tile_work(&columns, rows.max_terms));
+        let by_work = columns.dispatch_work as usize / (slice_tiles * tile_work(&columns, rows.max_terms));
         Ok(Self {
             rows,
             columns,
@@ -97,14 +98,15 @@ impl Grid {
         let tile = columns.shader.tile;
         let n_tiles = columns.len.div_ceil(tile.columns());
         let n_slices = n_tiles.div_ceil(max_slice_tiles(session, columns, row_terms)?);
-        let by_work = limits.work as usize / (n_tiles * tile_work(columns, row_terms));
-        let by_results = limits.buffer_words / results_per_row(columns, n_slices);
+        let by_work = columns.dispatch_work as usize / (n_tiles * tile_work(columns, row_terms));
+        let by_results = limits.buffer_words / words_per_row(columns, n_slices);
         let n_row_tiles = by_work.min(limits.workgroups / n_slices).min(by_results / tile.rows());
         Ok((n_row_tiles.max(1) * tile.rows()).min(by_results).max(1))
     }
 
+    /// The words of the results.
     pub fn n_results(&self) -> usize {
-        self.rows.len * results_per_row(&self.columns, self.n_slices)
+        self.rows.len * words_per_row(&self.columns, self.n_slices)
     }
 
     pub fn proof(&self) -> Proof {
@@ -150,6 +152,10 @@ impl Grid {
             Formula::Polynomial { coef0, .. } | Formula::Sigmoid { coef0, .. } => coef0,
             Formula::Rbf { .. } => 0.0,
         };
+        let parameters = match self.columns.shader.precision {
+            Precision::Single => bytemuck::cast([formula.gamma() as f32, coef0 as f32, 0.0, 0.0]),
+            Precision::Double => bytemuck::cast([formula.gamma(), coef0]),
+        };
         Settings {
             rows: self.rows.len as u32,
             columns: self.columns.len as u32,
@@ -161,13 +167,14 @@ impl Grid {
             first_proof: self.n_results() as u32,
             nonce: self.nonce,
             padding: [0; 3],
-            parameters: [formula.gamma() as f32, coef0 as f32, 0.0, 0.0],
+            parameters,
         }
     }
 }
 
-fn results_per_row(columns: &Columns, n_slices: usize) -> usize {
-    if columns.n_outputs == 0 { columns.len } else { n_slices * columns.n_outputs }
+fn words_per_row(columns: &Columns, n_slices: usize) -> usize {
+    let n_values = if columns.n_outputs == 0 { columns.len } else { n_slices * columns.n_outputs };
+    n_values * columns.shader.precision.bytes() / size_of::<u32>()
 }
 
 fn tile_work(columns: &Columns, row_terms: usize) -> usize {

@@ -3,19 +3,25 @@
 //! A [`Plan`] cuts a block or product into *grids* that fit the device. A grid has a workgroup for each tile of its rows
 //! and each *slice* of its columns, and is usually one *dispatch*. A workgroup takes its slice a *tile* at a time.
 
+mod abilities;
 mod adapters;
 mod bindings;
 mod cache;
+mod candidates;
 mod choice;
 mod columns;
 mod context;
 mod dispatch;
+mod dump;
 mod grid;
 mod instance;
 mod memory;
+mod panels;
 mod pipelines;
 mod plan;
 mod proof;
+mod race;
+mod ranking;
 mod residency;
 mod samples;
 mod session;
@@ -24,10 +30,14 @@ mod shard;
 mod sparse_table;
 #[cfg(test)]
 mod tests;
+mod trials;
+mod tuner;
 mod upload;
 
 pub use adapters::adapters;
+pub use candidates::candidates;
 use context::Context;
+use dump::Dump;
 pub(crate) use plan::CoefficientCache;
 use plan::{Plan, Receiver};
 use residency::SampleSource;
@@ -40,6 +50,8 @@ use super::dot_product::DotProductKernel;
 use super::expansion::Part;
 use super::prepared::RowSubset;
 use crate::error::Result;
+use crate::numeric::double_double::CompensatedSum;
+use crate::numeric::simd::Precision;
 use crate::shards::ActiveVariable;
 
 /// One of a call's GPUs.
@@ -50,8 +62,17 @@ pub(crate) struct Gpu {
 impl Gpu {
     /// The GPUs that a value of [`Compute::adapter`] stands for.
     pub fn open(choice: &str, compute: &Compute) -> Result<Vec<Self>> {
-        let open_one = |pick| Ok(Self { session: Session::new(Context::of(pick)?, compute) });
+        let open_one = |pick| {
+            let mut session = Session::new(Context::of(pick)?, compute);
+            session.dump = Dump::from_environment()?;
+            Ok(Self { session })
+        };
         adapters::pick(choice)?.iter().map(open_one).collect()
+    }
+
+    /// Says how much work the whole call has, and so whether it repays a race of the shaders.
+    pub fn expect_work(&mut self, work: f64) {
+        self.session.job_work = work;
     }
 
     pub fn adapter(&self) -> &Adapter {
@@ -71,6 +92,11 @@ impl Gpu {
 
     pub fn has_failed(&self) -> bool {
         self.session.context.has_failed()
+    }
+
+    /// Whether it computes products of samples with so many terms sooner than the CPU's threads.
+    pub fn outruns_cpu(&self, n_terms: usize) -> bool {
+        choice::outruns_cpu(&self.session, n_terms)
     }
 
     /// Its traffic so far.
@@ -134,6 +160,32 @@ impl Gpu {
         })
     }
 
+    /// Whether [`Self::float64_product`] would be quicker than the CPU, for so many of these rows and columns.
+    pub fn repays_float64(&self, kernel: &DotProductKernel, rows: RowSubset<'_>, n_columns: usize) -> bool {
+        choice::repays_float64(&self.session, kernel, rows.prepared.n_rows(), rows.len(), n_columns)
+    }
+
+    /// Writes a product of dense samples with one output, computed in float64.
+    ///
+    /// A term is rounded far fewer than 512 times on its way into a slice's sum, and those are added with compensation.
+    pub fn float64_product(
+        &self,
+        kernel: &DotProductKernel,
+        rows: GpuSubset<'_>,
+        columns: RowSubset<'_>,
+        coefficients: &[f64],
+        out: &mut [f64],
+    ) -> Result<(), String> {
+        let mut totals = vec![CompensatedSum::default(); out.len()];
+        self.run(kernel, rows.in_float64(), columns, &[coefficients], None, &mut |rows, _, results| {
+            for (row, partial_sum) in rows.cycle().zip(dispatch::values(results, Precision::Double)) {
+                totals[row].add(partial_sum);
+            }
+        })?;
+        out.iter_mut().zip(totals).for_each(|(out, total)| *out = total.total().high);
+        Ok(())
+    }
+
     fn run(
         &self,
         kernel: &DotProductKernel,
@@ -145,9 +197,9 @@ impl Gpu {
     ) -> Result<(), String> {
         let session = &self.session;
         session.context.guard(|| {
-            let shader = choice::shader(session, kernel, coefficients.len());
+            let choice = choice::choose(session, rows.encoding(kernel), coefficients.len())?;
             let rows = SampleSource::new(session, kernel, rows)?;
-            Plan { session, kernel, shader, rows, columns, coefficients, cache }.run(receive)
+            Plan { session, kernel, choice, rows, columns, coefficients, cache }.run(receive)
         })
     }
 }

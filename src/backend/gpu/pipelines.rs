@@ -124,6 +124,6 @@ fn unchecked_module(device: &wgpu::Device, name: &str, source: String) -> wgpu::
     // clamped, columns are padded to whole tiles, and `Grid` has at least one slice and checks the size of the results.
     // Every loop counts up to such a size, or walks to the marker that ends each sparse sample. A sparse feature is
     // clamped to its tile's directory, which leads only to lines that were packed with it. `tests/tiles.rs` runs
-    // every tile at its edges with each index compared with its array's length.
+    // every tile at its edges and compares each index into a buffer or workgroup memory with the array's length.
     unsafe { device.create_shader_module_trusted(descriptor, wgpu::ShaderRuntimeChecks::unchecked()) }
 }

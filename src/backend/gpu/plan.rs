@@ -12,14 +12,16 @@ use super::grid::{Grid, Rows, Slicing};
 use super::memory::OUT_OF_MEMORY;
 use super::residency::{DeviceSamples, SampleSource};
 use super::session::Session;
-use super::shader::Shader;
+use super::shader::Choice;
 use crate::backend::dot_product::DotProductKernel;
 use crate::backend::prepared::RowSubset;
 use crate::cancel;
 
 /// A part's columns and coefficients on a device.
 #[derive(Default)]
-pub(crate) struct CoefficientCache(DeviceCache<Vec<(Piece, Columns)>>);
+pub(crate) struct CoefficientCache(DeviceCache<UploadedPieces>);
+
+type UploadedPieces = Vec<(Piece, Columns)>;
 
 /// Some of a plan's columns and outputs, by their positions.
 #[derive(Clone)]
@@ -35,7 +37,7 @@ pub type Receiver<'a> = dyn FnMut(Range<usize>, &Piece, &[u32]) + 'a;
 pub struct Plan<'a> {
     pub session: &'a Session,
     pub kernel: &'a DotProductKernel,
-    pub shader: Shader,
+    pub choice: Choice,
     pub rows: SampleSource<'a>,
     pub columns: RowSubset<'a>,
     /// Those of each output.
@@ -102,9 +104,9 @@ impl Plan<'_> {
     fn pieces(&self) -> Vec<Piece> {
         let max_bytes = self.session.limits().piece_bytes;
         let n_outputs = self.coefficients.len();
-        let step = self.shader.max_outputs.max(1);
+        let step = self.choice.shader.max_outputs.max(1);
         let mut pieces = Vec::new();
-        for columns in columns::pieces(self.kernel, self.shader, self.columns, max_bytes) {
+        for columns in columns::pieces(self.kernel, self.choice.shader, self.columns, max_bytes) {
             for first in (0..n_outputs.max(1)).step_by(step) {
                 pieces.push(Piece { columns: columns.clone(), outputs: first..n_outputs.min(first + step) });
             }
@@ -116,11 +118,11 @@ impl Plan<'_> {
         let of_outputs = &self.coefficients[piece.outputs.clone()];
         let coefficients: Vec<&[f64]> = of_outputs.iter().map(|all| &all[piece.columns.clone()]).collect();
         let columns = self.columns.slice(piece.columns.clone());
-        Columns::new(self.session, self.kernel, self.shader, columns, &coefficients)
+        Columns::new(self.session, self.kernel, self.choice, columns, &coefficients)
     }
 
     /// All the pieces, if there is a cache and the device has room for them.
-    fn cached_columns(&self) -> Result<Option<Arc<Vec<(Piece, Columns)>>>, String> {
+    fn cached_columns(&self) -> Result<Option<Arc<UploadedPieces>>, String> {
         let Some(cache) = self.cache else { return Ok(None) };
         match cache.0.get_or_make(self.session, || self.upload_all_columns().map(Arc::new)) {
             Err(cause) if cause == OUT_OF_MEMORY => Ok(None),
@@ -128,10 +130,10 @@ impl Plan<'_> {
         }
     }
 
-    fn upload_all_columns(&self) -> Result<Vec<(Piece, Columns)>, String> {
+    fn upload_all_columns(&self) -> Result<UploadedPieces, String> {
         let session = self.session;
-        let n_copies = self.coefficients.len().div_ceil(self.shader.max_outputs);
-        let bytes = n_copies * columns::packed_bytes(self.kernel, self.shader, self.columns);
+        let n_copies = self.coefficients.len().div_ceil(self.choice.shader.max_outputs);
+        let bytes = n_copies * columns::packed_bytes(self.kernel, self.choice.shader, self.columns);
         if session.must_stream() || !session.memory.make_room(bytes as u64) {
             return Err(OUT_OF_MEMORY.into());
         }

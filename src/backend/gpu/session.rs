@@ -6,10 +6,11 @@ use std::sync::{Arc, PoisonError, mpsc};
 use wgpu::BufferUsages;
 
 use super::context::Context;
+use super::dump::Dump;
 use super::memory::{Buffer, Memory, OUT_OF_MEMORY};
-use crate::backend::device::{AdapterKind, Compute, Usage};
+use crate::backend::device::{Compute, Usage};
 use crate::threads;
-use crate::tuning::gpu::dispatch::{HARDWARE_WORK, MAX_RESULT_BYTES, SOFTWARE_WORK};
+use crate::tuning::gpu::dispatch::MAX_RESULT_BYTES;
 use crate::tuning::gpu::memory::{MAX_PIECE_BYTES, MIN_WORKING_BYTES};
 
 // A session's answers to running out of memory, in order. Each keeps those before it.
@@ -24,6 +25,9 @@ pub struct Session {
     pub memory: Arc<Memory>,
     /// The CPU threads that may convert samples.
     pub n_threads: usize,
+    /// The work of the whole call.
+    pub job_work: f64,
+    pub dump: Dump,
     /// The limits of the device.
     pub(super) binding_bytes: u64,
     workgroups: usize,
@@ -46,8 +50,6 @@ pub struct Limits {
     pub buffer_words: usize,
     /// The workgroups of one dispatch.
     pub workgroups: usize,
-    /// The work of one dispatch.
-    pub work: f64,
 }
 
 /// A copy of a buffer, on its way to the host.
@@ -65,6 +67,8 @@ impl Session {
             memory: context.memory(compute.device_memory_bytes),
             context,
             n_threads: compute.threads.unwrap_or_else(threads::default_count),
+            job_work: 0.0,
+            dump: Dump::default(),
             binding_bytes: device
                 .max_storage_buffer_binding_size
                 .min(device.max_buffer_size)
@@ -78,17 +82,22 @@ impl Session {
         }
     }
 
+    /// A session under the same budget, for work that is not the call's own.
+    pub fn with_fresh_counts(&self) -> Self {
+        let device_memory_bytes = Some(self.memory.budget_bytes);
+        let compute = Compute { device_memory_bytes, threads: Some(self.n_threads), ..Compute::default() };
+        Self::new(self.context.clone(), &compute)
+    }
+
     /// They shrink when memory runs out.
     pub fn limits(&self) -> Limits {
         let share_bytes = (self.working_bytes() / 16).min(self.binding_bytes);
         let buffer_words = share_bytes.min(MAX_RESULT_BYTES) as usize / size_of::<u32>();
-        let is_software = self.context.adapter.kind == AdapterKind::Software;
         Limits {
             binding_bytes: self.binding_bytes as usize,
             piece_bytes: share_bytes as usize,
             buffer_words,
             workgroups: self.workgroups,
-            work: if is_software { SOFTWARE_WORK } else { HARDWARE_WORK },
         }
     }
 

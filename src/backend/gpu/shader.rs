@@ -1,9 +1,27 @@
 //! The family of shaders, and how each is put together from the files in `shaders/`.
 
-use crate::backend::dot_product::{DOT_CHUNK, DotProductKernel};
+use std::fmt;
+
+use super::samples::Encoding;
+use crate::backend::dot_product::DOT_CHUNK;
 use crate::kernel::Formula;
+use crate::numeric::simd::Precision;
 use crate::tuning::gpu::dispatch::{FORMULA_COST, SPARSE_TERM_COST};
 use crate::tuning::tiles::Tile;
+
+const TILE: &str = include_str!("../../../shaders/tile.wgsl");
+const FORMULA: &str = include_str!("../../../shaders/formula.wgsl");
+const SINGLE: &str = include_str!("../../../shaders/single.wgsl");
+const DOUBLE: &str = include_str!("../../../shaders/double.wgsl");
+const DENSE: &str = include_str!("../../../shaders/dense.wgsl");
+const MATRIX: &str = include_str!("../../../shaders/matrix.wgsl");
+const SPARSE: &str = include_str!("../../../shaders/sparse.wgsl");
+const BLOCK: &str = include_str!("../../../shaders/block.wgsl");
+const PRODUCT: &str = include_str!("../../../shaders/product.wgsl");
+const WIDE_PRODUCT: &str = include_str!("../../../shaders/wide_product.wgsl");
+
+/// The files of the shaders that race. A change to any of them calls for a new race.
+pub const FILES: [&str; 7] = [TILE, FORMULA, SINGLE, DOUBLE, DENSE, MATRIX, PRODUCT];
 
 /// The most outputs whose sums a thread keeps beside its tile.
 const MAX_OUTPUTS_IN_REGISTERS: usize = 4;
@@ -41,7 +59,7 @@ impl Stage {
 /// How a shader computes dot products.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum DotProducts {
-    /// `in_chunks` is for more than [`DOT_CHUNK`] features.
+    /// `in_chunks` is for more than [`DOT_CHUNK`] features in float32.
     Dense {
         in_chunks: bool,
     },
@@ -61,14 +79,24 @@ pub struct Shader {
     pub stage: Stage,
     /// The outputs that it has room for. A block has none.
     pub max_outputs: usize,
+    pub precision: Precision,
     pub formula: FormulaKind,
     pub dot_products: DotProducts,
     pub tile: Tile,
 }
 
+/// A shader that has been chosen for a device.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    pub shader: Shader,
+    /// The most work of one dispatch.
+    pub dispatch_work: f64,
+}
+
 impl Shader {
     /// The shader for a block, or for as many of a product's outputs as the tile allows.
-    pub fn new(kernel: &DotProductKernel, n_outputs: usize, tile: Tile) -> Self {
+    pub fn new(encoding: Encoding<'_>, n_outputs: usize, tile: Tile) -> Self {
+        let Encoding { kernel, precision } = encoding;
         let n_outputs = n_outputs.min(tile.columns());
         let stage = Stage::for_outputs(n_outputs);
         let max_outputs = match stage {
@@ -82,11 +110,13 @@ impl Shader {
             Formula::Sigmoid { .. } => FormulaKind::Sigmoid,
         };
         let dot_products = if kernel.is_dense() {
-            DotProducts::Dense { in_chunks: kernel.n_features() > DOT_CHUNK }
+            DotProducts::Dense {
+                in_chunks: precision == Precision::Single && kernel.n_features() > DOT_CHUNK,
+            }
         } else {
             DotProducts::Sparse
         };
-        Self { stage, max_outputs, formula, dot_products, tile }
+        Self { stage, max_outputs, precision, formula, dot_products, tile }
     }
 
     /// The cost of one value, if no row has more than so many terms.
@@ -114,23 +144,41 @@ impl Shader {
 
     /// The WGSL.
     pub fn source(self) -> String {
+        let precision = match self.precision {
+            Precision::Single => SINGLE,
+            Precision::Double => DOUBLE,
+        };
         let dot_products = match self.dot_products {
-            DotProducts::Dense { .. } => include_str!("../../../shaders/dense.wgsl"),
-            DotProducts::Sparse => include_str!("../../../shaders/sparse.wgsl"),
+            DotProducts::Dense { .. } if self.tile.matrix_side().is_some() => MATRIX,
+            DotProducts::Dense { .. } => DENSE,
+            DotProducts::Sparse => SPARSE,
         };
         let entry_point = match self.stage {
-            Stage::Block => include_str!("../../../shaders/block.wgsl"),
-            Stage::Product => include_str!("../../../shaders/product.wgsl"),
-            Stage::WideProduct => include_str!("../../../shaders/wide_product.wgsl"),
+            Stage::Block => BLOCK,
+            Stage::Product => PRODUCT,
+            Stage::WideProduct => WIDE_PRODUCT,
         };
-        let tile = include_str!("../../../shaders/tile.wgsl");
-        let formula = include_str!("../../../shaders/formula.wgsl");
-        let precision = include_str!("../../../shaders/single.wgsl");
-        [&self.constants(), tile, formula, precision, dot_products, entry_point].join("\n")
+        [&(self.extensions() + &self.constants()), TILE, FORMULA, precision, dot_products, entry_point]
+            .join("\n")
+    }
+
+    /// What it needs beyond WebGPU's baseline. That must come first.
+    fn extensions(self) -> String {
+        match (self.tile.matrix_side(), self.precision) {
+            (Some(side), _) => format!(
+                "enable f16, wgpu_cooperative_matrix;\n\
+                 alias RowParts = coop_mat{side}x{side}<f16, A>;\n\
+                 alias ColumnParts = coop_mat{side}x{side}<f16, B>;\n\
+                 alias Sums = coop_mat{side}x{side}<f32, C>;\n\
+                 const SIDE = {side}u;\n"
+            ),
+            (None, Precision::Double) => "enable wgpu_f64;\n".into(),
+            (None, Precision::Single) => String::new(),
+        }
     }
 
     fn constants(self) -> String {
-        let Tile { threads_across, threads_down, row_quads, column_quads, slab_quads } = self.tile;
+        let Tile { threads_across, threads_down, row_quads, column_quads, slab_quads, .. } = self.tile;
         let (formula, degree) = match self.formula {
             FormulaKind::Polynomial { degree } => ("POLYNOMIAL", degree),
             FormulaKind::Rbf => ("RBF", 0),
@@ -149,5 +197,24 @@ impl Shader {
              const FORMULA = {formula};\n\
              const DEGREE = {degree}u;\n"
         )
+    }
+}
+
+/// A name that no other shader has, such as `product1-rbf-dense-float32-128x64-8x8-slab32`.
+impl fmt::Display for Shader {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outputs = if self.stage == Stage::Product { self.max_outputs.to_string() } else { String::new() };
+        let formula = match self.formula {
+            FormulaKind::Polynomial { degree } => format!("polynomial{degree}"),
+            FormulaKind::Rbf => "rbf".into(),
+            FormulaKind::Sigmoid => "sigmoid".into(),
+        };
+        let dot_products = match self.dot_products {
+            DotProducts::Dense { in_chunks: false } => "dense",
+            DotProducts::Dense { in_chunks: true } => "dense-chunks",
+            DotProducts::Sparse => "sparse",
+        };
+        let bits = 8 * self.precision.bytes();
+        write!(out, "{}{outputs}-{formula}-{dot_products}-float{bits}-{}", self.stage.name(), self.tile)
     }
 }

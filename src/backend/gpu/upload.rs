@@ -6,9 +6,8 @@ use std::ops::Range;
 use wgpu::BufferUsages;
 
 use super::memory::Buffer;
-use super::samples::{self, element_bytes, sample_bytes};
+use super::samples::Encoding;
 use super::session::Session;
-use crate::backend::dot_product::DotProductKernel;
 use crate::backend::prepared::RowSubset;
 use crate::threads;
 use crate::tuning::cpu::COPY_COST;
@@ -22,11 +21,11 @@ pub struct Span {
 }
 
 /// Cuts the rows into spans of at most so many rows and bytes. A larger sample has a span to itself.
-pub fn spans(kernel: &DotProductKernel, rows: RowSubset<'_>, max_len: usize, max_bytes: u64) -> Vec<Span> {
+pub fn spans(encoding: Encoding<'_>, rows: RowSubset<'_>, max_len: usize, max_bytes: u64) -> Vec<Span> {
     let mut spans = Vec::new();
     let mut span = Span { positions: 0..0, offset: 0, bytes: 0 };
     for (position, &row) in rows.indices.iter().enumerate() {
-        let bytes = sample_bytes(kernel, rows.prepared, row) as u64;
+        let bytes = encoding.sample_bytes(rows.prepared, row) as u64;
         let is_full = span.positions.len() == max_len || span.bytes + bytes > max_bytes;
         if is_full && !span.positions.is_empty() {
             let next = Span { positions: position..position, offset: span.offset + span.bytes, bytes: 0 };
@@ -40,12 +39,12 @@ pub fn spans(kernel: &DotProductKernel, rows: RowSubset<'_>, max_len: usize, max
 }
 
 /// The element at which each sample starts in the buffer that [`upload`] gives.
-pub fn starts(kernel: &DotProductKernel, rows: RowSubset<'_>) -> Vec<u32> {
+pub fn starts(encoding: Encoding<'_>, rows: RowSubset<'_>) -> Vec<u32> {
     let mut starts = Vec::with_capacity(rows.len());
     let mut offset = 0;
     for &row in rows.indices {
-        starts.push((offset / element_bytes(kernel)) as u32);
-        offset += sample_bytes(kernel, rows.prepared, row);
+        starts.push((offset / encoding.element_bytes()) as u32);
+        offset += encoding.sample_bytes(rows.prepared, row);
     }
     starts
 }
@@ -53,8 +52,8 @@ pub fn starts(kernel: &DotProductKernel, rows: RowSubset<'_>) -> Vec<u32> {
 /// The samples, one after another. They must fit one binding.
 ///
 /// They go a piece at a time. One piece is converted while the last is on its way, so two at most are staged.
-pub fn upload(session: &Session, kernel: &DotProductKernel, rows: RowSubset<'_>) -> Result<Buffer, String> {
-    let pieces = spans(kernel, rows, usize::MAX, session.limits().piece_bytes as u64);
+pub fn upload(session: &Session, encoding: Encoding<'_>, rows: RowSubset<'_>) -> Result<Buffer, String> {
+    let pieces = spans(encoding, rows, usize::MAX, session.limits().piece_bytes as u64);
     let bytes = pieces.iter().map(|piece| piece.bytes).sum();
     let buffer = session.allocate(bytes, BufferUsages::STORAGE | BufferUsages::COPY_DST)?;
     let mut on_their_way = VecDeque::new();
@@ -67,22 +66,22 @@ pub fn upload(session: &Session, kernel: &DotProductKernel, rows: RowSubset<'_>)
         {
             session.wait(oldest)?;
         }
-        write_piece(session, kernel, rows.slice(piece.positions.clone()), &buffer, piece)?;
+        write_piece(session, encoding, rows.slice(piece.positions.clone()), &buffer, piece)?;
     }
     Ok(buffer)
 }
 
 fn write_piece(
     session: &Session,
-    kernel: &DotProductKernel,
+    encoding: Encoding<'_>,
     rows: RowSubset<'_>,
     buffer: &Buffer,
     piece: &Span,
 ) -> Result<(), String> {
-    let chunks = spans(kernel, rows, usize::MAX, CHUNK_BYTES);
+    let chunks = spans(encoding, rows, usize::MAX, CHUNK_BYTES);
     let write_chunk = |chunk: &Span| {
-        let words = samples::pack(kernel, rows.slice(chunk.positions.clone()));
-        session.write(buffer, piece.offset + chunk.offset, &words)
+        let write = |bytes: &[u8]| session.write(buffer, piece.offset + chunk.offset, bytes);
+        encoding.pack(rows.slice(chunk.positions.clone()), write)
     };
     let by_thread = chunks.chunks(chunks.len().div_ceil(session.n_threads));
     let work = COPY_COST * (piece.bytes as usize / size_of::<f32>()) as f64;

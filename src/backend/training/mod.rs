@@ -21,6 +21,7 @@ pub(super) use linear::LinearMatrix;
 use super::device::{Compute, Device};
 use super::dot_product::Purpose;
 use super::engine::Engine;
+use super::gpu_job::GpuJob;
 use super::layout::KernelLayout;
 use super::resident::{Operands, ResidentSamples};
 use super::rounding::Method;
@@ -56,11 +57,11 @@ impl<'a> TrainingSet<'a> {
         let by_weight_vector = matches!(kernel, Kernel::Linear) && !is_small_on_gpu;
         let lowest_safe_precision =
             if by_weight_vector { Precision::Double } else { prepared.lowest_safe_precision() };
-        let gpu_work = match lowest_safe_precision {
-            Precision::Single => (n_rows as f64).powi(2) / 2.0 * layout.cost(),
-            Precision::Double => 0.0,
+        let gpu_job = match lowest_safe_precision {
+            Precision::Single => GpuJob::new(&layout, (n_rows as f64).powi(2) / 2.0),
+            Precision::Double => GpuJob::default(),
         };
-        let engine = Engine::new(compute, gpu_work)?;
+        let engine = Engine::new(compute, gpu_job)?;
         Ok(Self {
             cpu_engine: engine.without_gpus(),
             engine,

@@ -9,15 +9,17 @@ use std::collections::VecDeque;
 use wgpu::BufferUsages;
 use wire::{BUCKETS, BUCKETS_PER_WORKGROUP, Expected, Record, THREADS};
 
+use super::choice;
 use super::columns::Columns;
 use super::grid::{Grid, Rows, Slicing};
 use super::memory::{Buffer, OUT_OF_MEMORY};
 use super::residency::GpuSubset;
-use super::samples;
+use super::samples::{self, Encoding};
 use super::session::{Readback, Session};
 use crate::backend::dot_product::DotProductKernel;
 use crate::backend::prepared::RowSubset;
 use crate::backend::spot_check::ProbedScan;
+use crate::numeric::simd::Precision;
 use crate::shards::{ActiveVariable, Update};
 use crate::tuning::solver::USUAL_WORKING_SET;
 
@@ -120,7 +122,8 @@ impl<'a> GpuShard<'a> {
             let mut commands = Commands { encoder: new_encoder(session), buffers: Vec::new() };
             let mut bytes = 0;
             if columns.len() > 0 {
-                let columns = Columns::vector(session, kernel, columns, &update.coefficients)?;
+                let choice = choice::choose(session, Encoding { kernel, precision: Precision::Single }, 1)?;
+                let columns = Columns::new(session, kernel, choice, columns, &[&update.coefficients])?;
                 bytes += columns.samples.bytes() + columns.terms.bytes();
                 self.record_products(&mut commands, &columns, probed_row)?;
                 commands.buffers.extend([columns.samples, columns.terms]);
@@ -275,7 +278,8 @@ impl Round {
 /// About the memory of a round's buffers: the columns, the partial sums, the records and their copy.
 fn round_bytes(kernel: &DotProductKernel, rows: RowSubset<'_>, n_sets: usize) -> usize {
     let n_columns = *USUAL_WORKING_SET.end();
-    let of_columns = n_columns * samples::sample_bytes(kernel, rows.prepared, rows.indices[0]);
+    let encoding = Encoding { kernel, precision: Precision::Single };
+    let of_columns = n_columns * encoding.sample_bytes(rows.prepared, rows.indices[0]);
     of_columns + 2 * size_of::<f32>() * rows.len() + 2 * size_of::<Record>() * (n_sets * BUCKETS + n_columns)
 }
 

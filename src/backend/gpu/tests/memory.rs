@@ -51,7 +51,7 @@ impl Product {
     }
 
     fn compute(&self, compute: &Compute) -> (Vec<f64>, Usage) {
-        let engine = Engine::new(compute, 0.0).unwrap();
+        let engine = Engine::new(compute, Default::default()).unwrap();
         let operands = Operands { layout: &self.layout, rows: &self.samples, columns: &self.samples };
         let sums = engine.product(operands, &self.samples.all_indices(), &self.terms, Precision::Single);
         (sums.unwrap(), engine.usage())

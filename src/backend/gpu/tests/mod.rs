@@ -3,21 +3,57 @@
 mod adapters;
 mod lies;
 mod memory;
+mod tiles;
+mod tuner;
 
 use std::ops::ControlFlow;
 
 use ndarray::{Array1, Array2};
 
+use super::Gpu;
+use super::adapters::Pick;
 use super::context::Context;
+use super::ranking::Class;
+use super::session::Session;
+use super::trials::{Measurement, RaceResults, Trial};
+use crate::numeric::simd::Precision;
+use crate::tuning::gpu::race::{MAX_FEATURES, MIN_FEATURES};
+use crate::tuning::tiles::Tile;
 use crate::{Compute, Device, Error, Svc};
 
-/// Says so if it is, past the harness's capture of `eprintln!`.
+/// Says so if it is.
 fn is_switched_off() -> bool {
     let is_off = std::env::var_os("GRAMSVM_SKIP_GPU").is_some();
     if is_off {
-        std::io::Write::write_all(&mut std::io::stderr(), b"GRAMSVM_SKIP_GPU switches a test off\n").unwrap();
+        announce("GRAMSVM_SKIP_GPU is set");
     }
     is_off
+}
+
+/// Says why a test ends early, past the harness's capture of `eprintln!`.
+fn announce(reason: &str) {
+    let line = format!("a test is cut short: {reason}\n");
+    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+}
+
+/// The best adapter, as a device that only those who give this name share.
+fn own_gpu(name: &str, budget_bytes: Option<u64>) -> Gpu {
+    let context = Context::of(&Pick { index: 0, name: name.into(), copy: 0 }).unwrap();
+    let compute = Compute { device_memory_bytes: budget_bytes, ..Compute::default() };
+    Gpu { session: Session::new(context, &compute) }
+}
+
+/// A race that only this tile finished.
+fn results_of(tile: Tile, rate: f64) -> RaceResults {
+    let trial = Trial { tile, outcome: Ok(Measurement { error: 0.0, rate }) };
+    RaceResults { n_features: MIN_FEATURES, trials: vec![trial], cpu_rate: 1e10 }
+}
+
+/// Makes this tile the device's choice for any number of features.
+fn rank(gpu: &Gpu, precision: Precision, tile: Tile, rate: f64) {
+    for n_features in (MIN_FEATURES..=MAX_FEATURES).filter(|n_features| n_features.is_power_of_two()) {
+        gpu.session.context.tuner.replace(Class::new(precision, n_features), &results_of(tile, rate));
+    }
 }
 
 fn lose(context: &Context) {
@@ -81,7 +117,7 @@ fn a_failing_device_hands_over_to_the_cpu_or_is_an_error() {
         // A prediction of many dispatches, which fails once its first results are in.
         let compute =
             Compute { device, adapter: Some("(".into()), device_memory_bytes: Some(1 << 18), threads: None };
-        let engine = crate::backend::Engine::new(&compute, 0.0).unwrap();
+        let engine = crate::backend::Engine::new(&compute, Default::default()).unwrap();
         let context = Context::open("(", |_| true).unwrap();
         let crate::model::scorer::Scorer::Kernel(evaluator) = reference.scorer().unwrap() else {
             panic!("an RBF model has an evaluator")
