@@ -136,7 +136,7 @@ impl Fault {
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(message).expect("every sequence in a message knows its length")
+    postcard::to_vec(message).expect("every sequence in a message knows its length")
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
