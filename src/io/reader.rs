@@ -67,7 +67,7 @@ impl<'a> Reader<'a> {
         let (head, text) = source::peek(path, source::text(bytes))?;
         let dialect = Dialect::sniff(&head);
         if self.is_table(path, &head, &dialect) {
-            let table = table::read(self, &dialect, text).map_err(|fault| fault.in_file(path))?;
+            let table = table::read(self, &dialect, path, text)?;
             return Ok(Dataset::from_table(table));
         }
         if self.needs_table() {

@@ -48,11 +48,14 @@ pub fn peek(path: &Path, mut text: impl Read) -> Result<(Vec<u8>, impl Read)> {
         let wanted = start.len().max(HEAD_BYTES);
         let n_read = text.by_ref().take(wanted as u64).read_to_end(&mut start).map_err(Error::io(path))?;
         is_at_end = n_read < wanted;
-        memory::check(PARSED_BYTES_PER_BYTE * start.len())
-            .map_err(|cause| Error::format(path, None, cause))?;
+        check_room_to_parse(start.len()).map_err(|cause| Error::format(path, None, cause))?;
     }
     let head_len = if is_at_end { start.len() } else { start.iter().rposition(is_break).unwrap_or(0) };
     Ok((start[..head_len].to_vec(), io::Cursor::new(start).chain(text)))
+}
+
+pub fn check_room_to_parse(text_bytes: usize) -> Result<(), String> {
+    memory::check(PARSED_BYTES_PER_BYTE * text_bytes)
 }
 
 pub fn too_long() -> String {
@@ -74,6 +77,12 @@ impl<'a> Piece<'a> {
     pub fn lines(self) -> impl Iterator<Item = (u64, &'a str)> {
         (self.first_line..).zip(self.text.lines().flat_map(|line| line.split('\r')))
     }
+
+    /// The text from the start of this line.
+    pub fn text_from(self, line: u64) -> &'a str {
+        let start = (self.first_line..line).fold(0, |start, _| line_end(self.text.as_bytes(), start));
+        &self.text[start..]
+    }
 }
 
 /// Hands over the text batch by batch. Threads can share a batch's pieces.
@@ -91,7 +100,7 @@ pub fn for_each_batch(
         if line_end(&buffer, 0) > MAX_LINE_BYTES {
             return Err(Error::format(path, Some(line), too_long()));
         }
-        memory::check(PARSED_BYTES_PER_BYTE * buffer.len().min(READ_BYTES))
+        check_room_to_parse(buffer.len().min(READ_BYTES))
             .map_err(|cause| Error::format(path, Some(line), cause))?;
         let batch_len = if is_last { buffer.len() } else { whole_lines_len(&buffer) };
         visit(&cut_into_pieces(path, &buffer[..batch_len], &mut line)?)?;
@@ -135,7 +144,7 @@ fn line_end(text: &[u8], at: usize) -> usize {
 }
 
 /// A CR LF counts once. The loop has no branch, so that it vectorises.
-fn count_breaks(text: &[u8]) -> u64 {
+pub fn count_breaks(text: &[u8]) -> u64 {
     let ends_line = |(&byte, &next): (&u8, &u8)| (byte == b'\n') | ((byte == b'\r') & (next != b'\n'));
     let with_next = text.iter().zip(text.get(1..).unwrap_or_default());
     let before_last: u32 = with_next.map(|pair| u32::from(ends_line(pair))).sum();

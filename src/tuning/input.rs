@@ -14,18 +14,8 @@ pub const MIN_INDEXED_FEATURES: usize = 1 << 12;
 /// a multiple of the size of every element of an array.
 pub const READ_BYTES: usize = 8 << 20;
 
-/// A thread parses this much LIBSVM text at a time, so that one read gives each of many threads a few pieces.
+/// A thread parses this much text at a time, so that one read gives each of many threads a few pieces.
 pub const PIECE_BYTES: usize = 128 << 10;
 
-/// Parsing a byte of LIBSVM text takes as long as this many multiply-adds. It decides whether threads are woken.
+/// Parsing a byte of text takes as long as this many multiply-adds. It decides whether threads are woken.
 pub const PARSE_WORK_PER_BYTE: f64 = 200.0;
-
-/// How far the CSV reader reads ahead, so that system calls are few.
-pub const CSV_BUFFER_BYTES: usize = 256 << 10;
-
-/// A table's rows pass between two threads this much text at a time, so that the hand-over costs little and a
-/// batch stays in the cache.
-pub const CSV_BATCH_BYTES: u64 = 128 << 10;
-
-/// The batches that may wait between those threads, which evens out their speeds.
-pub const CSV_QUEUED_BATCHES: usize = 4;

@@ -318,3 +318,18 @@ fn each_fold_of_a_table_is_read_as_if_it_were_two_files() {
         );
     }
 }
+
+/// The text is cut into pieces at line breaks, and here nearly all of those are in quotes.
+#[test]
+fn line_breaks_in_quotes_survive_in_a_long_file() {
+    let labels = [format!("a{}", "\r\nb".repeat(200)), format!("c \"\"{}\"\"", "\nd".repeat(70_000))];
+    let row = |row: usize| format!("{row}.5,1,\"{}\"\r\n", labels[usize::from(row % 500 == 7)]);
+    let text = format!("x,z,y\r\n{}", (0..2000).map(row).collect::<String>());
+    let data = table(&text).unwrap();
+    assert!(data.samples.to_dense().column(0).iter().copied().eq((0..2000).map(|row| f64::from(row) + 0.5)));
+    assert_eq!(data.targets.to_labels().unwrap().classes().len(), 2);
+
+    let next_line = text.lines().count() + 1;
+    assert_fails(table(format!("{text}1\r\n")), &[&format!("line {next_line}"), "1 cells"]);
+    assert_fails(table(format!("{text}1,1,\"e\r\n")), &[&format!("line {next_line}"), "not closed"]);
+}

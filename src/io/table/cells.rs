@@ -68,23 +68,22 @@ impl Cell<'_> {
 }
 
 impl ColumnWords {
-    /// The fast path, for the usual cell: a bare number in a column with decimal points.
+    /// The fast path, for the usual cell: the bare number at the start of the text, and its length. It must be whole, unless
+    /// the column has decimal points.
     #[inline]
-    pub fn parse_plain(&self, cell: &str) -> Option<f64> {
-        if self.decimal != Some(Decimal::Point) || self.is_verbatim {
-            return None;
-        }
-        cell.parse().ok().filter(|number: &f64| number.is_finite())
+    pub fn parse_plain_start(&self, text: &str) -> Option<(f64, usize)> {
+        let (number, len): (f64, usize) = fast_float2::parse_partial(text).ok()?;
+        let is_plain = self.decimal == Some(Decimal::Point) || is_integer(&text[..len]);
+        (is_plain && number.is_finite() && !self.is_verbatim).then_some((number, len))
     }
 
     /// The value to store for any cell: its number, or the NaN that stands for its word.
     #[inline]
     pub fn parse(&mut self, cell: &str) -> f64 {
-        let is_integer = || cell.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
         let number = match self.decimal {
             _ if self.is_verbatim && self.positions.contains_key(cell) => None,
             Some(decimal) => decimal.parse(cell),
-            None if is_integer() => Decimal::Point.parse(cell),
+            None if is_integer(cell) => Decimal::Point.parse(cell),
             None if self.positions.contains_key(cell) => None,
             None => self.parse_with_unknown_mark(cell),
         };
@@ -122,6 +121,10 @@ impl ColumnWords {
         });
         f64::from_bits(WORD_NAN | position as u64)
     }
+}
+
+fn is_integer(cell: &str) -> bool {
+    cell.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
 }
 
 impl Cells {

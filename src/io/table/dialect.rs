@@ -4,10 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::cells::MAX_COLUMNS;
 use crate::io::number::{Decimal, is_missing};
-use crate::tuning::input::CSV_BUFFER_BYTES;
 
 /// In order of preference, since a comma may also be a decimal mark.
-const SEPARATORS: [u8; 4] = [b'\t', b';', b'|', b','];
+const SEPARATORS: [u8; 4] = *b"\t;|,";
 
 /// The dialect is told from at most this many rows.
 const SNIFFED_ROWS: usize = 200;
@@ -23,12 +22,7 @@ pub struct Dialect {
 }
 
 pub fn csv_reader<R: std::io::Read>(separator: u8, text: R) -> csv::Reader<R> {
-    csv::ReaderBuilder::new()
-        .delimiter(separator)
-        .has_headers(false)
-        .flexible(true)
-        .buffer_capacity(CSV_BUFFER_BYTES)
-        .from_reader(text)
+    csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text)
 }
 
 fn is_number(cell: &str) -> bool {

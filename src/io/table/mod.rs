@@ -1,7 +1,7 @@
 //! Tables: CSV and its kin as people save them, and NumPy arrays.
 //!
 //! A table is read in steps: `dialect` and `header` look at its first rows, `layout` finds which column is which,
-//! `parse` fills the `cells`, `roles` and `encoding` decide what each column becomes, and `encode` makes the samples.
+//! `split` and `parse` fill the `cells`, `roles` and `encoding` decide what each column becomes, and `encode` makes the samples.
 
 mod cells;
 mod dialect;
@@ -12,9 +12,11 @@ mod index_column;
 mod layout;
 mod parse;
 mod roles;
+mod split;
 
 use std::borrow::Cow;
 use std::io::Read;
+use std::path::Path;
 
 use cells::Cells;
 pub use cells::MAX_COLUMNS;
@@ -29,6 +31,7 @@ use super::memory;
 use super::options::{Reader, Reference};
 use super::target_column::{self, TargetColumn};
 use crate::data::{Column, Role, Samples, Schema, Targets};
+use crate::error::Error;
 
 /// The contents of a table. [`Dataset`](crate::io::Dataset) describes the fields.
 pub(super) struct Table {
@@ -40,14 +43,20 @@ pub(super) struct Table {
     pub raw: Option<RawTable>,
 }
 
-pub(super) fn read(reader: &Reader<'_>, dialect: &Dialect, text: impl Read) -> Result<Table, Fault> {
-    let header = Header::find(reader, dialect)?;
-    let layout = Layout::new(reader, &header.names[..header.n_columns])?;
+pub(super) fn read(
+    reader: &Reader<'_>,
+    dialect: &Dialect,
+    path: &Path,
+    text: impl Read,
+) -> Result<Table, Error> {
+    let in_file = |fault: Fault| fault.in_file(path);
+    let header = Header::find(reader, dialect).map_err(in_file)?;
+    let layout = Layout::new(reader, &header.names[..header.n_columns]).map_err(in_file)?;
     let verbatim: Vec<usize> = layout.target.into_iter().chain(layout.categorical.iter().copied()).collect();
-    let mut cells = Cells::new(header.names, &verbatim, reader.decimal)?;
+    let mut cells = Cells::new(header.names, &verbatim, reader.decimal).map_err(in_file)?;
     let rows_above_data = dialect.titles + usize::from(header.is_present);
     let empty_rows =
-        parse::read_rows(&mut cells, dialect.separator, rows_above_data, text, reader.is_training())?;
+        parse::read_rows(&mut cells, dialect.separator, rows_above_data, (path, text), reader.is_training())?;
 
     let mut notes = Vec::new();
     if dialect.titles > 0 {
@@ -59,7 +68,7 @@ pub(super) fn read(reader: &Reader<'_>, dialect: &Dialect, text: impl Read) -> R
     if empty_rows > 0 {
         notes.push(format!("{empty_rows} rows are skipped, because all their cells are empty"));
     }
-    from_cells(reader, &layout, cells, notes)
+    from_cells(reader, &layout, cells, notes).map_err(in_file)
 }
 
 pub(super) fn from_array(reader: &Reader<'_>, array: Array2<f64>) -> Result<Table, Fault> {
