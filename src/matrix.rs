@@ -29,6 +29,12 @@ pub trait KernelMatrix {
     /// Writes the square matrix of `samples`, with rows `stride` apart, in the precision of `out`.
     fn block(&mut self, samples: &[u32], out: Values<'_>, stride: usize) -> Result<()>;
 
+    /// The matrix at these columns, for a few rows at a time. `None` where that would be slow, which for up to
+    /// [`LONGEST_DOUBLE_SUM`] columns depends on the matrix alone.
+    fn at_columns<'m>(&'m self, _columns: &'m [u32]) -> Option<Box<dyn KernelRows + 'm>> {
+        None
+    }
+
     /// For each of `rows`, the sum over `columns` of coefficient times kernel value.
     fn product(
         &mut self,
@@ -90,6 +96,11 @@ pub trait KernelMatrix {
 
     fn rounding(&self, sample: u32) -> Rounding;
 
+    /// Whether values fall with distance, and are cheap enough to tell each round which samples are near one.
+    fn falls_with_distance(&self) -> bool {
+        false
+    }
+
     /// The price of one value, in multiply-adds.
     fn cost(&self) -> f64;
 
@@ -97,6 +108,12 @@ pub trait KernelMatrix {
     fn features(&self) -> Option<&dyn LinearFeatures> {
         None
     }
+}
+
+/// Some columns of the kernel matrix, which are prepared only once.
+pub trait KernelRows: Sync {
+    /// Writes the values of these rows, `stride` apart, in the precision of `out`.
+    fn write(&self, rows: &[u32], out: Values<'_>, stride: usize) -> Result<()>;
 }
 
 /// The samples `X` of a linear kernel, for solvers that work on `w = Xᵀβ` and need no kernel values.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::backend::Compute;
+use crate::backend::{Compute, default_cache_bytes};
 use crate::choice::choice;
 use crate::data::{Label, Labels, Scaling, Targets};
 use crate::error::{Error, Result, require};
@@ -87,8 +87,10 @@ pub struct Params {
     /// Approximates the kernel by [`Nystroem`](crate::Nystroem) features of this many rows, so that time grows
     /// only linearly with the rows. The default is the exact kernel.
     pub n_landmarks: Option<usize>,
-    /// The most memory for cached kernel values, over all threads. The default is 200 MiB.
-    pub cache_bytes: usize,
+    /// The most memory for cached kernel values, over all threads. Only what a fit needs is used. The default is an
+    /// eighth of the memory that the process may use, or less for a fit on only some of the cores, but at least 200 MiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_bytes: Option<usize>,
     /// The device and the threads. A model keeps them for prediction, but does not save them.
     #[serde(skip)]
     pub compute: Compute,
@@ -122,7 +124,7 @@ impl Default for Params {
             seed: 0,
             scale: Scaling::default(),
             n_landmarks: None,
-            cache_bytes: 200 << 20,
+            cache_bytes: None,
             compute: Compute::default(),
             progress: None,
         }
@@ -195,6 +197,11 @@ impl Params {
     /// The same parameters, as a model keeps them.
     pub(crate) fn without_weights(&self) -> Self {
         Self { sample_weight: None, ..self.clone() }
+    }
+
+    /// The cache's budget, stated or not.
+    pub(crate) fn cache_budget(&self) -> usize {
+        self.cache_bytes.unwrap_or_else(|| default_cache_bytes(&self.compute))
     }
 
     pub(crate) fn limits<'a>(&self, monitor: &'a Monitor) -> Limits<'a> {

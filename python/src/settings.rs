@@ -111,7 +111,7 @@ impl<'py> Settings<'py> {
         params.tol = self.number_or("tol", params.tol)?;
         params.max_iterations = self.count("max_iter")?;
         params.time_limit = self.duration("time_limit")?;
-        params.cache_bytes = self.bytes("cache_size")?.map_or(params.cache_bytes, |bytes| bytes as usize);
+        params.cache_bytes = self.bytes("cache_size")?.map(|bytes| bytes as usize);
         params.probability = self.get("probability", "True or False")?.unwrap_or(false);
         params.seed = self.count("seed")?.unwrap_or(0);
         params.n_landmarks = self.count("n_landmarks")?;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::choice::choice;
 use crate::error::{Error, Result, require};
+use crate::numeric::simd;
 
 /// The environment variables that stand in for [`Device::Auto`], and for no adapter.
 const DEVICE_VARIABLE: &str = "GRAMSVM_DEVICE";
@@ -164,15 +165,7 @@ pub struct Cpu {
 
 /// This machine's CPU.
 pub fn cpu() -> Cpu {
-    struct Width;
-    impl pulp::WithSimd for Width {
-        type Output = usize;
-
-        fn with_simd<S: pulp::Simd>(self, _: S) -> usize {
-            32 * S::F32_LANES
-        }
-    }
-    Cpu { threads: crate::threads::default_count(), vector_bits: pulp::Arch::new().dispatch(Width) }
+    Cpu { threads: crate::threads::default_count(), vector_bits: simd::vector_bits(simd::arch()) }
 }
 
 /// Where a call's kernel values were computed. It displays and serialises as `cpu`, or as `gpu: ` and the

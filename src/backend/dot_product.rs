@@ -143,6 +143,11 @@ impl DotProductKernel {
         matches!(self.format, Format::Dense)
     }
 
+    /// Integers give distances between dense rows.
+    pub(super) fn suits_integers(&self) -> bool {
+        self.is_dense() && self.formula.is_rbf()
+    }
+
     /// The cost of one value.
     pub fn cost(&self) -> f64 {
         let term_cost = if self.is_dense() { 1.0 } else { SPARSE_TERM_COST };

@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::cpu::PanelCache;
 use super::device::{Compute, Device, DeviceUsed, Usage};
 use super::gpu::Gpu;
 use super::gpu_job::GpuJob;
@@ -83,7 +84,8 @@ impl Engine {
         } else {
             (tuning::cpu::BATCH_SCORES / n_outputs).min(tuning::cpu::MAX_BATCH_ROWS)
         };
-        Batching { max_rows: max_rows.max(tuning::cpu::MIN_BATCH_ROWS), one_at_a_time: self.has_gpu() }
+        let min_rows = (tuning::cpu::MAX_BATCH_SCORES / n_outputs).clamp(1, tuning::cpu::MIN_BATCH_ROWS);
+        Batching { max_rows: max_rows.max(min_rows), one_at_a_time: self.has_gpu() }
     }
 
     /// Whether to compute half of a symmetric matrix, whose values have this cost, and mirror the rest.
@@ -96,7 +98,7 @@ impl Engine {
         if self.has_gpu() { Some(tuning::gpu::MIN_WORKGROUP_ROWS) } else { None }
     }
 
-    pub(super) fn has_gpu(&self) -> bool {
+    pub fn has_gpu(&self) -> bool {
         !self.active_gpus().is_empty()
     }
 
@@ -138,16 +140,29 @@ impl Engine {
         operands: Operands<'_>,
         rows: &[u32],
         columns: &[u32],
+        out: Values<'_>,
+        stride: usize,
+    ) -> Result<()> {
+        self.block_with_panels(operands, rows, (columns, &PanelCache::default()), out, stride)
+    }
+
+    /// The same, with a cache that has met no other columns.
+    pub(super) fn block_with_panels(
+        &self,
+        operands: Operands<'_>,
+        rows: &[u32],
+        (columns, panels): (&[u32], &PanelCache),
         mut out: Values<'_>,
         stride: usize,
     ) -> Result<()> {
         let base = Method::from(out.precision());
-        self.block_by(base, operands, rows, columns, &mut out, stride)?;
+        self.block_by(base, operands, rows, (columns, panels), &mut out, stride)?;
         if operands.rows.max_method.max(operands.columns.max_method) <= base {
             return Ok(());
         }
         let compute = |method: Method, rows: &[u32], columns: &[u32], out: &mut [f64]| {
-            self.block_by(method, operands, rows, columns, &mut Values::Double(out), columns.len())
+            let panels = PanelCache::default();
+            self.block_by(method, operands, rows, (columns, &panels), &mut Values::Double(out), columns.len())
         };
         let rows = operands.rows.subset(rows);
         let columns = operands.columns.subset(columns);
@@ -179,7 +194,7 @@ impl Engine {
         method: Method,
         operands: Operands<'_>,
         rows: &[u32],
-        columns: &[u32],
+        (columns, panels): (&[u32], &PanelCache),
         out: &mut Values<'_>,
         stride: usize,
     ) -> Result<()> {
@@ -202,10 +217,10 @@ impl Engine {
         let columns = operands.columns.subset(columns);
         match (layout, out) {
             (KernelLayout::DotProduct(kernel), Values::Single(out)) => {
-                cpu::block(kernel, rows, columns, out, stride, work)
+                cpu::block(kernel, rows, columns, panels.single(rows.prepared), out, stride, work)
             }
             (KernelLayout::DotProduct(kernel), Values::Double(out)) => {
-                cpu::block(kernel, rows, columns, out, stride, work)
+                cpu::block(kernel, rows, columns, &panels.double, out, stride, work)
             }
             (KernelLayout::Pairwise(kernel), Values::Single(out)) => {
                 kernel.block(rows, columns, out, stride, work)
@@ -253,9 +268,15 @@ impl Engine {
         let rows = operands.rows.subset(rows);
         let columns = &operands.columns.prepared;
         match (layout, method.precision()) {
-            (KernelLayout::DotProduct(kernel), Precision::Single) => {
-                cpu::product(kernel, rows, columns, expansion, &terms.on_cpu.single, &mut out, work)
-            }
+            (KernelLayout::DotProduct(kernel), Precision::Single) => cpu::product(
+                kernel,
+                rows,
+                columns,
+                expansion,
+                terms.on_cpu.single(rows.prepared),
+                &mut out,
+                work,
+            ),
             (KernelLayout::DotProduct(kernel), Precision::Double) => {
                 cpu::product(kernel, rows, columns, expansion, &terms.on_cpu.double, &mut out, work)
             }

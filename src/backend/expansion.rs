@@ -11,6 +11,9 @@ pub(crate) struct Expansion {
     pub parts: Vec<Part>,
     /// Whether float32 can hold the coefficients and their sums.
     pub(super) fits_float32: bool,
+    /// Whether each part's last output is only an upper bound on `Σⱼ C[output, j] K(x, xⱼ)²`, for values up to 1.
+    /// A backend may then square the values, or not.
+    pub(super) may_square_last_output: bool,
 }
 
 /// The coefficients of some columns of the kernel matrix in some outputs.
@@ -75,7 +78,7 @@ impl Expansion {
     pub fn new(n_outputs: usize, mut parts: Vec<Part>) -> Self {
         parts.retain(|part| !part.coefficients.is_empty());
         let fits_float32 = parts.iter().all(|part| fit_float32(&part.coefficients));
-        Self { n_outputs, parts, fits_float32 }
+        Self { n_outputs, parts, fits_float32, may_square_last_output: false }
     }
 
     /// An expansion with one output.
@@ -85,7 +88,8 @@ impl Expansion {
 
     /// The terms of the columns that `keeps` accepts.
     pub(super) fn filter_columns(&self, keeps: impl Fn(u32) -> bool) -> Self {
-        Self::new(self.n_outputs, self.parts.iter().map(|part| part.filter_columns(&keeps)).collect())
+        let parts = self.parts.iter().map(|part| part.filter_columns(&keeps)).collect();
+        Self { may_square_last_output: self.may_square_last_output, ..Self::new(self.n_outputs, parts) }
     }
 
     pub fn n_columns(&self) -> usize {

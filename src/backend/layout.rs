@@ -1,6 +1,6 @@
 //! Chooses how a kernel's values are computed, and prepares samples for that.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::dot_product::{Arranged, DotProductKernel, Purpose};
 use super::pairwise::Pairwise;
@@ -72,6 +72,8 @@ impl KernelLayout {
             half_norms,
             rounding,
             methods,
+            integer_rows: OnceLock::new(),
+            centred_copy: Vec::new(),
         })
     }
 

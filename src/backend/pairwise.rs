@@ -50,7 +50,7 @@ impl Pairwise {
             largest = if value.abs() <= largest || largest.is_nan() { largest } else { value.abs() }
         };
         match self {
-            Self::Precomputed => samples.row(row).for_each(|_, value| include(value)),
+            Self::Precomputed => include(samples.row(row).largest_magnitude()),
             Self::Custom { .. } => {
                 let n_rows = samples.n_rows();
                 let columns = [0, 1, 2, 3].map(|quarter| ((row + quarter * n_rows / 4) % n_rows) as u32);

@@ -33,35 +33,44 @@ pub fn unrounded_product(
     coefficients: &[f64],
 ) -> Vec<DoubleDouble> {
     let work = DOUBLE_DOUBLE_FACTOR * rows.len() as f64 * columns.len() as f64 * layout.cost();
-    let sum_by_formula = |formula: Formula, row: usize| {
-        vectorised(
-            #[inline(always)]
-            || {
-                let mut sum = CompensatedSum::default();
-                for (&column, &coefficient) in columns.iter().zip(coefficients) {
-                    sum.add(value(formula, samples.row(row), samples.row(column as usize)) * coefficient);
-                }
-                sum
-            },
-        )
-    };
-    threads::map(rows.iter().map(|&row| row as usize), work, |row| {
-        let sum = match layout {
-            KernelLayout::DotProduct(kernel) => sum_by_formula(kernel.formula, row),
-            KernelLayout::Pairwise(Pairwise::Rbf { gamma }) => {
-                sum_by_formula(Formula::Rbf { gamma: *gamma }, row)
-            }
-            // Precomputed and custom values are exact as they come.
-            KernelLayout::Pairwise(kernel) => {
-                let mut sum = CompensatedSum::default();
-                kernel.for_each_value(samples.row(row), samples, columns, |position, value| {
-                    sum.add(DoubleDouble::product(value, coefficients[position]));
-                });
-                sum
-            }
-        };
+    threads::map(rows.iter(), work, |&row| {
+        let mut sum = CompensatedSum::default();
+        for (value, &coefficient) in
+            values(layout, samples.row(row as usize), samples, columns).into_iter().zip(coefficients)
+        {
+            sum.add(value * coefficient);
+        }
         sum.total()
     })
+}
+
+/// The kernel value of `row` at each of `columns`, which are indices into `samples`.
+pub fn values(
+    layout: &KernelLayout,
+    row: Row<'_>,
+    samples: &Samples<'_>,
+    columns: &[u32],
+) -> Vec<DoubleDouble> {
+    let mut values = Vec::with_capacity(columns.len());
+    let formula = match layout {
+        KernelLayout::DotProduct(kernel) => kernel.formula,
+        KernelLayout::Pairwise(Pairwise::Rbf { gamma }) => Formula::Rbf { gamma: *gamma },
+        // Precomputed and custom values are exact as they come.
+        KernelLayout::Pairwise(kernel) => {
+            kernel
+                .for_each_value(row, samples, columns, |_, value| values.push(DoubleDouble::sum(value, 0.0)));
+            return values;
+        }
+    };
+    vectorised(
+        #[inline(always)]
+        || {
+            for &column in columns {
+                values.push(value(formula, row, samples.row(column as usize)));
+            }
+        },
+    );
+    values
 }
 
 /// The same for the linear kernel, as `x · w` with `w = Σⱼ cⱼ xⱼ`.

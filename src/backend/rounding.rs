@@ -10,6 +10,8 @@
 //! | Which arithmetic does a row need? | [`of_dot_products`], [`of_pairwise`] |
 //! | Which does a product need? | [`fit_float32`], [`max_harmless_column_method`] |
 //! | Is a float32 score within the tolerance? | [`score_error`], [`max_score_error`] |
+//! | Is a float64 one? | [`float64_score_error`] |
+//! | What does rounding to integers cost? | [`displacement_error`], [`rounded_columns_error`] |
 //! | Is a GPU's value wrong, or only rounded? | [`value_allowance`] |
 //!
 //! The solver bounds the errors of its own sums, from the same [`Rounding`], in `solver/kernel_sums.rs`.
@@ -161,9 +163,28 @@ pub fn max_score_error(row: Rounding, norm: f64, n_terms: usize) -> f64 {
     SCORE_DEVIATIONS * Precision::Single.roundoff() * row.error * norm * (n_terms as f64).sqrt()
 }
 
+/// The estimated float64 error of a sum whose dot products have so many terms. It undoes [`of_dot_products`]' factor from
+/// typical to worst errors, since `error` may be that of a float64 value after its rounding to float32.
+pub fn float64_score_error(row: Rounding, norm: f64, n_terms: f64) -> f64 {
+    let error = row.worst_error / (2.0 * (n_terms + 4.0));
+    Precision::Double.roundoff() * error * SCORE_DEVIATIONS * norm
+}
+
+/// The most that an RBF score changes when its row moves so far: `‖w‖ ‖φ(x) - φ(x')‖ ≤ ‖w‖ √(2 gamma) |x - x'|`.
+pub fn displacement_error(gamma: f64, weight_norm: f64, displacement: f64) -> f64 {
+    weight_norm * (2.0 * gamma).sqrt() * displacement
+}
+
+/// The estimated error of an RBF score whose columns are rounded to multiples of `step`. Each feature is off by
+/// `step / √12`, and no kernel value has a slope above `√(2 gamma / e)`.
+pub fn rounded_columns_error(gamma: f64, coefficient_norm: f64, step: f64) -> f64 {
+    let steepest_slope = (2.0 * gamma / std::f64::consts::E).sqrt();
+    SCORE_DEVIATIONS * coefficient_norm * steepest_slope * ROUNDING_DEVIATION * step
+}
+
 /// For RBF, a bound on the norm of `cⱼ K(i, j)` in any output, which notices that far columns add no error.
 ///
-/// Each of `part_sums` is one part's `Σⱼ max(cⱼ²) K(i, j)`, with the maximum over its outputs. Since `K² ≤ K`, and no
+/// Each of `part_sums` is at least one part's `Σⱼ max(cⱼ²) K(i, j)²`, with the maximum over its outputs. Since no
 /// output is in more than two parts, the two largest add up to a bound on the squared norm.
 #[inline]
 pub fn rbf_term_norm(part_sums: &[f64]) -> f64 {

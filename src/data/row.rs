@@ -1,6 +1,6 @@
 //! One sample, in whichever form it is stored.
 
-use crate::numeric::simd::{Real, sum_over};
+use crate::numeric::simd::{Real, sum_over, vectorised};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Row<'a> {
@@ -128,6 +128,23 @@ impl Row<'_> {
     /// The dot product with another row.
     pub fn dot_row(self, other: Row<'_>) -> f64 {
         self.sum_pairs(other, |a, b| a * b)
+    }
+
+    /// The greatest absolute value. The row must be finite.
+    pub fn largest_magnitude(self) -> f64 {
+        // The bits of numbers without a sign are in the numbers' order, and a maximum of integers vectorises.
+        vectorised(
+            #[inline(always)]
+            || match self {
+                Self::Single(values) => {
+                    f32::from_bits(values.iter().fold(0, |most, value| value.abs().to_bits().max(most)))
+                        .into()
+                }
+                Self::Double(values) | Self::Sparse(_, values) => {
+                    f64::from_bits(values.iter().fold(0, |most, value| value.abs().to_bits().max(most)))
+                }
+            },
+        )
     }
 
     /// The sum of the squares of the features from `first` on.

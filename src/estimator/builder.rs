@@ -106,7 +106,7 @@ impl<K: Kind> Estimator<K> {
         scale(scaling: Scaling) => scale = scaling;
         seed(seed: u64) => seed = seed;
         n_landmarks(count: usize) => n_landmarks = Some(count);
-        cache_bytes(bytes: usize) => cache_bytes = bytes;
+        cache_bytes(bytes: usize) => cache_bytes = Some(bytes);
         device(device: Device) => compute.device = device;
         adapter(choice: &str) => compute.adapter = Some(choice.to_owned());
         threads(count: usize) => compute.threads = Some(count);

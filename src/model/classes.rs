@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::machine::Machine;
 use super::probability;
 use crate::data::Label;
+use crate::numeric::simd::vectorised;
 
 /// The most classes that a model may have. One-vs-one then has half a million machines.
 pub const MAX_CLASSES: usize = 1000;
@@ -86,20 +87,32 @@ impl Classes {
     }
 
     /// Whether moving each score by up to `error` could change the class, or a score's sign.
-    pub fn label_may_flip(&self, machines: &[Machine], scores: &[f64], error: f64) -> bool {
-        // A fold has no early exit, and so vectorises.
-        let is_near_zero = scores.iter().fold(false, |is_near, score| is_near | (score.abs() <= error));
-        if is_near_zero {
-            return true;
-        }
+    pub fn class_or_sign_may_change(&self, machines: &[Machine], scores: &[f64], error: f64) -> bool {
+        any_is_near_zero(scores, error) || self.class_may_change(machines, scores, error)
+    }
+
+    /// Whether it could change the class.
+    pub fn class_may_change(&self, machines: &[Machine], scores: &[f64], error: f64) -> bool {
         match self.probabilities(machines, scores) {
             Some(probabilities) => {
                 let sigmoids = machines.iter().filter_map(|machine| machine.sigmoid);
                 let steepest = sigmoids.fold(0.0, |steepest, sigmoid| sigmoid.slope.abs().max(steepest));
                 self.winner(&self.weigh(probabilities)).lead <= 2.0 * steepest * error
             }
-            None => !self.is_one_vs_one && self.winner(scores).lead <= 2.0 * error,
+            None if self.is_one_vs_one => {
+                any_is_near_zero(scores, error) && self.vote_may_change(scores, error)
+            }
+            None => self.winner(scores).lead <= 2.0 * error,
         }
+    }
+
+    /// Whether another class would win if every pair within `error` of a tie went against the winner, and for that class.
+    fn vote_may_change(&self, scores: &[f64], error: f64) -> bool {
+        let sure_votes = self.tally(scores, |_, _, score| [score < -error, score > error]);
+        let mut most_votes = self.tally(scores, |_, _, score| [score <= error, score >= -error]);
+        let winner = self.winner(&sure_votes).class;
+        most_votes[winner as usize] = sure_votes[winner as usize];
+        self.winner(&most_votes).class != winner
     }
 
     /// Each class's probability, if the machines know probabilities.
@@ -173,22 +186,39 @@ impl Classes {
         score >= 0.0
     }
 
-    /// Each class's votes. The pairs that begin with one class lie together, so the inner loop is over slices.
-    fn votes(&self, mut scores: &[f64]) -> Vec<f64> {
-        let mut votes = vec![0u32; self.labels.len()];
-        for first in 0..votes.len() {
-            let (against_later, rest) = scores.split_at(votes.len() - first - 1);
-            let later_classes = votes.iter_mut().enumerate().skip(first + 1);
-            let mut first_votes = 0;
-            for ((second, second_votes), &score) in later_classes.zip(against_later) {
-                let is_for_second = self.points_to_second(first, second, score);
-                *second_votes += u32::from(is_for_second);
-                first_votes += u32::from(!is_for_second);
-            }
-            votes[first] += first_votes;
-            scores = rest;
+    fn votes(&self, scores: &[f64]) -> Vec<f64> {
+        if !self.follows_libsvm {
+            return self.tally(scores, |_, _, score| [score < 0.0, score >= 0.0]);
         }
-        votes.into_iter().map(f64::from).collect()
+        self.tally(scores, |first, second, score| {
+            let is_for_second = self.points_to_second(first, second, score);
+            [!is_for_second, is_for_second]
+        })
+    }
+
+    /// Each class's votes, where `ballot(first, second, score)` says which of a pair get one. The pairs that begin with one
+    /// class lie together, so the inner loop is over slices.
+    fn tally(&self, mut scores: &[f64], ballot: impl Fn(usize, usize, f64) -> [bool; 2]) -> Vec<f64> {
+        let mut votes = vec![0u64; self.labels.len()];
+        vectorised(
+            #[inline(always)]
+            || {
+                for first in 0..votes.len() {
+                    let (against_later, rest) = scores.split_at(votes.len() - first - 1);
+                    let mut first_votes = 0;
+                    for (offset, (second_votes, &score)) in
+                        votes[first + 1..].iter_mut().zip(against_later).enumerate()
+                    {
+                        let [for_first, for_second] = ballot(first, first + 1 + offset, score);
+                        first_votes += u64::from(for_first);
+                        *second_votes += u64::from(for_second);
+                    }
+                    votes[first] += first_votes;
+                    scores = rest;
+                }
+            },
+        );
+        votes.into_iter().map(|votes| votes as f64).collect()
     }
 
     fn winner(&self, values: &[f64]) -> Winner {
@@ -205,4 +235,9 @@ impl Classes {
         }
         Winner { class: best as u32, lead: highest - next_highest }
     }
+}
+
+fn any_is_near_zero(scores: &[f64], error: f64) -> bool {
+    // A fold has no early exit, and so vectorises.
+    scores.iter().fold(false, |is_near, score| is_near | (score.abs() <= error))
 }

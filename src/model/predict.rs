@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::Array2;
 
 use super::fitted::Model;
-use crate::backend::{Engine, Usage};
+use crate::backend::{Engine, Need, Usage};
 use crate::data::{IntoSamples, Label, Labels, Samples, Targets, first_copies};
 use crate::error::{Error, Result};
 use crate::formulation::Task;
@@ -32,15 +32,17 @@ impl Model {
     pub fn predict<'a>(&self, x: impl IntoSamples<'a>) -> Result<Targets> {
         let samples = x.into_samples()?;
         if let Some(classes) = &self.parts().classes {
-            let (codes, _) =
-                self.map_scores(&samples, |scores, out| out.push(classes.decide(self.machines(), scores)))?;
+            let (codes, _) = self.map_scores(&samples, Need::Labels, |scores, out| {
+                out.push(classes.decide(self.machines(), scores))
+            })?;
             Labels::from_codes(classes.labels.clone(), codes).map(Targets::Labels)
         } else if self.task() == Task::OneClass {
-            let (codes, _) =
-                self.map_scores(&samples, |scores, out| out.push(u32::from(self.is_inlier(scores[0]))))?;
+            let (codes, _) = self.map_scores(&samples, Need::Labels, |scores, out| {
+                out.push(u32::from(self.is_inlier(scores[0])))
+            })?;
             Labels::from_codes(vec![Label::Integer(-1), Label::Integer(1)], codes).map(Targets::Labels)
         } else {
-            let (values, _) = self.map_scores(&samples, |scores, out| out.push(scores[0]))?;
+            let (values, _) = self.map_scores(&samples, Need::Scores, |scores, out| out.push(scores[0]))?;
             Ok(Targets::Values(values))
         }
     }
@@ -105,7 +107,7 @@ impl Model {
         width: usize,
         convert: impl Fn(&[f64], &mut Vec<f64>) + Sync,
     ) -> Result<(Array2<f64>, Usage)> {
-        let (values, usage) = self.map_scores(samples, convert)?;
+        let (values, usage) = self.map_scores(samples, Need::Scores, convert)?;
         let matrix = Array2::from_shape_vec((samples.n_rows(), width), values)
             .map_err(|cause| Error::Data(cause.to_string()))?;
         Ok((matrix, usage))
@@ -115,13 +117,14 @@ impl Model {
     fn map_scores<T: Clone + Send + Sync>(
         &self,
         samples: &Samples<'_>,
+        need: Need,
         convert: impl Fn(&[f64], &mut Vec<T>) + Sync,
     ) -> Result<(Vec<T>, Usage)> {
         self.check_width(samples)?;
         let scorer = self.scorer()?;
         let compute = &self.params().compute;
         let work = scorer.work(samples);
-        let engine = Engine::new(compute, scorer.gpu_job(samples)?)?;
+        let engine = Engine::new(compute, scorer.gpu_job(samples, need)?)?;
 
         let n_rows = samples.n_rows();
         let n_machines = self.machines().len();
@@ -130,7 +133,7 @@ impl Model {
         let convert_batch = |batch: usize, n_batches: usize| {
             let rows = batch * n_rows / n_batches..(batch + 1) * n_rows / n_batches;
             let mut out = Vec::new();
-            for scores in self.score_rows(samples, rows, &engine)?.chunks_exact(n_machines) {
+            for scores in self.score_rows(samples, rows, &engine, need)?.chunks_exact(n_machines) {
                 convert(scores, &mut out);
             }
             Ok(out)
@@ -150,11 +153,17 @@ impl Model {
     }
 
     /// The finite scores of some of the samples, row by row. An error counts rows among all the samples.
-    fn score_rows(&self, samples: &Samples<'_>, rows: Range<usize>, engine: &Engine) -> Result<Vec<f64>> {
+    fn score_rows(
+        &self,
+        samples: &Samples<'_>,
+        rows: Range<usize>,
+        engine: &Engine,
+        need: Need,
+    ) -> Result<Vec<f64>> {
         let first_row = rows.start;
         let scorer = self.scorer()?;
         let scaled = self.scaled(samples.slice(rows));
-        let scores = match scaled.and_then(|batch| scorer.scores(self.parts(), batch, engine)) {
+        let scores = match scaled.and_then(|batch| scorer.scores(self.parts(), batch, engine, need)) {
             Err(Error::Overflow { row }) => return Err(Error::Overflow { row: first_row + row }),
             other => other?,
         };

@@ -1,6 +1,7 @@
 //! The weight vectors of a linear model.
 
 use crate::data::{Csr, FeatureIndex, Row, Samples};
+use crate::numeric::double_double::{CompensatedSum, DoubleDouble};
 use crate::numeric::simd::vectorised;
 use crate::threads;
 use crate::tuning::cpu::{ROWS_PER_SCORE_TASK, WEIGHT_COST};
@@ -24,19 +25,29 @@ impl Weights {
         let feature_index = samples.feature_index();
         let n_outputs = outputs.len();
         let mut entries_by_feature = vec![Vec::new(); feature_index.len()];
-        let mut vector = vec![0.0; feature_index.len()];
+        // The terms of a feature with a large offset cancel to far below their size, which float64 would not survive.
+        let mut vector = vec![CompensatedSum::default(); feature_index.len()];
         for (output, (rows, coefficients)) in outputs.enumerate() {
-            for (&row, &coefficient) in rows.iter().zip(coefficients) {
-                samples.row(row as usize).for_each(|feature, value| {
-                    if let Some(position) = feature_index.position(feature) {
-                        vector[position] += coefficient * value;
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (&row, &coefficient) in rows.iter().zip(coefficients) {
+                        samples.row(row as usize).for_each(
+                            #[inline(always)]
+                            |feature, value| {
+                                if let Some(position) = feature_index.position(feature) {
+                                    vector[position].add(DoubleDouble::product(coefficient, value));
+                                }
+                            },
+                        );
                     }
-                });
-            }
+                },
+            );
             // This leaves the vector all zeros for the next output.
-            for (entries, weight) in entries_by_feature.iter_mut().zip(&mut vector) {
-                if *weight != 0.0 {
-                    entries.push((output, std::mem::take(weight)));
+            for (entries, sum) in entries_by_feature.iter_mut().zip(&mut vector) {
+                let weight = std::mem::take(sum).total().high;
+                if weight != 0.0 {
+                    entries.push((output, weight));
                 }
             }
         }

@@ -5,10 +5,11 @@
 
 use std::marker::PhantomData;
 use std::ops::{Add, Deref, DerefMut, Div, Mul, Sub};
+use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable};
 use ndarray::NdFloat;
-use pulp::Simd;
+use pulp::{Arch, Simd};
 use serde::{Deserialize, Serialize};
 
 /// The arithmetic that kernel values are computed in.
@@ -64,6 +65,8 @@ pub trait Real: NdFloat + Pod {
     fn values(slice: &mut [Self]) -> Values<'_>;
     /// Moves the low bits of the mantissa into the exponent field.
     fn shift_into_exponent(self) -> Self;
+    /// Between `1 / self` and an eighth more, for a positive number. It negates the exponent by subtracting the bits.
+    fn rough_reciprocal(self) -> Self;
 
     // pulp names each operation once for each type. These give them one name, for `Pack` to call.
     fn raw_splat<S: Simd>(simd: S, value: Self) -> Self::Raw<S>;
@@ -107,6 +110,10 @@ macro_rules! real {
             #[inline(always)]
             fn shift_into_exponent(self) -> Self {
                 $t::from_bits(self.to_bits() << Self::MANTISSA_BITS)
+            }
+            #[inline(always)]
+            fn rough_reciprocal(self) -> Self {
+                $t::from_bits((2 * $t::to_bits(1.0)).wrapping_sub(self.to_bits()))
             }
             #[inline(always)]
             fn raw_splat<S: Simd>(simd: S, value: Self) -> S::$raw {
@@ -244,10 +251,37 @@ macro_rules! operators {
 }
 operators!(Add add, Sub sub, Mul mul, Div div);
 
+/// The processor's widest vectors, unless the environment variable `GRAMSVM_VECTOR_BITS` allows only narrower ones.
+#[inline(always)]
+pub fn arch() -> Arch {
+    static ARCH: LazyLock<Arch> = LazyLock::new(|| {
+        let max_bits = std::env::var("GRAMSVM_VECTOR_BITS").ok().and_then(|bits| bits.parse().ok());
+        match Arch::new() {
+            widest if max_bits.is_none_or(|max_bits| vector_bits(widest) <= max_bits) => widest,
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(simd) if max_bits >= Some(256) => Arch::V3(*simd),
+            _ => Arch::Scalar,
+        }
+    });
+    *ARCH
+}
+
+pub fn vector_bits(arch: Arch) -> usize {
+    struct Width;
+    impl pulp::WithSimd for Width {
+        type Output = usize;
+
+        fn with_simd<S: Simd>(self, _: S) -> usize {
+            32 * S::F32_LANES
+        }
+    }
+    arch.dispatch(Width)
+}
+
 /// Compiles plain loops for the processor's widest vectors. Mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<R>(body: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(body)
+    arch().dispatch(body)
 }
 
 /// The sum of `term` over two slices, in an order that vectorises and does not depend on the processor.

@@ -201,7 +201,7 @@ impl Search {
             let n_concurrent = threads::available().min(paths.len());
             let params_of = |&candidate: &usize| {
                 let params = &self.candidates[candidate];
-                Params { cache_bytes: params.cache_bytes / n_concurrent, ..params.without_weights() }
+                Params { cache_bytes: Some(params.cache_budget() / n_concurrent), ..params.without_weights() }
             };
             threads::queue(paths.len(), |index| {
                 let path: Vec<Params> = paths[index].iter().map(params_of).collect();

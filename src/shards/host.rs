@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::messages::{ActiveVariable, ActiveVariables, Reading, Scan, Sets, Update, Watched};
 use super::partition::{Partition, watched_within};
 use super::top_k::lowest_keys;
-use crate::numeric::simd::vectorised;
+use crate::numeric::simd::{sum_over, vectorised};
 use crate::threads;
 use crate::tuning::cpu::{ROWS_PER_SHARD, SCAN_COST};
 
@@ -48,6 +48,15 @@ struct ShardScan {
 struct Candidates {
     keys: Vec<f64>,
     readings: Vec<Reading>,
+}
+
+/// The variables that are free, or whose gradient would take them off their bound. A group's threshold is taken to be
+/// the mean gradient of its free variables.
+pub struct Unsettled {
+    /// They ascend.
+    pub positions: Vec<u32>,
+    /// The position of the one that is farthest from its threshold.
+    pub worst: u32,
 }
 
 impl HostShards {
@@ -101,6 +110,19 @@ impl HostShards {
         readings
     }
 
+    /// As of the last scan. `None` if there are none.
+    pub fn unsettled(&self) -> Option<Unsettled> {
+        let thresholds = [0, 1].map(|group| {
+            let totals = self.shards.iter().map(|shard| shard.total_of_free(group));
+            let (sum, count) = totals.fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
+            sum / count
+        });
+        let by_shard = threads::map(self.shards.iter(), self.work(), |shard| shard.unsettled(thresholds));
+        let (_, worst) = by_shard.iter().map(|(_, worst)| *worst).max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let positions: Vec<u32> = by_shard.into_iter().flat_map(|(positions, _)| positions).collect();
+        (!positions.is_empty()).then_some(Unsettled { positions, worst })
+    }
+
     /// What the updates have added to each row's kernel sum.
     pub fn increments(&self) -> &[f64] {
         &self.increments
@@ -143,6 +165,44 @@ impl Shard {
             }
         }
         scan
+    }
+
+    /// The sum of the gradients of a group's free variables, and their number.
+    fn total_of_free(&self, group: u8) -> (f64, f64) {
+        if 2 * usize::from(group) >= self.n_sets {
+            return (0.0, 0.0);
+        }
+        let free = Sets { up: true, low: true }.bits(group);
+        vectorised(
+            #[inline(always)]
+            || {
+                let if_free = |gradient: f64, membership: u8| select(membership == free, gradient, 0.0);
+                let count = self.memberships.iter().filter(|&&membership| membership == free).count();
+                (sum_over(&self.gradients, &self.memberships, if_free), count as f64)
+            },
+        )
+    }
+
+    /// The positions of its unsettled variables, and then the worst one's distance from its threshold, and position.
+    fn unsettled(&self, thresholds: [f64; 2]) -> (Vec<u32>, (f64, u32)) {
+        // Every position is written, and only the count decides whether it is kept. A branch could not be predicted.
+        let mut positions = vec![0; self.gradients.len()];
+        let mut n_kept = 0;
+        let mut worst = (0.0, 0);
+        let variables = self.gradients.iter().zip(&self.memberships).zip(&self.groups);
+        for (position, ((gradient, membership), &group)) in (self.positions.start as u32..).zip(variables) {
+            let excess = gradient - thresholds[usize::from(group & 1)];
+            let wanted = Sets { up: excess < 0.0, low: excess > 0.0 }.bits(group);
+            let is_unsettled = membership & wanted != 0;
+            positions[n_kept] = position;
+            n_kept += usize::from(is_unsettled);
+            let distance = select(is_unsettled, excess.abs(), 0.0);
+            if distance > worst.0 {
+                worst = (distance, position);
+            }
+        }
+        positions.truncate(n_kept);
+        (positions, worst)
     }
 
     fn set_membership(&mut self, index: usize, sets: Sets) {

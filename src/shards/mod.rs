@@ -10,7 +10,7 @@ mod messages;
 mod partition;
 mod top_k;
 
-pub use host::HostShards;
+pub use host::{HostShards, Unsettled};
 pub use messages::{ActiveVariable, ActiveVariables, Reading, Scan, Sets, Update, Watched};
 pub use partition::Partition;
 pub use top_k::lowest_keys;

@@ -50,6 +50,11 @@ impl<'a> MergedProblem<'a> {
         self.merged_into.get(original).map_or(original, |&merged| merged as usize)
     }
 
+    /// Whether the two problems are the same.
+    pub fn is_unchanged(&self) -> bool {
+        self.merged_into.is_empty()
+    }
+
     /// How many variables fewer the merged problem has.
     pub fn n_removed(&self) -> usize {
         self.original.variables.len() - self.problem.variables.len()
@@ -57,7 +62,7 @@ impl<'a> MergedProblem<'a> {
 
     /// Turns a point of the original problem into one of the merged problem.
     pub fn merge_point(&self, point: Point) -> Point {
-        if self.merged_into.is_empty() {
+        if self.is_unchanged() {
             return point;
         }
         let mut merged = Point::origin(self.problem.variables.len());
@@ -72,7 +77,7 @@ impl<'a> MergedProblem<'a> {
     /// The original variables' values. Each merged variable fills its members one after another, which gives the
     /// fewest support vectors.
     pub fn split_beta(&self, beta: &[f64]) -> Vec<f64> {
-        if self.merged_into.is_empty() {
+        if self.is_unchanged() {
             return beta.to_vec();
         }
         let mut remainders = beta.to_vec();
@@ -94,7 +99,7 @@ impl<'a> MergedProblem<'a> {
 
     /// Turns a point of the merged problem into one of the original problem.
     pub fn split_point(&self, point: Point) -> Point {
-        if self.merged_into.is_empty() {
+        if self.is_unchanged() {
             return point;
         }
         let copy = |merged: &[f64]| self.merged_into.iter().map(|&into| merged[into as usize]).collect();

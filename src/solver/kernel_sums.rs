@@ -185,11 +185,16 @@ impl<'a> KernelSums<'a> {
             return Ok(());
         }
         let effects = self.active_product(changes, Stage::Product)?;
+        self.add_effects(output, &effects);
+        self.record_update(changes, self.longest_sum(changes.len()));
+        Ok(())
+    }
+
+    /// Adds to one output of each active row. [`Self::record_update`] must follow.
+    pub fn add_effects(&mut self, output: usize, effects: &[f64]) {
         for (&row, effect) in self.active_rows.iter().zip(effects) {
             self.sums[row as usize * self.n_outputs + output] += effect;
         }
-        self.record_update(changes, self.longest_sum(changes.len()));
-        Ok(())
     }
 
     /// Updates one output of the active rows by how far these coefficients have changed since.
@@ -325,8 +330,7 @@ impl<'a> KernelSums<'a> {
 
     /// The error bound of a row's [`Self::double_product`], with so many terms of this mass.
     pub fn double_bound(&self, row: u32, n_terms: usize, mass: f64) -> f64 {
-        let Rounding { worst_error, scale, .. } = self.rounding[row as usize];
-        Precision::Double.roundoff() * (worst_error + roundings(self.longest_sum(n_terms)) * scale) * mass
+        double_bound(self.rounding[row as usize], self.longest_sum(n_terms), mass)
     }
 
     /// The same for [`Self::precise_product`], before its result is rounded to float64.
@@ -388,10 +392,15 @@ impl<'a> KernelSums<'a> {
     }
 
     /// Gives cancellation and the time limit a chance to act.
-    fn check_in(&self) -> Result<(), Stop> {
+    pub fn check_in(&self) -> Result<(), Stop> {
         self.monitor.report(0, self.last_gap)?;
         self.check_time()
     }
+}
+
+/// The error bound of a row's float64 sum, with terms of this mass that are added up `longest_sum` at a time.
+pub fn double_bound(row: Rounding, longest_sum: usize, mass: f64) -> f64 {
+    Precision::Double.roundoff() * (row.worst_error + roundings(longest_sum) * row.scale) * mass
 }
 
 /// The most roundings of a term in a sum of so many. The 4 covers its coefficient and its multiplication.

@@ -11,7 +11,9 @@ use super::status::Failure;
 use crate::choice::choice;
 use crate::error::Result;
 use crate::matrix::KernelMatrix;
-use crate::tuning::solver::{LEAST_VARIABLES_FOR_LINEAR_SOLVER, MOST_FEATURES_FOR_SSNAL};
+use crate::tuning::solver::{
+    FEWEST_FEATURES_FOR_DESCENT, LEAST_VARIABLES_FOR_LINEAR_SOLVER, MOST_FEATURES_FOR_SSNAL,
+};
 
 choice! {
     /// The method that solves the dual QP.
@@ -66,11 +68,18 @@ fn improve_if_linear(
     // Without bounds there are few support vectors or no solution, and decomposition is quick to find either.
     let is_worthwhile =
         problem.variables.len() >= LEAST_VARIABLES_FOR_LINEAR_SOLVER && !problem.has_infinite_bounds();
-    match matrix.features() {
-        Some(features) if is_worthwhile && features.n_features() > MOST_FEATURES_FOR_SSNAL => {
-            coordinate_descent::initialise(problem, features, point, limits)
-        }
-        Some(features) if is_worthwhile => ssnal::initialise(problem, features, point, limits),
-        _ => Ok(Start::new(point, 0)),
+    let Some(features) = matrix.features().filter(|_| is_worthwhile) else { return Ok(Start::new(point, 0)) };
+    let n_features = features.n_features();
+    let suits_descent =
+        n_features > FEWEST_FEATURES_FOR_DESCENT && n_features as f64 > 2.0 * features.row_cost();
+    if n_features <= MOST_FEATURES_FOR_SSNAL && !suits_descent {
+        return ssnal::initialise(problem, features, point, limits);
     }
+    let (start, has_converged) = coordinate_descent::initialise(problem, features, point, limits)?;
+    if has_converged || n_features > MOST_FEATURES_FOR_SSNAL || limits.monitor.is_out_of_time(true) {
+        return Ok(start);
+    }
+    let max_iterations = limits.max_iterations.saturating_sub(start.iterations);
+    let closer = ssnal::initialise(problem, features, start.point, Limits { max_iterations, ..limits })?;
+    Ok(Start::new(closer.point, start.iterations + closer.iterations))
 }

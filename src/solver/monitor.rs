@@ -136,6 +136,13 @@ impl Monitor {
         lateness.is_some_and(|lateness| lateness >= grace)
     }
 
+    /// They are infinite if there is no limit.
+    pub fn seconds_left(&self) -> f64 {
+        self.deadline.map_or(f64::INFINITY, |deadline| {
+            deadline.saturating_duration_since(Instant::now()).as_secs_f64()
+        })
+    }
+
     pub fn check_time(&self, has_usable_point: bool) -> Result<(), Stop> {
         if self.is_out_of_time(has_usable_point) { Err(Stop::TimeLimit) } else { Ok(()) }
     }

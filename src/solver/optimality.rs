@@ -21,6 +21,15 @@ pub struct Extremes {
     pub max_low: [f64; 2],
 }
 
+/// A variable's *key* in a set is `sign` times its gradient, so that the worst violator has the lowest.
+pub struct ViolatedSet {
+    /// As in [`Sets::bits`].
+    pub bit: u8,
+    pub sign: f64,
+    /// A variable whose key is below this makes a violating pair with the other set's extreme.
+    pub opposite_key: f64,
+}
+
 impl Extremes {
     pub const EMPTY: Self = Self { min_up: [f64::INFINITY; 2], max_low: [f64::NEG_INFINITY; 2] };
 
@@ -45,6 +54,15 @@ impl Extremes {
 
     pub fn gap(&self) -> f64 {
         self.group_gap(0).max(self.group_gap(1)).max(0.0)
+    }
+
+    /// `I_up` and `I_low` of each group that has a gap.
+    pub fn violated_sets(&self) -> impl Iterator<Item = ViolatedSet> {
+        (0..2).filter(|&group| self.min_up[group] < self.max_low[group]).flat_map(|group| {
+            let up = ViolatedSet { bit: 1 << (2 * group), sign: 1.0, opposite_key: self.max_low[group] };
+            let low = ViolatedSet { bit: 2 << (2 * group), sign: -1.0, opposite_key: -self.min_up[group] };
+            [up, low]
+        })
     }
 
     /// The midpoint of the group's extremes, or the only one that it has.

@@ -6,6 +6,7 @@ use super::report;
 use super::solve::TrainedMachine;
 use super::targets::TrainingTargets;
 use super::trainer::Trainer;
+use crate::backend::TrainingSet;
 use crate::data::{Samples, TargetScale};
 use crate::error::Result;
 use crate::kernel::Kernel;
@@ -21,7 +22,9 @@ pub(super) fn assemble(
 ) -> Result<ModelParts> {
     let mut report = report::summarise(trainer, params, &trained)?;
     let mut machines: Vec<Machine> = trained.into_iter().map(|trained| trained.machine).collect();
-    if let (Some(landmarks), Some(features)) = (&trainer.landmarks, trainer.rows.local_samples()) {
+    if let (Some(landmarks), Some(features)) =
+        (&trainer.landmarks, trainer.rows.local().map(TrainingSet::samples))
+    {
         machines.iter_mut().for_each(|machine| landmarks.rewrite(machine, features));
         report.usage.add(&landmarks.usage);
     }

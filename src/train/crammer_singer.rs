@@ -17,7 +17,7 @@ pub(super) fn train(
     let weighted_classes = targets.weighted_classes();
     let problem = formulate(targets, &weighted_classes, params.c);
     let solution = trainer.rows.engine().run(trainer.rows.work(), || {
-        let mut matrix = trainer.rows.matrix(params.cache_bytes, false);
+        let mut matrix = trainer.rows.matrix(params.cache_budget(), false);
         crammer_singer::solve(&problem, &mut *matrix, params.limits(monitor)).map_err(Into::into)
     })?;
 

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::kernel::{Gamma, Kernel};
 use crate::model::Model;
 use crate::solver::Status;
-use crate::tuning::prediction::{DIAGNOSIS_BATCH_ROWS, FIRST_DIAGNOSIS_ROWS, MOST_WEIGHTS_TO_DIAGNOSE};
+use crate::tuning::prediction::{DIAGNOSIS_BATCH_ROWS, FIRST_DIAGNOSIS_ROWS};
 
 /// A neighbour is looked for near this many rows. A model of fewer rows is a toy, and gets no warning.
 const PROBES: usize = 16;
@@ -73,11 +73,8 @@ pub(super) fn constant_prediction_warning(
 
 /// A quick test that spares most fits a prediction.
 fn is_worth_predicting(model: &Model, targets: &TrainingTargets) -> bool {
-    let is_too_slow = matches!(model.kernel(), Kernel::Linear)
-        && !model.support_vectors().is_sparse()
-        && model.machines().len() * model.n_features() > MOST_WEIGHTS_TO_DIAGNOSE;
     let stopped_early = model.report().status > Status::Stalled;
-    if targets.weighted_classes().len() < 2 || stopped_early || is_too_slow {
+    if targets.weighted_classes().len() < 2 || stopped_early {
         return false;
     }
     if model.has_probabilities() || model.is_approximate() {

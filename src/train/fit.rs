@@ -2,7 +2,7 @@
 
 use super::machines::{self, FinalStates};
 use super::trainer::Trainer;
-use super::{diagnosis, warm_start};
+use super::{diagnosis, time_limit, warm_start};
 use crate::backend::cluster::Cluster;
 use crate::backend::{Compute, Device};
 use crate::data::{Samples, Targets};
@@ -25,8 +25,8 @@ pub(crate) fn fit(
     let params = &params.without_weights();
     let monitor = Monitor::new(params.time_limit, params.progress.clone());
 
-    let trainer = Trainer::new(params, samples.view(), targets, weights, &monitor)?;
-    let model = Model::new(solve(&trainer, params, &monitor, earlier)?)?;
+    let mut trainer = Trainer::new(params, samples.view(), targets, weights, &monitor)?;
+    let model = Model::new(solve(&mut trainer, params, &monitor, earlier)?)?;
     diagnose(model, &trainer, usize::MAX, |rows| Ok(samples.select(rows)))
 }
 
@@ -42,8 +42,8 @@ pub(crate) fn fit_on_cluster(
     let params = &params.without_weights();
     let monitor = Monitor::new(params.time_limit, params.progress.clone());
 
-    let trainer = Trainer::on_cluster(params, cluster, targets, weights)?;
-    let mut parts = solve(&trainer, params, &monitor, earlier)?;
+    let mut trainer = Trainer::on_cluster(params, cluster, targets, weights)?;
+    let mut parts = solve(&mut trainer, params, &monitor, earlier)?;
 
     // The workers' rows are scaled already, and this machine need not have the workers' device.
     let scaler = parts.scaler.take();
@@ -57,16 +57,18 @@ pub(crate) fn fit_on_cluster(
 }
 
 fn solve(
-    trainer: &Trainer<'_>,
+    trainer: &mut Trainer<'_>,
     params: &Params,
     monitor: &Monitor,
     earlier: Option<&Model>,
 ) -> Result<ModelParts> {
     trainer.subproblems.targets.require_two_classes()?;
-    monitor.expect(machines::count_problems(&trainer.subproblems, params));
     let start = |machine, examples: &[Example]| warm_start::from_model(earlier?, machine, params, examples);
-    let (parts, _) = machines::train(trainer, params, monitor, FinalStates::Discard, start)?;
-    Ok(parts)
+    time_limit::solve_within(trainer, params, monitor, |trainer| {
+        monitor.expect(machines::count_problems(&trainer.subproblems, params));
+        let (parts, _) = machines::train(trainer, params, monitor, FinalStates::Discard, start)?;
+        Ok(parts)
+    })
 }
 
 /// Adds warnings to the model, which is tried on at most `max_rows`. `select` gives those as the model takes them.

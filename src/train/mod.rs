@@ -16,9 +16,11 @@ pub(crate) mod path;
 mod platt;
 mod report;
 mod rows;
+mod schedule;
 mod solve;
 mod subproblems;
 mod targets;
+mod time_limit;
 mod trainer;
 mod warm_start;
 

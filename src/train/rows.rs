@@ -42,10 +42,10 @@ impl<'a> TrainingRows<'a> {
         matches!(self, Self::Local(set) if set.runs_folds_together())
     }
 
-    /// The samples, if they are in this process.
-    pub fn local_samples(&self) -> Option<&Samples<'a>> {
+    /// The rows, if they are in this process.
+    pub fn local(&self) -> Option<&TrainingSet<'a>> {
         match self {
-            Self::Local(set) => Some(set.samples()),
+            Self::Local(set) => Some(set),
             Self::OnCluster(_) => None,
         }
     }

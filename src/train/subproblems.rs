@@ -38,6 +38,15 @@ impl Subproblems {
         self.pairs.get(machine).copied()
     }
 
+    /// The one-vs-one machines of each class of one side with each later class of the other.
+    pub fn machines_between(&self, [first_side, second_side]: [&[usize]; 2]) -> impl Iterator<Item = usize> {
+        let classes = self.targets.classes.as_ref().expect("pairs are of classes");
+        first_side.iter().flat_map(move |&first| {
+            let later = second_side.iter().filter(move |&&second| second > first);
+            later.map(move |&second| classes.machine_of(first, second).0)
+        })
+    }
+
     /// The number of rows that a machine learns from.
     pub fn n_examples(&self, machine: usize) -> usize {
         self.rows_by_class(machine).iter().map(|rows| rows.len()).sum()

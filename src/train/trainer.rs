@@ -1,10 +1,11 @@
 //! Prepares the training samples once, and lends each machine its examples and its kernel matrix.
 
-use std::cmp::Reverse;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use super::landmarks::Landmarks;
 use super::rows::TrainingRows;
+use super::schedule::{Job, Schedule};
 use super::subproblems::Subproblems;
 use super::{diagnosis, feasibility};
 use crate::backend::cluster::{Cluster, ClusterSet, Workers};
@@ -122,26 +123,48 @@ impl<'a> Trainer<'a> {
         solves_repeatedly: bool,
         train: impl Fn(usize, &[Example], &mut dyn KernelMatrix) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let n_machines = self.subproblems.n_machines();
-        let mut largest_first: Vec<usize> = (0..n_machines).collect();
-        largest_first.sort_by_cached_key(|&machine| Reverse(self.subproblems.n_examples(machine)));
+        let on_cpu = self.rows.local().filter(|set| !set.engine.has_gpu());
+        let schedule = Schedule::new(&self.subproblems, on_cpu.map(|_| &self.first_copies[..]));
+        let n_jobs = schedule.jobs.len();
         // Clarabel's time is cubic, so even a small problem is worth the pool.
         let work = if params.solver == Solver::Clarabel { f64::INFINITY } else { self.rows.work() };
 
-        let mut results = self.rows.engine().run(work, || {
-            let cache_bytes = params.cache_bytes / threads::available().min(n_machines);
-            threads::queue(n_machines, |position| {
-                let machine = largest_first[position];
-                let mut matrix = self.rows.matrix(cache_bytes, solves_repeatedly);
-                let examples = self.subproblems.examples(machine, &self.first_copies);
-                match train(machine, &examples, &mut *matrix) {
-                    Ok(result) => Ok((machine, result)),
-                    Err(error) => Err(self.with_classes_named(error, machine)),
+        let results: Vec<OnceLock<R>> = (0..self.subproblems.n_machines()).map(|_| OnceLock::new()).collect();
+        let train_machine = |machine: usize, matrix: &mut dyn KernelMatrix| {
+            let examples = self.subproblems.examples(machine, &self.first_copies);
+            let result =
+                train(machine, &examples, matrix).map_err(|error| self.with_classes_named(error, machine))?;
+            _ = results[machine].set(result);
+            Ok(())
+        };
+        self.rows.engine().run(work, || {
+            let cache_bytes = params.cache_budget() / threads::available().min(n_jobs);
+            threads::queue(n_jobs, |job| match schedule.jobs[job] {
+                Job::Machine(machine) => {
+                    train_machine(machine, &mut *self.rows.matrix(cache_bytes, solves_repeatedly))
+                }
+                Job::Pairs(first, second) => {
+                    let sides = [first, second].map(|side| &schedule.sides[side][..]);
+                    let [first_side, second_side] = sides.map(|classes| self.samples_of(classes));
+                    let mut matrix = on_cpu
+                        .expect("only then are pairs grouped")
+                        .stored_matrix(&first_side, &second_side)?;
+                    self.subproblems
+                        .machines_between(sides)
+                        .try_for_each(|machine| train_machine(machine, &mut matrix))
                 }
             })
         })?;
-        results.sort_by_key(|&(machine, _)| machine);
-        Ok(results.into_iter().map(|(_, result)| result).collect())
+        Ok(results.into_iter().filter_map(OnceLock::into_inner).collect())
+    }
+
+    /// The samples of each of these classes.
+    fn samples_of(&self, classes: &[usize]) -> Vec<Vec<u32>> {
+        let rows_of = |&class: &usize| self.subproblems.targets.rows_by_class[class].iter();
+        classes
+            .iter()
+            .map(|class| rows_of(class).map(|&row| self.first_copies[row as usize]).collect())
+            .collect()
     }
 
     fn with_classes_named(&self, error: Error, machine: usize) -> Error {

@@ -54,6 +54,15 @@ pub const LINE_BYTES: usize = 64;
 pub const PANEL_BYTES: usize = 4 * LINE_BYTES;
 /// The rows that the sparse micro-kernel sums side by side, which hides the latency of each one's additions.
 pub const UNROLL: usize = 3;
+/// A sum of up to this many terms takes less time than adding up the lanes of a register does.
+pub const FEW_COLUMNS: usize = 32;
+/// Narrower samples gain little from integers, since the formula takes most of their time.
+pub const MIN_INTEGER_FEATURES: usize = 32;
+/// Rounding to integers only halves the dot products, and some rows must be scored again, so it needs more.
+pub const MIN_FEATURES_TO_ROUND: usize = 48;
+/// Up to this many features, training keeps a centred float32 copy. Longer rows are quick to convert, beside their
+/// arithmetic.
+pub const MAX_FEATURES_TO_COPY: usize = 128;
 /// Up to this many features, a line of bytes for each of them fits in the first-level cache.
 pub const FEW_FEATURES: usize = 512;
 /// Clearing this many neighbouring slots of a scatter buffer takes as long as clearing one at random.
@@ -100,6 +109,9 @@ pub const SYMMETRY_TILE: usize = 32;
 
 // The cache of kernel columns.
 
+/// The default budget leaves most of the memory to the data and to other programs. Its least is scikit-learn's.
+pub const CACHE_SHARE_OF_MEMORY: f64 = 0.125;
+pub const LEAST_DEFAULT_CACHE_BYTES: usize = 200 << 20;
 /// Above this cost, a value is cheaper to keep in fresh memory than to compute again.
 pub const WORTH_CACHING: f64 = 150.0;
 /// Above this cost, it is cheaper to read from memory that many problems share.
@@ -119,6 +131,8 @@ pub const BAND_VALUES: usize = 1 << 20;
 pub const GRAM_TILE: usize = 2048;
 /// Kernel values are turned into Nyström features this many at a time, which take at most 32 MiB.
 pub const NYSTROEM_BAND_VALUES: usize = 1 << 22;
+/// Up to this many rows take less time than it takes to copy and pack a Nyström projection.
+pub const FEW_NYSTROEM_ROWS: usize = 24;
 /// The columns of a step of blocked Cholesky: enough for matrix products to run near their peak, and few enough that
 /// a step takes under a tenth of a second with the most landmarks.
 pub const CHOLESKY_BLOCK: usize = 64;
@@ -140,3 +154,5 @@ pub const BATCH_SCORES: usize = 1 << 16;
 pub const MAX_BATCH_ROWS: usize = 2048;
 /// Fewer rows than this do not repay reading the support vectors.
 pub const MIN_BATCH_ROWS: usize = 24;
+/// Unless they would have more scores than this, whose memory the allocator would take afresh from the system each time.
+pub const MAX_BATCH_SCORES: usize = 3 << 20;

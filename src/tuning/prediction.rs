@@ -14,10 +14,11 @@ pub const PREPARATION_WORK_PER_VALUE: f64 = 30.0;
 /// The same for the training samples, which are also scaled, and searched for duplicates.
 pub const TRAINING_PREPARATION_WORK_PER_VALUE: f64 = 100.0;
 
-/// A linear model with more dense weights than this takes far longer over its first prediction than over its
-/// fit, so a fit does not predict its own training rows as a check.
-pub const MOST_WEIGHTS_TO_DIAGNOSE: usize = 1 << 24;
-/// That check first predicts so few rows that they cost next to nothing, and usually sees two classes in them.
+/// So many weights are quick to compute and to apply, however few the support vectors.
+pub const FEW_WEIGHTS: usize = 1 << 18;
+
+/// A fit checks that its model is no constant. It first predicts so few rows that they cost next to nothing, and usually
+/// sees two classes in them.
 pub const FIRST_DIAGNOSIS_ROWS: usize = 24;
 /// It then predicts this many at a time, which is efficient and still lets it stop early.
 pub const DIAGNOSIS_BATCH_ROWS: usize = 4096;

@@ -21,6 +21,15 @@ pub const USUAL_WORKING_SET: std::ops::RangeInclusive<usize> = 256..=768;
 /// The largest working set. Its block takes 32 MiB in float64.
 pub const LARGEST_WORKING_SET: usize = 2048;
 
+/// Up to this many variables, the whole matrix in float64 costs less than the bookkeeping that would spare some of it.
+pub const LARGEST_TINY_PROBLEM: usize = 128;
+/// Up to this many variables, one block with all of them is quicker than rounds. Its rows then take at most 13 MB.
+pub const LARGEST_SMALL_PROBLEM: usize = 1280;
+/// The same where values cost so much that its longer steps hardly count. In float32 its rows take at most 26 MB.
+pub const LARGEST_COSTLY_SMALL_PROBLEM: usize = 2560;
+/// Such a block gets this many rows at a time. Fewer waste fewer values, but each batch costs a few passes.
+pub const ROWS_PER_BATCH: usize = 48;
+
 /// Rounds overlap where there are this many active rows for each member of the working set. With fewer, correcting the
 /// candidates would cost a good part of the product.
 pub const LEAST_ROWS_PER_MEMBER_TO_OVERLAP: usize = 16;
@@ -38,8 +47,15 @@ pub const WORTH_RELOADING_DEVICES: f64 = 1e8;
 /// The price of reading a cached kernel value from main memory, in multiply-adds.
 pub const CACHE_READ_COST: f64 = 30.0;
 
-/// The kernel values that each of two problems can cache under the default budget.
-pub const USUAL_CACHED_VALUES: usize = 25_000_000;
+/// The kernel values that a problem can cache under the default budget, on a machine with 8 GB.
+pub const USUAL_CACHED_VALUES: usize = 250_000_000;
+
+/// From so many rows on, the certificate gains by using each value twice, although it must then store and read it.
+pub const LEAST_ROWS_TO_MIRROR: usize = 200;
+/// The rows of a tile of those values: enough to repay fetching or scattering its columns.
+pub const MIRRORED_TILE_ROWS: usize = 256;
+/// It takes at least this many columns at a time, which repay fetching the rows.
+pub const NARROWEST_MIRRORED_BAND: usize = 64;
 
 /// The cycles of one SMO step in a block whose rows take so many bytes, as measured with AVX-512.
 pub fn smo_step_cycles(row_bytes: usize) -> f64 {
@@ -69,6 +85,10 @@ pub const LEAST_VARIABLES_FOR_LINEAR_SOLVER: usize = 1000;
 /// and makes a Newton system dear.
 pub const MOST_FEATURES_FOR_SSNAL: usize = 5000;
 
+/// From this many features on, very sparse rows try coordinate descent first. A few passes usually do, and each costs less
+/// than a Newton system.
+pub const FEWEST_FEATURES_FOR_DESCENT: usize = 300;
+
 /// SSNAL pays in Crammer and Singer's problem up to this many weights, or more with so many rows for each.
 pub const FEW_CRAMMER_SINGER_WEIGHTS: usize = 500;
 pub const ROWS_PER_CRAMMER_SINGER_WEIGHT: usize = 25;
@@ -81,3 +101,9 @@ pub const CONJUGATE_GRADIENT_COST: f64 = 8.0;
 /// then stay in the second-level cache.
 pub const PRECONDITIONER_ROWS: usize = 256;
 pub const PRECONDITIONER_COLUMNS: usize = 96;
+
+/// The pairs of so many classes, of up to so many rows each, share a stored matrix. They use most of their values.
+pub const LEAST_SMALL_CLASSES: usize = 8;
+pub const MOST_ROWS_IN_SMALL_CLASS: usize = 64;
+/// That matrix has two sides of about this many rows, and then stays in the second-level cache.
+pub const ROWS_PER_SIDE: usize = 128;

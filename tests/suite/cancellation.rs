@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gramsvm::{Error, Gram, Kernel, Nystroem, Result, Status, Svc, cancellable};
 use ndarray::Array1;
@@ -87,4 +87,27 @@ fn the_time_limit_and_the_callback_cut_landmarks_short() {
 
     let outcome = estimator.progress(|_| ControlFlow::Break(())).fit(&x, &y);
     assert!(matches!(outcome, Err(Error::Cancelled)));
+}
+
+#[test]
+fn a_large_fit_that_runs_out_of_time_gives_a_samples_model() {
+    let limit = Duration::from_secs(4);
+    let (mut x, y) = blobs(32_768, 3, 2, 2.0, 1);
+    // The sample is every fourth row of each class. The last feature marks the other rows, which use up the time.
+    x.column_mut(2).indexed_iter_mut().for_each(|(row, mark)| *mark = f64::from(row / 2 % 4 != 0));
+    let deadline = Instant::now() + limit + limit / 10;
+    let n_marked_values = AtomicUsize::new(0);
+    let kernel = Kernel::custom(move |first: &[f64], second: &[f64]| {
+        // A few values of every row are computed before any fit.
+        if first[2] + second[2] > 0.0 && n_marked_values.fetch_add(1, Relaxed) > 200_000 {
+            std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
+        }
+        (-0.5 * ((first[0] - second[0]).powi(2) + (first[1] - second[1]).powi(2))).exp()
+    });
+    let model = Svc::new().kernel(kernel).time_limit(limit).fit(&x, &y).unwrap();
+    let report = model.report();
+    assert!(report.status == Status::TimeLimit && report.warnings[0].contains("8192 rows"), "{report:?}");
+    assert!(model.support().iter().all(|&row| x[[row, 2]] == 0.0));
+    let found = model.decision_function(&x.slice(ndarray::s![..200, ..])).unwrap();
+    assert!(found.iter().zip(&y).filter(|&(&score, &class)| usize::from(score > 0.0) == class).count() > 190);
 }

@@ -61,7 +61,7 @@ impl InProcess {
     /// With no cache, the coordinator keeps as few rows as it can.
     fn fit(&self, params: &Params, targets: &Targets, weights: Option<&[f64]>) -> Result<Model> {
         let mut params = params.clone();
-        params.cache_bytes = 0;
+        params.cache_bytes = Some(0);
         params.fit_on_cluster(None, self, targets, weights)
     }
 }
@@ -197,18 +197,21 @@ fn a_tolerance_beyond_float64_products_is_certified() {
     approx::assert_abs_diff_eq!(spread.intercept()[0], local.intercept()[0], epsilon = 1e-9);
 }
 
+/// Both sizes are large enough for the largest usual working set.
 #[test]
 fn a_rounds_traffic_does_not_grow_with_the_rows() {
     let round_bytes = |n_rows: usize| {
         let (x, classes) = sorted_classes(n_rows, 10);
         let cluster = InProcess::new(&x, 2);
-        let model = cluster.fit(&params(Task::Svc, Kernel::rbf(0.05)), &classes, None).unwrap();
+        let mut params = params(Task::Svc, Kernel::rbf(0.05));
+        params.max_iterations = Some(3000);
+        let model = cluster.fit(&params, &classes, None).unwrap();
         assert_eq!(model.report().shards, 2);
         let usage = &model.report().usage;
         assert!(usage.round_bytes > 0 && usage.round_bytes < usage.bytes_uploaded + usage.bytes_downloaded);
         usage.round_bytes
     };
-    let [few, many] = [5000, 40_000].map(round_bytes);
+    let [few, many] = [60_000, 240_000].map(round_bytes);
     assert!(2 * many < 3 * few, "{few} and {many} bytes");
 }
 

@@ -55,7 +55,7 @@ fn a_precomputed_kernel_must_be_square_symmetric_and_unscaled() {
     assert_fails(precomputed.fit(&noise(2, 3, 1), &[0, 1]), &["square", "2 by 3"]);
     assert_fails(
         precomputed.fit(&array![[1.0, 0.5], [0.1, 1.0]], &[0, 1]),
-        &["symmetric", "row 1, column 0"],
+        &["symmetric", "0.5 at row 0, column 1"],
     );
     assert_fails(precomputed.scale(Scaling::Range).fit(&Array2::<f64>::eye(2), &[0, 1]), &["scale is range"]);
 }

@@ -15,6 +15,7 @@ mod errors;
 #[cfg(feature = "gpu")]
 mod gpu_scale;
 mod gram;
+mod integers;
 mod joint;
 mod layers;
 mod learner;
@@ -37,6 +38,7 @@ mod shortcuts;
 mod spellings;
 mod tables;
 mod useless;
+mod vector_widths;
 mod weights;
 
 use std::collections::BTreeSet;

@@ -61,3 +61,18 @@ fn one_odd_row_leaves_a_matrix_and_its_product_in_float32() {
         }
     }
 }
+
+/// The kernel values are then about 10¹², and the scores are small differences between them.
+#[test]
+fn a_huge_constant_column_leaves_the_scores_right() {
+    let (x, y) = blobs(300, 4, 2, 0.7, 4);
+    let mut shifted = x.clone();
+    shifted.push_column(Array1::from_elem(300, 1e6).view()).unwrap();
+    // The coefficients add up to zero, so the column changes no score.
+    for kernel in [Kernel::Linear, Kernel::polynomial(1.0, 1, 0.0)] {
+        let estimator = Svc::new().kernel(kernel).tol(1e-4);
+        let expected = estimator.fit(&x, &y).unwrap().decision_function(&x).unwrap();
+        let model = estimator.fit(&shifted, &y).unwrap();
+        assert_within(&model.decision_function(&shifted).unwrap(), &expected, 0.02);
+    }
+}

@@ -5,7 +5,7 @@ use ndarray::{Array2, Axis, concatenate, s};
 
 use crate::assert_ran_on;
 use crate::generate::{TASKS, blobs, noise, params, sparse, targets, thinned};
-use crate::referee::{assert_certified, assert_linear_optimum, assert_within, gram, largest};
+use crate::referee::{assert_certified, assert_linear_optimum, assert_within, gram, largest, scores};
 use crate::{assert_fails, devices};
 
 #[test]
@@ -27,13 +27,57 @@ fn binary_data_give_the_sparse_kernels_bits() {
 
 #[test]
 fn the_cache_saves_work_and_changes_no_bit() {
-    let (x, y) = blobs(1500, 200, 2, 0.08, 2);
-    let [none, some, all] = [0, 1 << 20, 1 << 30]
+    let (x, y) = blobs(2700, 200, 2, 0.12, 2);
+    let [none, some, all] = [0, 2 << 20, 1 << 30]
         .map(|bytes| Svc::new().c(10.0).cache_bytes(bytes).device(Device::Cpu).fit(&x, &y).unwrap());
     assert!(none.machines() == all.machines() && some.machines() == all.machines());
     let work = [&none, &some, &all].map(|model| model.report().usage.kernel_values);
     assert!(work[0] > work[1] && work[1] > work[2], "{work:?}");
     assert_certified(&all, &x, &y);
+}
+
+/// The sizes lie on both sides of each limit: of the whole matrix, the symmetric certificate and the single block.
+#[test]
+fn small_problems_are_certified_at_every_size() {
+    for (rows, features) in [(2, 3), (128, 3), (129, 3), (250, 200), (1280, 8), (1281, 8), (1500, 200)] {
+        let (x, y) = blobs(rows, features, 2, 1.0 / (features as f64).sqrt(), 4);
+        for (c, tol) in [(1.0, 1e-3), (100.0, 1e-7)] {
+            assert_certified(&Svc::new().c(c).tol(tol).device(Device::Cpu).fit(&x, &y).unwrap(), &x, &y);
+        }
+    }
+}
+
+/// A narrow kernel in few dimensions leaves thousands of variables free, so working sets are neighbourhoods.
+#[test]
+fn many_free_variables_are_certified() {
+    let (x, y) = blobs(4000, 3, 2, 0.3, 5);
+    let model = Svc::new().kernel(Kernel::rbf(20.0)).c(10.0).device(Device::Cpu).fit(&x, &y).unwrap();
+    let is_free = |coefficient: &&f64| coefficient.abs() < 10.0;
+    assert!(model.machines()[0].coefficients.iter().filter(is_free).count() > 2000);
+    assert_certified(&model, &x, &y);
+}
+
+#[test]
+fn many_small_classes_get_the_machines_of_their_pairs() {
+    let n_classes = 40;
+    let (x, y) = blobs(7 * n_classes, 30, n_classes, 1.0, 6);
+    let new = noise(20, 30, 7);
+    for kernel in [Kernel::rbf(0.03), Kernel::Linear] {
+        let estimator = Svc::new().kernel(kernel).tol(1e-8).device(Device::Cpu);
+        let model = estimator.fit(&x, &y).unwrap();
+        assert!(model.report().converged() && model.report().usage.kernel_values <= 2 * 280 * 280);
+        let found = model.decision_function(&new).unwrap();
+        assert_within(&found, &scores(&model, &x, &new), 1e-7);
+
+        let pairs =
+            (0..n_classes).flat_map(|first| (first + 1..n_classes).map(move |second| [first, second]));
+        for (machine, pair) in pairs.enumerate().step_by(37) {
+            let rows: Vec<usize> = (0..y.len()).filter(|&row| pair.contains(&y[row])).collect();
+            let alone = estimator.fit(&x.select(Axis(0), &rows), &y.select(Axis(0), &rows)).unwrap();
+            let expected = alone.decision_function(&new).unwrap();
+            assert_within(&found.slice(s![.., machine..=machine]).to_owned(), &expected, 1e-6);
+        }
+    }
 }
 
 #[test]
@@ -158,4 +202,16 @@ fn precomputed_and_custom_kernels_match_the_built_in_one() {
             1e-5,
         );
     }
+}
+
+/// Scores read the matrix by rows and training by columns, which differ where it is symmetric only up to rounding.
+#[test]
+fn a_large_precomputed_matrix_may_be_a_little_asymmetric() {
+    let (x, y) = blobs(1500, 4, 2, 0.7, 8);
+    let rbf = Kernel::rbf(0.3);
+    let matrix = gram(&rbf, &x, &x) + noise(1500, 1500, 9) * 1e-9;
+    let expected = Svc::new().kernel(rbf).tol(1e-5).fit(&x, &y).unwrap().decision_function(&x).unwrap();
+    let model = Svc::new().kernel(Kernel::Precomputed).tol(1e-5).fit(&matrix, &y).unwrap();
+    assert!(model.report().converged());
+    assert_within(&model.decision_function(&matrix).unwrap(), &expected, 1e-3);
 }

@@ -19,12 +19,8 @@ impl<'a, T: Real> DenseRows<'a, T> {
     pub fn new(subset: RowSubset<'a>, kernel: &DotProductKernel, buffer: &'a mut Aligned<f64>) -> Self {
         let samples = &subset.prepared.samples;
         let n_features = kernel.n_features();
-        let stride = samples.n_features();
         let mut rows = Vec::with_capacity(subset.len() + MR);
-        if !kernel.is_centred
-            && stride >= n_features
-            && let Some(values) = samples.dense_values()
-        {
+        if let Some((values, stride)) = subset.prepared.centred_values(kernel) {
             rows.extend(subset.indices.iter().map(|&row| &values[row as usize * stride..][..n_features]));
         } else {
             let copies = buffer.lend(subset.len() * n_features).chunks_exact_mut(n_features.max(1));

@@ -58,43 +58,31 @@ impl<T: Real> Exp2<T> {
         Self { rate: T::of(rate), min_argument: T::of(min_exponent / rate) }
     }
 
+    /// The nearest argument that [`Self::apply`] takes.
+    #[inline(always)]
+    fn clamp<S: Simd>(self, simd: S, x: Pack<S, T>) -> Pack<S, T> {
+        x.max(Pack::splat(simd, self.min_argument)).min(x.constant(0.0))
+    }
+
     /// With `rate × x = n + f` for a whole `n` and `|f| ≤ 1/2`, the result is `2^n` from its bits times a polynomial
     /// in `f`, by Horner's rule.
-    ///
-    /// Each step is taken for all the rows, because a processor's scheduler cannot see far enough ahead to
-    /// overlap such long chains by itself.
     #[inline(always)]
-    fn apply<S: Simd>(self, simd: S, mut x: [Pack<S, T>; MR]) -> [Pack<S, T>; MR] {
-        let min_argument = Pack::splat(simd, self.min_argument);
+    fn apply<S: Simd>(self, simd: S, x: Pack<S, T>) -> Pack<S, T> {
         let rate = Pack::splat(simd, self.rate);
-        for x in &mut x {
-            *x = x.max(min_argument).min(rate.constant(0.0));
-        }
         // Adding this rounds to a whole number, and leaves it, biased, in the mantissa's low bits.
         let rounding_shift =
-            rate.constant(1.5 * (1u64 << T::MANTISSA_BITS) as f64 + f64::from(T::EXPONENT_BIAS));
-        let mut wholes = x;
-        let mut fractions = x;
-        for whole in &mut wholes {
-            *whole = whole.mul_add(rate, rounding_shift);
-        }
-        for (fraction, &whole) in fractions.iter_mut().zip(&wholes) {
-            *fraction = fraction.mul_add(rate, rounding_shift - whole);
-        }
+            x.constant(1.5 * (1u64 << T::MANTISSA_BITS) as f64 + f64::from(T::EXPONENT_BIAS));
+        let mut whole = x.mul_add(rate, rounding_shift);
+        let fraction = x.mul_add(rate, rounding_shift - whole);
         let terms = if T::PRECISION == Precision::Single { EXP2_SINGLE } else { EXP2_DOUBLE };
-        let mut series = [rate.constant(terms[terms.len() - 1]); MR];
+        let mut series = x.constant(terms[terms.len() - 1]);
         for &term in terms.iter().rev().skip(1) {
-            for (series, &fraction) in series.iter_mut().zip(&fractions) {
-                *series = series.mul_add(fraction, rate.constant(term));
-            }
+            series = series.mul_add(fraction, x.constant(term));
         }
-        for (series, whole) in series.iter_mut().zip(&mut wholes) {
-            for lane in whole.lanes() {
-                *lane = lane.shift_into_exponent();
-            }
-            *series = *series * *whole;
+        for lane in whole.lanes() {
+            *lane = lane.shift_into_exponent();
         }
-        series
+        series * whole
     }
 }
 
@@ -128,14 +116,15 @@ impl<T: Real> SimdFormula<T> {
             // exp(-gamma |x - y|²) = 2^(2 gamma log₂e (x · y - |x|²/2 - |y|²/2))
             Self::Rbf(exp2) => {
                 for (dots, &columns) in strip.iter_mut().zip(Pack::<S, T>::view(column_half_norms)) {
-                    let mut exponents = [zero; MR];
-                    for ((exponent, &dot), &row) in exponents.iter_mut().zip(&*dots).zip(row_half_norms) {
-                        *exponent =
-                            Pack::new(simd, dot) - (Pack::splat(simd, row) + Pack::new(simd, columns));
+                    for (dot, &row) in dots.iter_mut().zip(row_half_norms) {
+                        let exponent =
+                            Pack::new(simd, *dot) - (Pack::splat(simd, row) + Pack::new(simd, columns));
+                        *dot = exp2.clamp(simd, exponent).raw;
                     }
-                    for (dot, value) in dots.iter_mut().zip(&exp2.apply(simd, exponents)) {
-                        *dot = value.raw;
-                    }
+                }
+                // In a pass of its own, each chain of dependent steps is short enough for the processor to overlap several.
+                for exponent in strip.as_flattened_mut() {
+                    *exponent = exp2.apply(simd, Pack::new(simd, *exponent)).raw;
                 }
             }
             Self::Polynomial { gamma, degree, coef0 } => {
@@ -160,19 +149,11 @@ impl<T: Real> SimdFormula<T> {
             }
             // tanh(a) = sign(a) (1 - t) / (1 + t), where the tail t is exp(-2 |a|).
             Self::Sigmoid { gamma, coef0, exp2 } => {
-                for dots in strip {
-                    let mut arguments = [zero; MR];
-                    let mut exponents = [zero; MR];
-                    for ((argument, exponent), &dot) in arguments.iter_mut().zip(&mut exponents).zip(&*dots) {
-                        *argument =
-                            Pack::new(simd, dot).mul_add(Pack::splat(simd, gamma), Pack::splat(simd, coef0));
-                        *exponent = argument.min(zero - *argument);
-                    }
-                    for ((dot, argument), &tail) in
-                        dots.iter_mut().zip(&arguments).zip(&exp2.apply(simd, exponents))
-                    {
-                        *dot = (argument.if_less(zero, tail - one, one - tail) / (one + tail)).raw;
-                    }
+                for dot in strip.as_flattened_mut() {
+                    let argument =
+                        Pack::new(simd, *dot).mul_add(Pack::splat(simd, gamma), Pack::splat(simd, coef0));
+                    let tail = exp2.apply(simd, exp2.clamp(simd, argument.min(zero - argument)));
+                    *dot = (argument.if_less(zero, tail - one, one - tail) / (one + tail)).raw;
                 }
             }
         }

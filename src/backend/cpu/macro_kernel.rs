@@ -7,6 +7,7 @@ use pulp::{Simd, WithSimd};
 use super::binary::{self, BinaryRows};
 use super::dense::DenseRows;
 use super::formula::SimdFormula;
+use super::integer::IntegerStrips;
 use super::panel::Panel;
 use super::scatter::ScatterBuffer;
 use super::sparse::SparseRows;
@@ -15,7 +16,7 @@ use crate::backend::dot_product::DotProductKernel;
 use crate::backend::expansion::Expansion;
 use crate::backend::prepared::{PreparedSamples, RowSubset};
 use crate::cancel;
-use crate::numeric::simd::{Aligned, Pack, Real};
+use crate::numeric::simd::{Aligned, Pack, Real, arch};
 use crate::tuning::cpu::{GROUPS_BETWEEN_CHECKS, MR, PANEL_BYTES};
 
 /// In a product, a lane adds up this many terms before its sum moves to float64, which bounds the rounding error.
@@ -44,6 +45,7 @@ struct Scratch {
     rows: Aligned<f64>,
     strip: Aligned<f64>,
     sums: Aligned<f64>,
+    row_sums: Aligned<f64>,
     scattered: ScatterBuffer,
 }
 
@@ -52,15 +54,14 @@ enum PackedRows<'a, T> {
     Dense(DenseRows<'a, T>),
     Sparse(SparseRows<'a, T>),
     Binary(BinaryRows<'a>),
+    Integer(IntegerStrips<'a>),
 }
 
 impl<T: Real> MacroKernel<'_, T> {
     /// It leaves out the remaining panels once the call is cancelled.
     pub fn run(self) {
         thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
-        SCRATCH.with_borrow_mut(|scratch| {
-            pulp::Arch::new().dispatch(WithScratch { macro_kernel: self, scratch })
-        });
+        SCRATCH.with_borrow_mut(|scratch| arch().dispatch(WithScratch { macro_kernel: self, scratch }));
     }
 }
 
@@ -89,7 +90,8 @@ impl<T: Real> WithSimd for WithScratch<'_, '_, T> {
             if (group_index + 1) % GROUPS_BETWEEN_CHECKS == 0 && cancel::is_cancelled() {
                 return;
             }
-            // A product has a register of sums for each strip, output and row. A block has no outputs.
+            // A product has a register of sums for each strip, output and row. A block needs none, nor does a part with
+            // many outputs.
             let n_outputs = group[0].n_outputs();
             let sums = scratch.sums.lend::<T>(half_norms.len() * n_outputs * MR * lanes);
             sums.fill(T::zero());
@@ -104,6 +106,9 @@ impl<T: Real> WithSimd for WithScratch<'_, '_, T> {
                         PackedRows::Dense(rows) => {
                             rows.dots(simd, index, panel, &mut full_strip[..n_registers])
                         }
+                        PackedRows::Integer(rows) => {
+                            rows.dots::<S, T>(index, panel, &mut full_strip[..n_registers])
+                        }
                         PackedRows::Sparse(rows) => rows.dots(simd, index, scattered, full_strip),
                         PackedRows::Binary(rows) => {
                             rows.dots::<S, T>(simd, index, scattered, &mut full_strip[..n_registers])
@@ -111,22 +116,31 @@ impl<T: Real> WithSimd for WithScratch<'_, '_, T> {
                     }
                     let strip = &mut full_strip[..n_registers];
                     formula.apply(simd, half_norms, &panel.half_norms, strip);
-                    if let Output::Block { out, stride } = &mut output {
-                        let height = MR.min(rows.len() - index * MR);
-                        let out = &mut out[index * MR * *stride + panel.first_column..];
-                        store::<S, T>(strip, height, panel.columns.len(), out, *stride);
-                    } else {
-                        accumulate(
-                            simd,
-                            strip,
-                            &panel.coefficients,
-                            &mut sums[index * n_outputs..][..n_outputs],
-                        );
+                    match &mut output {
+                        Output::Block { out, stride } => {
+                            let height = MR.min(rows.len() - index * MR);
+                            let out = &mut out[index * MR * *stride + panel.first_column..];
+                            store::<S, T>(strip, height, panel.columns.len(), out, *stride);
+                        }
+                        Output::Product { out, expansion } if n_outputs == 0 => {
+                            let outputs = &expansion.parts[panel.part].outputs;
+                            let rows_out = out.chunks_exact_mut(expansion.n_outputs).skip(index * MR);
+                            add_along_outputs::<S, T>(strip, panel, outputs, &mut scratch.row_sums, rows_out);
+                        }
+                        Output::Product { expansion, .. } => {
+                            let sums = &mut sums[index * n_outputs..][..n_outputs];
+                            let n_plain = n_outputs - usize::from(expansion.may_square_last_output);
+                            let (plain, last) = panel.coefficients.split_at(n_plain * panel.width());
+                            accumulate::<S, T, false>(simd, strip, plain, sums);
+                            accumulate::<S, T, true>(simd, strip, last, &mut sums[n_plain..]);
+                        }
                     }
                 }
                 packed_rows.clear(kernel, columns, panel, scattered);
             }
-            if let Output::Product { out, expansion } = &mut output {
+            if let Output::Product { out, expansion } = &mut output
+                && n_outputs > 0
+            {
                 flush::<S, T>(simd, sums, &expansion.parts[group[0].part].outputs, out, expansion.n_outputs);
             }
         }
@@ -141,7 +155,9 @@ impl<'a, T: Real> PackedRows<'a, T> {
         columns: &PreparedSamples<'_>,
         buffer: &'a mut Aligned<f64>,
     ) -> Self {
-        if kernel.is_dense() {
+        if let Some(integers) = rows.prepared.integers::<T>() {
+            Self::Integer(IntegerStrips::new(integers, rows.indices))
+        } else if kernel.is_dense() {
             Self::Dense(DenseRows::new(rows, kernel, buffer))
         } else if rows.prepared.is_binary && columns.is_binary {
             Self::Binary(BinaryRows::new(rows))
@@ -161,7 +177,7 @@ impl<'a, T: Real> PackedRows<'a, T> {
     ) {
         let n_features = kernel.n_features();
         match self {
-            Self::Dense(_) => {}
+            Self::Dense(_) | Self::Integer(_) => {}
             Self::Sparse(_) => {
                 buffer.fill(columns.sparse(), n_features, &panel.columns, Panel::<T>::FULL_WIDTH, T::of)
             }
@@ -182,17 +198,20 @@ impl<'a, T: Real> PackedRows<'a, T> {
     ) {
         let n_features = kernel.n_features();
         match self {
-            Self::Dense(_) => {}
+            Self::Dense(_) | Self::Integer(_) => {}
             Self::Sparse(_) => buffer.clear(columns.sparse(), n_features, &panel.columns, PANEL_BYTES),
             Self::Binary(_) => buffer.clear(columns.sparse(), n_features, &panel.columns, binary::WIDTH),
         }
     }
 }
 
-/// The rows' half norms, padded with zeros to whole strips.
+/// The rows' half norms, padded with zeros to whole strips. Integers give distances, and so need none.
 #[inline(always)]
 fn half_norms_by_strip<T: Real>(rows: RowSubset<'_>) -> Vec<[T; MR]> {
     let mut half_norms = vec![[T::zero(); MR]; rows.len().div_ceil(MR)];
+    if rows.prepared.integers::<T>().is_some() {
+        return half_norms;
+    }
     for (half_norm, &row) in half_norms.as_flattened_mut().iter_mut().zip(rows.indices) {
         *half_norm = T::of(rows.prepared.half_norms[row as usize]);
     }
@@ -214,21 +233,55 @@ fn store<S: Simd, T: Real>(strip: &Strip<S, T>, height: usize, width: usize, out
     }
 }
 
-/// Adds a strip's values times their coefficients to `sums`, which has a register for each output and row.
+/// Adds a strip's values, or their squares, times their coefficients to `sums`, which has a register for each output and row.
 #[inline(always)]
-fn accumulate<S: Simd, T: Real>(simd: S, strip: &Strip<S, T>, coefficients: &[T], sums: &mut Strip<S, T>) {
+fn accumulate<S: Simd, T: Real, const SQUARES: bool>(
+    simd: S,
+    strip: &Strip<S, T>,
+    coefficients: &[T],
+    sums: &mut Strip<S, T>,
+) {
     let by_output = Pack::<S, T>::view(coefficients).chunks_exact(strip.len());
     for (sums, coefficients) in sums.iter_mut().zip(by_output) {
         let mut partial = [Pack::splat(simd, T::zero()); MR];
         for (values, &coefficient) in strip.iter().zip(coefficients) {
             for (partial, &value) in partial.iter_mut().zip(values) {
-                *partial = Pack::new(simd, value).mul_add(Pack::new(simd, coefficient), *partial);
+                let value = Pack::new(simd, value);
+                let term = if SQUARES { squared(value) } else { value };
+                *partial = term.mul_add(Pack::new(simd, coefficient), *partial);
             }
         }
         for (sum, &partial) in sums.iter_mut().zip(&partial) {
             *sum = (Pack::new(simd, *sum) + partial).raw;
         }
     }
+}
+
+/// Adds a strip's values times their coefficients to each of its rows' `outputs`, one column at a time.
+#[inline(always)]
+fn add_along_outputs<'o, S: Simd, T: Real>(
+    strip: &Strip<S, T>,
+    panel: &Panel<T>,
+    outputs: &[usize],
+    buffer: &mut Aligned<f64>,
+    rows_out: impl Iterator<Item = &'o mut [f64]>,
+) {
+    let lanes = Pack::<S, T>::LANES;
+    let sums = buffer.lend::<T>(outputs.len());
+    for (row, out) in (0..MR).zip(rows_out) {
+        sums.fill(T::zero());
+        for (column, coefficients) in panel.coefficients_by_column.chunks_exact(outputs.len()).enumerate() {
+            let value: T = bytemuck::cast_slice(&strip[column / lanes][row..=row])[column % lanes];
+            sums.iter_mut().zip(coefficients).for_each(|(sum, &coefficient)| *sum += value * coefficient);
+        }
+        outputs.iter().zip(&*sums).for_each(|(&output, sum)| out[output] += sum.wide());
+    }
+}
+
+/// The square of a value up to 1, or a little more where that would be near the subnormals, which are slow.
+#[inline(always)]
+fn squared<S: Simd, T: Real>(value: Pack<S, T>) -> Pack<S, T> {
+    value.mul_add(value, value.constant(1e-20))
 }
 
 /// Adds each register of sums, across its lanes and in float64, to its row's output. Rows are `stride` apart.

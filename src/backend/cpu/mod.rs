@@ -10,6 +10,7 @@
 mod binary;
 mod dense;
 mod formula;
+mod integer;
 mod macro_kernel;
 mod panel;
 mod scatter;
@@ -30,11 +31,28 @@ use crate::tuning::cpu::{
     DENSE_TASK_SUMS, DENSE_TASK_VALUES, MIN_DENSE_TASK_ROWS, MIN_SPARSE_TASK_ROWS, MR, SPARSE_TASK_SUMS,
 };
 
-/// An expansion's panels in each precision, packed when a product first needs them.
+/// Some columns' panels in each arithmetic, packed when they are first needed.
 #[derive(Default)]
 pub(crate) struct PanelCache {
-    pub single: OnceLock<Vec<Panel<f32>>>,
+    integer: OnceLock<Vec<Panel<f32>>>,
+    single: OnceLock<Vec<Panel<f32>>>,
     pub double: OnceLock<Vec<Panel<f64>>>,
+}
+
+impl PanelCache {
+    /// Those that give float32 values with these rows.
+    pub fn single(&self, rows: &PreparedSamples<'_>) -> &OnceLock<Vec<Panel<f32>>> {
+        if rows.integers::<f32>().is_some() { &self.integer } else { &self.single }
+    }
+}
+
+/// Packing runs on the pool, where a thread that held the cache's lock could pick up work that needs it.
+fn get_or_pack<T>(cache: &OnceLock<Vec<Panel<T>>>, pack: impl FnOnce() -> Vec<Panel<T>>) -> &[Panel<T>] {
+    if let Some(panels) = cache.get() {
+        return panels;
+    }
+    let panels = pack();
+    cache.get_or_init(|| panels)
 }
 
 /// Writes `K(rows, columns)`, with rows `stride` apart.
@@ -42,17 +60,19 @@ pub fn block<T: Real>(
     kernel: &DotProductKernel,
     rows: RowSubset<'_>,
     columns: RowSubset<'_>,
+    panel_cache: &OnceLock<Vec<Panel<T>>>,
     out: &mut [T],
     stride: usize,
     work: f64,
 ) {
-    let panels = Panel::of_columns(kernel, columns);
+    let in_integers = rows.prepared.integers::<T>().is_some();
+    let panels = get_or_pack(panel_cache, || Panel::of_columns(kernel, columns, in_integers));
     let height = rows_per_task(kernel, rows.len(), 0);
     let tasks = out.chunks_mut(height * stride).zip(rows.indices.chunks(height));
     threads::for_each_until_cancelled(tasks, work, |(out, indices)| {
         let rows = rows.prepared.subset(indices);
         let output = Output::Block { out, stride };
-        MacroKernel { kernel, rows, columns: columns.prepared, panels: &panels, output }.run();
+        MacroKernel { kernel, rows, columns: columns.prepared, panels, output }.run();
     });
 }
 
@@ -66,14 +86,8 @@ pub fn product<T: Real>(
     out: &mut [f64],
     work: f64,
 ) {
-    let panels = match panel_cache.get() {
-        Some(panels) => panels,
-        None => {
-            // Packing runs on the pool, where a thread that holds the lock could pick up work that needs it.
-            let panels = Panel::of_expansion(kernel, columns, expansion);
-            panel_cache.get_or_init(|| panels)
-        }
-    };
+    let in_integers = rows.prepared.integers::<T>().is_some();
+    let panels = get_or_pack(panel_cache, || Panel::of_expansion(kernel, columns, expansion, in_integers));
     let max_outputs = expansion.parts.iter().map(|part| part.outputs.len()).max().unwrap_or(0);
     let height = rows_per_task(kernel, rows.len(), max_outputs);
     let tasks = out.chunks_mut(height * expansion.n_outputs).zip(rows.indices.chunks(height));

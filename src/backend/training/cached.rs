@@ -4,7 +4,7 @@ use super::column_cache::ColumnCache;
 use super::direct::DirectMatrix;
 use crate::backend::rounding::fit_float32;
 use crate::error::Result;
-use crate::matrix::{KernelMatrix, Rounding};
+use crate::matrix::{KernelMatrix, KernelRows, Rounding};
 use crate::numeric::simd::{Precision, Values};
 use crate::tuning::cpu::{CACHED_VALUE_COST, MAX_PINNED_ROWS, WORTH_CACHING};
 
@@ -114,6 +114,10 @@ impl KernelMatrix for CachedMatrix<'_> {
             return Ok(positions.into_iter().map(|position| sums[position]).collect());
         }
         self.direct.product(rows, columns, coefficients, precision)
+    }
+
+    fn at_columns<'m>(&'m self, columns: &'m [u32]) -> Option<Box<dyn KernelRows + 'm>> {
+        self.direct.at_columns(columns)
     }
 
     fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Result<Vec<f64>> {

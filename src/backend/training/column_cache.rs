@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::column_store::ColumnStore;
 use super::direct::DirectMatrix;
 use crate::error::Result;
 use crate::numeric::simd::{Real, vectorised};
@@ -14,21 +15,24 @@ use crate::tuning::cpu::{
 /// Every call must give the same `cached_rows`, in ascending order, until [`Self::clear`].
 #[derive(Default)]
 pub struct ColumnCache<T> {
-    by_sample: HashMap<u32, Column<T>>,
+    by_sample: HashMap<u32, Column>,
+    store: ColumnStore<T>,
+    n_slots_used: usize,
     /// Counts the products.
     clock: u64,
     /// Holds freshly computed values, row by row.
     scratch: Vec<T>,
 }
 
-struct Column<T> {
+struct Column {
     last_used: u64,
-    values: Vec<T>,
+    slot: usize,
 }
 
 impl<T: Real> ColumnCache<T> {
     pub fn clear(&mut self) {
         self.by_sample.clear();
+        self.n_slots_used = 0;
     }
 
     /// Writes `K(samples, samples)`. It computes only the values whose row and column are both uncached.
@@ -54,7 +58,8 @@ impl<T: Real> ColumnCache<T> {
         let work = GATHER_COST * (hits.len() * samples.len()) as f64;
         threads::for_each(out.chunks_mut(stride).zip(samples), work, |(out, sample)| {
             if let Some(column) = self.by_sample.get(sample) {
-                out.iter_mut().zip(&positions).for_each(|(out, &position)| *out = column.values[position]);
+                let values = self.store.column(column.slot);
+                out.iter_mut().zip(&positions).for_each(|(out, &position)| *out = values[position]);
             }
         });
         for (&row, computed) in misses.iter().zip(self.scratch.chunks_exact(missing.len().max(1))) {
@@ -78,9 +83,10 @@ impl<T: Real> ColumnCache<T> {
         budget_bytes: usize,
     ) -> Result<Vec<f64>> {
         let missing = self.mark_used(columns);
-        let capacity = budget_bytes / size_of::<T>() / cached_rows.len().max(1);
-        // The first of the missing columns get these buffers. The others last only for one band of rows.
-        let mut admitted = self.make_room(missing.len(), capacity, cached_rows.len());
+        let capacity = self.store.arrange(cached_rows.len(), budget_bytes);
+        // The first of the missing columns get these slots. The others last only for one band of rows.
+        let slots = self.make_room(missing.len(), capacity);
+        let (admitted, transient_columns) = missing.split_at(slots.len());
 
         let mut out = vec![0.0; cached_rows.len()];
         let height = (BAND_VALUES / missing.len().max(1)).max(MIN_BAND_ROWS);
@@ -88,24 +94,28 @@ impl<T: Real> ColumnCache<T> {
             let first_row = band * height;
             self.compute_into_scratch(matrix, rows, &missing)?;
 
-            let mut transient = vec![T::zero(); (missing.len() - admitted.len()) * rows.len()];
-            let mut fresh: Vec<&mut [T]> = admitted
-                .iter_mut()
-                .map(|values| &mut values[first_row..][..rows.len()])
-                .chain(transient.chunks_exact_mut(rows.len()))
-                .collect();
-            transpose(&self.scratch, &mut fresh);
+            let mut transient = vec![T::zero(); transient_columns.len() * rows.len()];
+            let stored = self
+                .store
+                .columns_mut(&slots)
+                .into_iter()
+                .map(|values| &mut values[first_row..][..rows.len()]);
+            transpose(
+                &self.scratch,
+                &mut Vec::from_iter(stored.chain(transient.chunks_exact_mut(rows.len()))),
+            );
 
-            let mut fresh = fresh.iter();
+            let stored = slots.iter().map(|&slot| &self.store.column(slot)[first_row..]);
+            let mut fresh = stored.chain(transient.chunks_exact(rows.len()));
             let band_of = |sample: &u32| match self.by_sample.get(sample) {
-                Some(column) => Some(&column.values[first_row..]),
-                None => fresh.next().map(|values| &**values),
+                Some(column) => Some(&self.store.column(column.slot)[first_row..]),
+                None => fresh.next(),
             };
             let bands: Vec<&[T]> = columns.iter().filter_map(band_of).collect();
             add_columns(&bands, coefficients, out);
         }
-        for (sample, values) in missing.into_iter().zip(admitted) {
-            self.by_sample.insert(sample, Column { last_used: self.clock, values });
+        for (&sample, slot) in admitted.iter().zip(slots) {
+            self.by_sample.insert(sample, Column { last_used: self.clock, slot });
         }
         Ok(out)
     }
@@ -133,13 +143,14 @@ impl<T: Real> ColumnCache<T> {
         missing
     }
 
-    /// Buffers for up to `n_wanted` columns: new ones within `capacity`, and then those of the least recently used
+    /// Ascending slots for up to `n_wanted` columns: new ones within `capacity`, and then those of the least recently used
     /// columns. A column that is in use now is never evicted.
-    fn make_room(&mut self, n_wanted: usize, capacity: usize, n_rows: usize) -> Vec<Vec<T>> {
-        let n_new = capacity.saturating_sub(self.by_sample.len()).min(n_wanted);
-        let mut buffers: Vec<Vec<T>> = (0..n_new).map(|_| vec![T::zero(); n_rows]).collect();
+    fn make_room(&mut self, n_wanted: usize, capacity: usize) -> Vec<usize> {
+        let n_new = capacity.saturating_sub(self.n_slots_used).min(n_wanted);
+        let mut slots: Vec<usize> = (self.n_slots_used..self.n_slots_used + n_new).collect();
+        self.n_slots_used += n_new;
         if n_new == n_wanted {
-            return buffers;
+            return slots;
         }
         let mut idle: Vec<(u64, u32)> = self
             .by_sample
@@ -149,9 +160,10 @@ impl<T: Real> ColumnCache<T> {
             .collect();
         idle.sort_unstable();
         for (_, sample) in idle.into_iter().take(n_wanted - n_new) {
-            buffers.extend(self.by_sample.remove(&sample).map(|column| column.values));
+            slots.extend(self.by_sample.remove(&sample).map(|column| column.slot));
         }
-        buffers
+        slots.sort_unstable();
+        slots
     }
 }
 

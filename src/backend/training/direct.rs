@@ -1,5 +1,6 @@
 //! The training matrix that computes every value that it is asked for.
 
+use crate::backend::cpu::PanelCache;
 use crate::backend::engine::Engine;
 use crate::backend::expansion::Expansion;
 use crate::backend::layout::KernelLayout;
@@ -7,7 +8,7 @@ use crate::backend::precise;
 use crate::backend::resident::{Operands, ResidentExpansion};
 use crate::data::Row;
 use crate::error::Result;
-use crate::matrix::{KernelMatrix, Rounding};
+use crate::matrix::{KernelMatrix, KernelRows, LONGEST_DOUBLE_SUM, Rounding};
 use crate::numeric::simd::{Precision, Values};
 
 /// The other training matrices wrap this one.
@@ -27,6 +28,11 @@ impl<'a> DirectMatrix<'a> {
     /// Writes `K(rows, columns)`, with rows `stride` apart.
     pub fn rectangle(&self, rows: &[u32], columns: &[u32], out: Values<'_>, stride: usize) -> Result<()> {
         self.engine.block(self.operands, rows, columns, out, stride)
+    }
+
+    /// Counts values that were computed without the engine.
+    pub fn record_values(&self, n_rows: usize, n_columns: usize, precision: Precision) {
+        self.engine.record_values(n_rows, n_columns, precision);
     }
 
     /// A sample as dot products read it. In the sparse format its features are renumbered.
@@ -51,7 +57,35 @@ impl<'a> DirectMatrix<'a> {
     }
 }
 
+/// Some columns, and their panels.
+struct PackedColumns<'a> {
+    matrix: DirectMatrix<'a>,
+    columns: &'a [u32],
+    panels: PanelCache,
+}
+
+impl KernelRows for PackedColumns<'_> {
+    fn write(&self, rows: &[u32], out: Values<'_>, stride: usize) -> Result<()> {
+        let DirectMatrix { engine, operands, .. } = self.matrix;
+        engine.block_with_panels(operands, rows, (self.columns, &self.panels), out, stride)
+    }
+}
+
 impl KernelMatrix for DirectMatrix<'_> {
+    fn at_columns<'m>(&'m self, columns: &'m [u32]) -> Option<Box<dyn KernelRows + 'm>> {
+        // Sparse columns are scattered afresh for each call.
+        let is_sparse =
+            matches!(self.operands.layout, KernelLayout::DotProduct(kernel) if !kernel.is_dense());
+        if self.engine.has_gpu() || (is_sparse && columns.len() > LONGEST_DOUBLE_SUM) {
+            return None;
+        }
+        Some(Box::new(PackedColumns { matrix: *self, columns, panels: PanelCache::default() }))
+    }
+
+    fn falls_with_distance(&self) -> bool {
+        self.operands.layout.is_rbf()
+    }
+
     fn block(&mut self, samples: &[u32], out: Values<'_>, stride: usize) -> Result<()> {
         self.rectangle(samples, samples, out, stride)
     }
@@ -68,7 +102,7 @@ impl KernelMatrix for DirectMatrix<'_> {
     }
 
     fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Result<Vec<f64>> {
-        self.engine.record_values(rows.len(), columns.len(), Precision::Double);
+        self.record_values(rows.len(), columns.len(), Precision::Double);
         Ok(precise::product(self.operands.layout, &self.operands.rows.samples, rows, columns, coefficients))
     }
 

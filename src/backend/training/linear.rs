@@ -5,7 +5,7 @@ use super::direct::DirectMatrix;
 use crate::backend::precise;
 use crate::data::Row;
 use crate::error::Result;
-use crate::matrix::{KernelMatrix, LinearFeatures, Rounding};
+use crate::matrix::{KernelMatrix, KernelRows, LinearFeatures, Rounding};
 use crate::numeric::simd::{Precision, Values, vectorised};
 use crate::threads;
 use crate::tuning::cpu::{
@@ -28,6 +28,10 @@ impl KernelMatrix for LinearMatrix<'_> {
     ) -> Result<Vec<f64>> {
         let weights = self.combine(columns, coefficients);
         Ok(self.project(rows, &weights))
+    }
+
+    fn at_columns<'m>(&'m self, columns: &'m [u32]) -> Option<Box<dyn KernelRows + 'm>> {
+        self.0.at_columns(columns)
     }
 
     fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Result<Vec<f64>> {

@@ -1,22 +1,28 @@
 //! The training samples as a [`KernelMatrix`], of whichever kind is quickest for them.
 
+mod budget;
 mod cached;
 mod column_cache;
+mod column_store;
 mod direct;
 mod gpu_matrix;
 mod gpu_shards;
 mod linear;
 mod precomputed;
+mod stored;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+pub(crate) use budget::default_cache_bytes;
 use cached::CachedMatrix;
 pub(super) use direct::DirectMatrix;
 use gpu_matrix::GpuMatrix;
 pub(super) use gpu_shards::GpuShards;
 pub(super) use linear::LinearMatrix;
+use precomputed::PrecomputedMatrix;
+use stored::StoredMatrix;
 
 use super::device::{Compute, Device};
 use super::dot_product::Purpose;
@@ -43,16 +49,19 @@ pub(crate) struct TrainingSet<'a> {
     lowest_safe_precision: Precision,
     /// Whether products go through the linear kernel's weight vector, and need no kernel values.
     by_weight_vector: bool,
+    /// That of a precomputed matrix, and otherwise infinite.
+    asymmetry: f64,
 }
 
 impl<'a> TrainingSet<'a> {
     /// `kernel` must be resolved.
     pub fn new(kernel: &Kernel, samples: Samples<'a>, compute: &Compute) -> Result<Self> {
-        if matches!(kernel, Kernel::Precomputed) {
-            precomputed::check(&samples)?;
-        }
         let n_rows = samples.n_rows();
-        let (layout, prepared) = KernelLayout::new(kernel, Arc::new(samples), Purpose::Training)?;
+        let (layout, mut prepared) = KernelLayout::new(kernel, Arc::new(samples), Purpose::Training)?;
+        let asymmetry = match kernel {
+            Kernel::Precomputed => precomputed::check(&prepared.samples, &prepared.rounding)?,
+            _ => f64::INFINITY,
+        };
         let is_small_on_gpu = compute.device_or_default()? == Device::Gpu && n_rows <= MAX_LINEAR_ROWS;
         let by_weight_vector = matches!(kernel, Kernel::Linear) && !is_small_on_gpu;
         let lowest_safe_precision =
@@ -62,6 +71,11 @@ impl<'a> TrainingSet<'a> {
             Precision::Double => GpuJob::default(),
         };
         let engine = Engine::new(compute, gpu_job)?;
+        if let (KernelLayout::DotProduct(kernel), Precision::Single) = (&layout, lowest_safe_precision)
+            && !engine.has_gpu()
+        {
+            prepared.copy_for_training(kernel);
+        }
         Ok(Self {
             cpu_engine: engine.without_gpus(),
             engine,
@@ -69,6 +83,7 @@ impl<'a> TrainingSet<'a> {
             resident: prepared.into(),
             lowest_safe_precision,
             by_weight_vector,
+            asymmetry,
         })
     }
 
@@ -90,8 +105,14 @@ impl<'a> TrainingSet<'a> {
     pub fn matrix(&self, cache_bytes: usize, is_reused: bool) -> Box<dyn KernelMatrix + '_> {
         let direct = self.direct();
         let min_cost_to_cache = if is_reused { WORTH_REUSING } else { WORTH_CACHING };
+        let asymmetry = self.asymmetry;
+        let may_transpose = asymmetry <= precomputed::MOST_ASYMMETRY_TO_TRANSPOSE;
         if self.by_weight_vector {
             Box::new(LinearMatrix(direct))
+        } else if may_transpose && let Some(values) = self.samples().dense_values::<f32>() {
+            Box::new(PrecomputedMatrix { direct, values, asymmetry })
+        } else if may_transpose && let Some(values) = self.samples().dense_values::<f64>() {
+            Box::new(PrecomputedMatrix { direct, values, asymmetry })
         } else if self.layout.cost() > min_cost_to_cache && self.can_cache() {
             Box::new(CachedMatrix::new(direct, cache_bytes, is_reused))
         } else if let KernelLayout::DotProduct(kernel) = &self.layout
@@ -107,6 +128,15 @@ impl<'a> TrainingSet<'a> {
         } else {
             Box::new(direct)
         }
+    }
+
+    /// A matrix for the pairs of a class of the first side with one of the second. See [`StoredMatrix::new`].
+    pub fn stored_matrix(
+        &self,
+        first_side: &[Vec<u32>],
+        second_side: &[Vec<u32>],
+    ) -> Result<impl KernelMatrix> {
+        StoredMatrix::new(self.direct(), first_side, second_side)
     }
 
     /// Whether the folds of a problem should run at once, each with a matrix of its own, so that they keep a GPU

@@ -152,9 +152,9 @@ struct SolverFlags {
     /// Stop after this many seconds
     #[arg(long, value_name = "SECONDS", value_parser = |text: &str| anyhow::Ok(Duration::try_from_secs_f64(text.parse()?)?))]
     time_limit: Option<Duration>,
-    /// The most memory for cached kernel values
-    #[arg(long, value_name = "MB", default_value = "200", value_parser = megabytes)]
-    cache_size: u64,
+    /// The most memory for cached kernel values [default: up to an eighth of the memory]
+    #[arg(long, value_name = "MB", value_parser = megabytes)]
+    cache_size: Option<u64>,
 }
 
 /// The labels stay as they were typed until the data's classes are known.
@@ -192,7 +192,7 @@ impl ModelFlags {
         params.solver = self.solver.solver;
         params.max_iterations = self.solver.max_iterations;
         params.time_limit = self.solver.time_limit;
-        params.cache_bytes = self.solver.cache_size as usize;
+        params.cache_bytes = self.solver.cache_size.map(|bytes| bytes as usize);
         params.compute = self.hardware.compute();
         params.check()?;
         Ok((params, grid))

@@ -13,6 +13,7 @@ mod candidate;
 mod extremes;
 mod judge;
 mod recomputation;
+mod symmetric;
 
 pub use candidate::{Candidate, Entry, Verdict};
 pub use judge::Certificate;

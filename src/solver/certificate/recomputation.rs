@@ -1,6 +1,7 @@
 //! Computes kernel sums again from a candidate's own coefficients, and compares them with the old ones.
 
 use super::candidate::Entry;
+use super::symmetric;
 use crate::numeric::double_double::{CompensatedSum, DoubleDouble};
 use crate::numeric::simd::Precision;
 use crate::solver::kernel_sums::{KernelSums, Term};
@@ -84,7 +85,7 @@ impl Recomputation {
                 let product = if is_precise {
                     sums.precise_product(&samples, terms)?
                 } else {
-                    sums.double_product(&samples, terms)?
+                    symmetric::double_product(sums, &rows, terms)?
                 };
                 fresh.push(product);
             }

@@ -189,14 +189,14 @@ impl<'a> Decomposable<'a> for CrammerSingerQp<'a> {
         &mut self.sums
     }
 
-    fn prepare(&mut self) -> Result<(), Stop> {
+    fn prepare(&mut self) -> Result<u64, Stop> {
         self.sums.compute_active()?;
         if self.objective() > 0.0 {
             // SSNAL was cut short at a point that is worse than zero.
             self.sums.coefficients.fill(0.0);
             self.sums.compute_active()?;
         }
-        Ok(())
+        Ok(0)
     }
 
     fn objective(&self) -> f64 {
@@ -245,10 +245,10 @@ impl<'a> Decomposable<'a> for CrammerSingerQp<'a> {
     }
 
     /// Up to half are the last working set's free samples, and the rest are the worst violators.
-    fn select(&mut self, size: usize) -> Vec<u32> {
+    fn select(&mut self, size: usize) -> Result<Vec<u32>, Stop> {
         if size >= self.active.len() {
             self.working_set = self.active.iter().map(|sample| sample.row).collect();
-            return self.working_set.clone();
+            return Ok(self.working_set.clone());
         }
         let mut rows = std::mem::take(&mut self.working_set);
         rows.retain(|&row| self.bounds(row).is_free(self.beta(row)));
@@ -266,7 +266,7 @@ impl<'a> Decomposable<'a> for CrammerSingerQp<'a> {
         rows.extend(violators.iter().take(n_wanted).map(|sample| sample.row));
         rows.sort_unstable();
         self.working_set.clone_from(&rows);
-        rows
+        Ok(rows)
     }
 
     fn solve_block(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome, Stop> {

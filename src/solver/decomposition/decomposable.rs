@@ -14,8 +14,9 @@ use crate::solver::status::Stop;
 pub trait Decomposable<'a> {
     fn sums(&mut self) -> &mut KernelSums<'a>;
 
-    /// Computes the kernel sums that the start lacks, and makes it feasible.
-    fn prepare(&mut self) -> Result<(), Stop>;
+    /// Computes the kernel sums that the start lacks, and makes it feasible. Returns the steps that it took, if it
+    /// also had a quicker way than rounds to bring the point near the optimum.
+    fn prepare(&mut self) -> Result<u64, Stop>;
 
     /// The objective. No row may be shrunk.
     fn objective(&self) -> f64;
@@ -36,7 +37,7 @@ pub trait Decomposable<'a> {
     fn unshrink(&mut self);
 
     /// Chooses a working set of up to `size` active members, ascending.
-    fn select(&mut self, size: usize) -> Vec<u32>;
+    fn select(&mut self, size: usize) -> Result<Vec<u32>, Stop>;
 
     /// Minimises over the working set with the other members fixed.
     fn solve_block(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome, Stop>;

@@ -69,7 +69,9 @@ struct Driver<'a, 'q, Q> {
 impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
     /// Returns the status and the certified KKT gap.
     fn iterate(&mut self) -> Result<(Status, f64), Stop> {
-        self.qp.prepare()?;
+        let first_steps = self.qp.prepare()?;
+        self.stats.iterations += first_steps;
+        self.stats.rounds += u64::from(first_steps > 0);
         self.objective = self.qp.objective();
         loop {
             let assessment = self.assess()?;
@@ -81,7 +83,7 @@ impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
                 self.unshrink()?;
             } else if !is_finished {
                 self.shrink(assessment.gap)?;
-                let working_set = self.select();
+                let working_set = self.select()?;
                 let outcome = self.solve_block(&working_set, assessment.gap, goal)?;
                 self.update_gradient(&working_set, &outcome)?;
             } else if let Some(ending) = self.certify(&assessment)? {
@@ -116,7 +118,7 @@ impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
         std::mem::take(&mut self.shrunk).bring_back(self.qp.sums())
     }
 
-    fn select(&mut self) -> Vec<u32> {
+    fn select(&mut self) -> Result<Vec<u32>, Stop> {
         self.qp.sums().announce_active_rows();
         self.qp.select(self.next_round().size)
     }
@@ -135,7 +137,7 @@ impl<'a, Q: Decomposable<'a>> Driver<'a, '_, Q> {
         if self.stall.detect_slowdown(gap, self.schedule.rounds_to_halve_gap(n_active)) {
             self.schedule.escalate();
         }
-        self.schedule.adapt(self.qp.sums().active_rows().len(), &outcome);
+        self.schedule.adapt(self.qp.sums(), &outcome);
         self.limits.monitor.report(outcome.steps, gap)?;
         Ok(outcome)
     }

@@ -1,6 +1,7 @@
 //! How large the next working set is, and how far its block is solved.
 
 use super::decomposable::{BlockLimits, BlockOutcome, NextRound};
+use crate::solver::kernel_sums::KernelSums;
 use crate::tuning::solver::{
     FIRST_WORKING_SET, LARGEST_WORKING_SET, SMALLEST_WORKING_SET, USUAL_WORKING_SET,
 };
@@ -57,8 +58,13 @@ impl BlockSchedule {
     /// Sets the next size from the last block. A block costs its size squared, so it is large only while a good part
     /// of it moves, and no larger than the product over the active rows can pay for. Where Newton steps were needed,
     /// it grows to hold their members. It falls by at most an eighth a round.
-    pub fn adapt(&mut self, n_active_rows: usize, last: &BlockOutcome) {
-        let affordable = (n_active_rows / 6).clamp(*USUAL_WORKING_SET.start(), *USUAL_WORKING_SET.end());
+    pub fn adapt(&mut self, sums: &KernelSums<'_>, last: &BlockOutcome) {
+        // Larger blocks save kernel values, and the longer SMO steps pay for that only beside large products on the CPU.
+        let balanced = (2.0 * sums.n_rows() as f64 * sums.matrix.cost()).sqrt() as usize;
+        let has_cheap_products = sums.is_on_devices || sums.matrix.caches_columns();
+        let usual = *USUAL_WORKING_SET.end();
+        let most = if has_cheap_products { usual } else { balanced.clamp(usual, 2 * usual) };
+        let affordable = (sums.active_rows().len() / 6).clamp(*USUAL_WORKING_SET.start(), most);
         let wanted =
             (8 * last.n_moved).min(affordable).max(last.n_newton_members * 5 / 2).max(self.size * 7 / 8);
         let least = if self.escalations > 0 {

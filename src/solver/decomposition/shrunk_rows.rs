@@ -10,7 +10,7 @@ use crate::tuning::solver::{
 
 /// Shrunk rows come back once the gap has fallen to this share of what it was when the first of them left, so that
 /// the solution of a wrong guess is not polished.
-const GAP_SHARE_FOR_RETURN: f64 = 0.02;
+const GAP_SHARE_FOR_RETURN: f64 = 0.005;
 
 #[derive(Default)]
 pub struct ShrunkRows {

@@ -26,13 +26,13 @@ const MAX_PASSES: usize = 100;
 /// A penalty of this share of the typical curvature holds the sums without slowing each step much.
 const PENALTY_SHARE: f64 = 0.1;
 
-/// A point near the optimum. Its iterations are passes over the active variables.
+/// A point near the optimum, and whether it is as near as it was meant to be. Its iterations are passes over the active variables.
 pub fn initialise(
     problem: &Problem,
     features: &dyn LinearFeatures,
     start: Point,
     limits: Limits<'_>,
-) -> Result<Start> {
+) -> Result<(Start, bool)> {
     let size = problem.variables.len();
     let all_variables = || (0..size as u32).collect::<Vec<u32>>();
     let mut descent = CoordinateDescent::new(problem, features, start.feasible_beta(problem));
@@ -41,6 +41,7 @@ pub fn initialise(
     let mut range = GradientRange::EVERYTHING;
     let mut n_visits = 0;
     let mut n_passes = 0;
+    let mut has_converged = false;
     while n_visits < MAX_PASSES * size
         && n_passes < limits.max_iterations
         && !limits.monitor.is_out_of_time(n_passes > 0)
@@ -54,6 +55,7 @@ pub fn initialise(
         limits.monitor.report(1, gap)?;
         if gap <= HANDOVER_GAP * limits.tol {
             if visits_all {
+                has_converged = true;
                 break;
             }
             active = all_variables();
@@ -62,7 +64,7 @@ pub fn initialise(
     }
     let is_finite = descent.beta.iter().all(|beta| beta.is_finite());
     let point = if is_finite { Point::at(descent.beta) } else { start };
-    Ok(Start::new(point, n_passes))
+    Ok((Start::new(point, n_passes), has_converged))
 }
 
 /// The samples count as centred on their mean `x̄`, which conditions the problem. They stay sparse, because the mean

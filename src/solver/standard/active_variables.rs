@@ -3,7 +3,7 @@
 use super::sharded_sums::ShardedSums;
 use super::variables::Variables;
 use crate::numeric::simd::Precision;
-use crate::shards::{ActiveVariable, ActiveVariables, Reading, Scan, Watched};
+use crate::shards::{ActiveVariable, ActiveVariables, Reading, Scan, Unsettled, Watched};
 use crate::solver::decomposition::NextRound;
 use crate::solver::kernel_sums::Term;
 use crate::solver::optimality::Extremes;
@@ -111,6 +111,25 @@ impl ActiveSet {
             self.correct_candidates(variables, working_set)?;
         }
         Ok(())
+    }
+
+    /// `None` unless the host's shards hold the members, and have applied every update.
+    pub fn unsettled(&self) -> Option<Unsettled> {
+        self.sharded.as_ref()?.idle_host_shards()?.unsettled()
+    }
+
+    /// The members at some positions that [`Self::unsettled`] gave, with their gradients brought up to date.
+    pub fn with_fresh_gradients(
+        &self,
+        variables: &mut Variables<'_>,
+        positions: impl Iterator<Item = u32>,
+    ) -> Vec<u32> {
+        let sharded = self.sharded.as_ref().expect("the members were assessed");
+        let refresh = |position: u32| {
+            sharded.refresh(&mut variables.sums, position);
+            self.members[position as usize]
+        };
+        positions.map(refresh).collect()
     }
 
     /// Brings every member's gradient up to date, and unloads the shards.

@@ -4,11 +4,13 @@ use crate::numeric::simd::{Aligned, Real, vectorised};
 use crate::solver::problem::Variable;
 
 /// Every [`Aligned`] buffer has an entry for each variable, and then padding up to a whole cache line.
+///
+/// A variable is *present* once it has its row of the kernel matrix. Until then it cannot move, but its gradient is kept.
 pub struct Block<'a, T> {
     pub variables: &'a [Variable],
     pub beta: Vec<f64>,
-    /// The kernel matrix, whose rows are padded like the buffers.
-    kernel: &'a [T],
+    /// They are padded like the buffers, or empty.
+    kernel_rows: Vec<&'a [T]>,
     pub diagonal: Aligned<T>,
     /// The gradient, less a constant for each group.
     pub gradient: Aligned<T>,
@@ -21,24 +23,38 @@ pub struct Block<'a, T> {
 }
 
 impl<'a, T: Real> Block<'a, T> {
-    pub fn new(variables: &'a [Variable], beta: Vec<f64>, gradient: Aligned<T>, kernel: &'a [T]) -> Self {
+    /// No variable is present yet.
+    pub fn new(variables: &'a [Variable], beta: Vec<f64>, gradient: Aligned<T>) -> Self {
         let size = variables.len();
-        let stride = gradient.len();
         let filled = |value: T| Aligned::collect(std::iter::repeat_n(value, size), value);
-        let mut block = Self {
+        Self {
             variables,
             beta,
-            kernel,
-            diagonal: Aligned::collect((0..size).map(|at| kernel[at * stride + at]), T::zero()),
+            kernel_rows: vec![&[]; size],
+            diagonal: Aligned::zeros(size),
             gradient,
             up_masks: [filled(T::infinity()), filled(T::infinity())],
             low_masks: [filled(T::neg_infinity()), filled(T::neg_infinity())],
             indices: Aligned::collect((0..size).map(|at| T::of(at as f64)), T::zero()),
-        };
-        for at in 0..size {
-            block.set_beta(at, block.beta[at]);
         }
-        block
+    }
+
+    /// Makes these variables present. `kernel_rows` has one after another, each as long as the buffers.
+    pub fn add_rows(&mut self, variables: impl Iterator<Item = usize>, kernel_rows: &'a [T]) {
+        for (at, row) in variables.zip(kernel_rows.chunks_exact(self.gradient.len())) {
+            self.kernel_rows[at] = row;
+            self.diagonal[at] = row[at];
+            self.set_beta(at, self.beta[at]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_present(&self, at: usize) -> bool {
+        !self.kernel_rows[at].is_empty()
+    }
+
+    pub fn first_present(&self) -> Option<usize> {
+        (0..self.beta.len()).find(|&at| self.is_present(at))
     }
 
     /// Sets a variable and its masks. The caller must update the gradient.
@@ -53,15 +69,23 @@ impl<'a, T: Real> Block<'a, T> {
 
     #[inline(always)]
     pub fn kernel_row(&self, at: usize) -> &'a [T] {
-        &self.kernel[at * self.gradient.len()..][..self.gradient.len()]
+        &self.kernel_rows[at][..self.gradient.len()]
     }
 
     pub fn free_variables(&self) -> Vec<usize> {
-        (0..self.beta.len()).filter(|&at| self.variables[at].is_free(self.beta[at])).collect()
+        (0..self.beta.len())
+            .filter(|&at| self.is_present(at) && self.variables[at].is_free(self.beta[at]))
+            .collect()
     }
 
-    /// `gradient += K Δβ`, summed in float64.
+    /// `gradient += K Δβ`
     pub fn update_gradient(&mut self, changes: &[(usize, f64)]) {
+        let effects = self.effects(changes);
+        self.gradient.iter_mut().zip(effects).for_each(|(gradient, effect)| *gradient += T::of(effect));
+    }
+
+    /// `K Δβ`, summed in float64.
+    pub fn effects(&self, changes: &[(usize, f64)]) -> Vec<f64> {
         let mut effects = vec![0.0; self.gradient.len()];
         vectorised(
             #[inline(always)]
@@ -71,10 +95,8 @@ impl<'a, T: Real> Block<'a, T> {
                         *effect += change * value.wide();
                     }
                 }
-                for (gradient, effect) in self.gradient.iter_mut().zip(effects) {
-                    *gradient += T::of(effect);
-                }
             },
         );
+        effects
     }
 }

@@ -3,10 +3,13 @@
 mod active_variables;
 mod block;
 mod block_solver;
+mod neighbourhood;
 mod nu_svr;
 mod qp;
 mod sharded_sums;
+mod small_problem;
 mod smo;
+mod tiny_problem;
 mod variables;
 mod working_set;
 
@@ -23,6 +26,12 @@ pub fn solve(
     start: Start,
     limits: Limits<'_>,
 ) -> Result<Solution, Failure> {
+    if merged.is_unchanged()
+        && start.point.is_origin()
+        && let Some(solution) = tiny_problem::solve(merged.original, matrix, limits)?
+    {
+        return Ok(solution);
+    }
     if merged.original.limits_its_pairs() {
         nu_svr::solve(merged, matrix, start, limits)
     } else {

@@ -3,6 +3,8 @@
 use super::active_variables::ActiveSet;
 use super::block::Block;
 use super::block_solver;
+use super::neighbourhood::Neighbourhoods;
+use super::small_problem;
 use super::variables::Variables;
 use super::working_set::WorkingSet;
 use crate::matrix::KernelMatrix;
@@ -20,8 +22,6 @@ use crate::solver::status::{Failure, Stop};
 
 /// The steps for each variable after which nu-SVC may give up its search for a margin. LIBSVM takes 2 to 15 in all.
 const LONG_SEARCH: u64 = 15;
-/// SMO squares differences of gradients, which above this could overflow float32.
-const LARGEST_SINGLE_GRADIENT: f64 = 1e15;
 /// A variable without a bound has diverged once its rounding alone moves its gradient by this much.
 const DIVERGENT_NOISE: f64 = 1e-2;
 
@@ -31,6 +31,7 @@ pub struct StandardQp<'a> {
     variables: Variables<'a>,
     active: ActiveSet,
     working_set: WorkingSet,
+    neighbourhoods: Neighbourhoods,
     /// Memory for a block's kernel matrix, in either precision.
     block_buffer: Aligned<f64>,
     start_iterations: u64,
@@ -55,6 +56,7 @@ impl<'a> StandardQp<'a> {
             variables,
             active: ActiveSet::all(definitions.len()),
             working_set: WorkingSet::new(definitions.len()),
+            neighbourhoods: Neighbourhoods::default(),
             block_buffer: Aligned::default(),
             start_iterations: start.iterations,
             stalls_without_tube: false,
@@ -160,7 +162,8 @@ impl<'a> StandardQp<'a> {
 
         let kernel = &*kernel;
         let (block, steps) = self.active.meanwhile(variables, || {
-            let mut block = Block::new(&definitions, old_beta.clone(), old_gradient.clone(), kernel);
+            let mut block = Block::new(&definitions, old_beta.clone(), old_gradient.clone());
+            block.add_rows(0..size, kernel);
             let steps = block_solver::solve(&mut block, limits);
             (block, steps)
         })?;
@@ -187,12 +190,16 @@ impl<'a> Decomposable<'a> for StandardQp<'a> {
         &mut self.variables.sums
     }
 
-    fn prepare(&mut self) -> Result<(), Stop> {
+    fn prepare(&mut self) -> Result<u64, Stop> {
         self.variables.sums.announce_active_rows();
         let completion = self.variables.complete_sums(self.merged.n_removed());
         // Even with no time left, the point must be feasible to make a model.
         let repair = self.make_feasible();
-        completion.and(repair)
+        completion.and(repair)?;
+
+        let max_iterations = self.limits.max_iterations.saturating_sub(self.start_iterations);
+        let limits = Limits { max_iterations, ..self.limits };
+        small_problem::solve(&mut self.variables, self.merged.problem.unit, limits)
     }
 
     fn objective(&self) -> f64 {
@@ -235,14 +242,15 @@ impl<'a> Decomposable<'a> for StandardQp<'a> {
         self.active.unshrink();
     }
 
-    fn select(&mut self, size: usize) -> Vec<u32> {
-        self.working_set.select(&self.variables, &self.active, size)
+    fn select(&mut self, size: usize) -> Result<Vec<u32>, Stop> {
+        let Self { variables, active, working_set, .. } = self;
+        let neighbours = self.neighbourhoods.find(variables, active, working_set.members(), size)?;
+        Ok(working_set.select(variables, active, size, neighbours))
     }
 
     fn solve_block(&mut self, working_set: &[u32], limits: BlockLimits) -> Result<BlockOutcome, Stop> {
         let variables = &self.variables;
-        let has_huge_gradient =
-            working_set.iter().any(|&at| variables.gradient(at).abs() > LARGEST_SINGLE_GRADIENT);
+        let has_huge_gradient = working_set.iter().any(|&at| variables.has_huge_gradient(at));
         let precision = variables.sums.block_precision(working_set.iter().map(|&at| variables.row(at)));
         if has_huge_gradient || precision == Precision::Double {
             self.solve_block_in::<f64>(working_set, limits)

@@ -9,7 +9,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use crate::shards::{ActiveVariables, HostShards, Scan, Shards, Update, Watched};
+use crate::shards::{ActiveVariables, HostShards, Reading, Scan, Shards, Update, Watched};
 use crate::solver::kernel_sums::{KernelSums, Term};
 use crate::solver::status::Stop;
 use crate::solver::timeline::{Mark, Stage, Work};
@@ -77,6 +77,28 @@ impl ShardedSums {
 
     pub fn n_under_way(&self) -> usize {
         self.under_way.len()
+    }
+
+    /// The host's shards, if they hold the rows and have applied every update.
+    pub fn idle_host_shards(&self) -> Option<&HostShards> {
+        match &self.place {
+            Place::Host(shards) if self.under_way.is_empty() => Some(shards),
+            _ => None,
+        }
+    }
+
+    /// Stores the sum of the variable at this position, from those shards.
+    pub fn refresh(&self, sums: &mut KernelSums<'_>, position: u32) {
+        let shards = self.idle_host_shards().expect("the host's shards are idle");
+        let active_row = self.active.variables[position as usize].row as usize;
+        self.store(sums, Reading { position, increment: shards.increments()[active_row] });
+    }
+
+    #[inline]
+    fn store(&self, sums: &mut KernelSums<'_>, reading: Reading) {
+        let active_row = self.active.variables[reading.position as usize].row as usize;
+        let row = sums.active_rows()[active_row];
+        sums.sums[row as usize] = self.loaded_sums[active_row] + reading.increment;
     }
 
     /// Starts `sums += K Δβ`. The host's shards do nothing until [`Self::meanwhile`] or [`Self::wait`].
@@ -161,11 +183,7 @@ impl ShardedSums {
         for Watched { position, sets } in submitted.update.watched {
             self.active.variables[position as usize].sets = sets;
         }
-        for reading in scan.iter().flatten() {
-            let active_row = self.active.variables[reading.position as usize].row as usize;
-            let row = sums.active_rows()[active_row];
-            sums.sums[row as usize] = self.loaded_sums[active_row] + reading.increment;
-        }
+        scan.iter().flatten().for_each(|&reading| self.store(sums, reading));
         Ok(scan)
     }
 

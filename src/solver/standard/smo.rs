@@ -13,7 +13,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::block::Block;
-use crate::numeric::simd::{Pack, Precision, Real};
+use crate::numeric::simd::{Pack, Precision, Real, arch};
 
 /// With two groups, each takes this many steps before the other has its turn.
 const STEPS_PER_TURN: u64 = 16;
@@ -50,13 +50,14 @@ impl<T: Real> Smo<T> {
 
     /// Returns the steps taken, which are fewer than `max_steps` if the goal is reached.
     pub fn take_steps(self, block: &mut Block<'_, T>, max_steps: u64) -> u64 {
-        pulp::Arch::new().dispatch(SmoLoop { smo: self, block, max_steps })
+        arch().dispatch(SmoLoop { smo: self, block, max_steps })
     }
 
     /// Takes steps within one group, and returns how many.
     #[inline(always)]
     fn take_turn<S: Simd>(self, simd: S, block: &mut Block<'_, T>, group: usize, max_steps: u64) -> u64 {
-        let mut last_step = Step { i: 0, j: 0, length: T::zero() };
+        let Some(any) = block.first_present() else { return 0 };
+        let mut last_step = Step { i: any, j: any, length: T::zero() };
         let mut n_steps = 0;
         loop {
             let (i, min_up) = update_gradient_and_select_i(simd, block, group, last_step);
@@ -64,7 +65,7 @@ impl<T: Real> Smo<T> {
                 return n_steps;
             }
             let (j, gap) = select_j(simd, block, group, i, min_up);
-            if gap <= self.goal || i == j {
+            if gap <= self.goal || i == j || !block.is_present(j) {
                 return n_steps;
             }
             let old_beta_i = block.beta[i];
@@ -169,7 +170,12 @@ fn select_j<S: Simd, T: Real>(
         let violation = (Pack::new(simd, gradient_j) - gradient_i + Pack::new(simd, low_mask)).max(zero);
         let curvature = Pack::new(simd, k_ij).mul_add(zero.constant(-2.0), k_ii + Pack::new(simd, k_jj));
         gap = gap.max(violation);
-        best.offer(violation * violation / curvature.max(least_curvature), Pack::new(simd, index));
+        // A division would take most of this loop's time, and a nearly best pair is as good.
+        let mut reciprocal = curvature.max(least_curvature);
+        for lane in reciprocal.lanes() {
+            *lane = lane.rough_reciprocal();
+        }
+        best.offer(violation * violation * reciprocal, Pack::new(simd, index));
     }
     let (j, _) = best.result();
     (j, gap.largest())

@@ -12,6 +12,8 @@ use crate::solver::status::Stop;
 
 /// The noise is estimated from this many variables.
 const NOISE_PROBES: usize = 32;
+/// SMO squares differences of gradients, which above this could overflow float32.
+const LARGEST_SINGLE_GRADIENT: f64 = 1e15;
 
 /// Variables that share a sample, as in regression, share a *row* of the kernel sums, so its kernel values are
 /// computed once. The row's coefficient is the sum of their `β`.
@@ -89,6 +91,11 @@ impl<'a> Variables<'a> {
     #[inline(always)]
     pub fn sets(&self, at: u32) -> Sets {
         self.definitions[at as usize].sets(self.beta[at as usize])
+    }
+
+    /// Whether a block with this variable must be solved in float64.
+    pub fn has_huge_gradient(&self, at: u32) -> bool {
+        self.gradient(at).abs() > LARGEST_SINGLE_GRADIENT
     }
 
     pub fn is_free(&self, at: u32) -> bool {

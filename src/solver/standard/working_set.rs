@@ -24,14 +24,22 @@ impl WorkingSet {
         &self.members
     }
 
-    /// Up to `size` of the active variables, ascending. At most half come from the last selection.
-    pub fn select(&mut self, variables: &Variables<'_>, active: &ActiveSet, size: usize) -> Vec<u32> {
+    /// Up to `size` of the active variables, ascending. The worst violators join a neighbourhood if there is one, and
+    /// otherwise the free variables of the last selection, which take at most half the room.
+    pub fn select(
+        &mut self,
+        variables: &Variables<'_>,
+        active: &ActiveSet,
+        size: usize,
+        neighbourhood: Option<Vec<u32>>,
+    ) -> Vec<u32> {
         if active.len() <= size {
             self.members.clone_from(&active.members);
         } else {
             let mut kept = std::mem::take(&mut self.members);
             kept.retain(|&at| variables.is_free(at));
             kept.truncate(size / 2);
+            let kept = neighbourhood.unwrap_or(kept);
             kept.iter().for_each(|&at| self.is_taken[at as usize] = true);
             self.add_violators(variables, active, size - kept.len());
             self.members.extend(kept);
@@ -42,31 +50,24 @@ impl WorkingSet {
         ascending
     }
 
-    /// Takes equal shares from `I_up` and `I_low` of each group that has a gap. A variable is a violator if it makes
-    /// a violating pair with the opposite extreme.
+    /// Takes equal shares from `I_up` and `I_low` of each group that has a gap.
     fn add_violators(&mut self, variables: &Variables<'_>, active: &ActiveSet, wanted: usize) {
         let extremes = &active.extremes;
-        let violated_groups = (0..2).filter(|&group| extremes.min_up[group] < extremes.max_low[group]);
-        let share = wanted / (2 * violated_groups.clone().count().max(1));
+        let share = wanted / extremes.violated_sets().count().max(1);
         let candidates = &active.candidates;
         let gradients: Vec<f64> = candidates.iter().map(|&at| variables.gradient(at)).collect();
         let membership = |&at: &u32| variables.sets(at).bits(variables.definitions[at as usize].group);
         let memberships: Vec<u8> = candidates.iter().map(membership).collect();
-        for group in violated_groups {
-            // With these signs, the lowest key of either set is its worst violator.
-            let up = (1 << (2 * group), 1.0, extremes.max_low[group]);
-            let low = (2 << (2 * group), -1.0, -extremes.min_up[group]);
-            for (bit, sign, ceiling) in [up, low] {
-                let key = |index: usize| {
-                    let is_available =
-                        (memberships[index] & bit != 0) & !self.is_taken[candidates[index] as usize];
-                    select(is_available, sign * gradients[index], f64::INFINITY)
-                };
-                let keys: Vec<f64> = (0..candidates.len()).map(key).collect();
-                for index in lowest_keys(&keys, share, ceiling) {
-                    self.is_taken[candidates[index] as usize] = true;
-                    self.members.push(candidates[index]);
-                }
+        for set in extremes.violated_sets() {
+            let key = |index: usize| {
+                let is_available =
+                    (memberships[index] & set.bit != 0) & !self.is_taken[candidates[index] as usize];
+                select(is_available, set.sign * gradients[index], f64::INFINITY)
+            };
+            let keys: Vec<f64> = (0..candidates.len()).map(key).collect();
+            for index in lowest_keys(&keys, share, set.opposite_key) {
+                self.is_taken[candidates[index] as usize] = true;
+                self.members.push(candidates[index]);
             }
         }
     }

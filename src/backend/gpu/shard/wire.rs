@@ -84,7 +84,7 @@ impl Expected {
         let is_variable = |record: &Record| (record.words[0] as usize) < self.n_variables;
         let mut scan: Scan =
             watched.iter().filter(|record| is_variable(record)).map(Record::reading).collect();
-        for set in buckets.chunks_exact(BUCKETS) {
+        for set in buckets.as_chunks::<BUCKETS>().0.iter() {
             let key = |record: &Record| if is_variable(record) { record.key() } else { f64::INFINITY };
             let keys: Vec<f64> = set.iter().map(key).collect();
             scan.extend(

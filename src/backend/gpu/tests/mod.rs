@@ -124,7 +124,14 @@ fn a_failing_device_hands_over_to_the_cpu_or_is_an_error() {
         };
         let scores = std::thread::scope(|scope| {
             let pending = scope.spawn(|| {
-                let batch = || evaluator.scores(crate::IntoSamples::into_samples(&x)?, &engine, |_, _| false);
+                let batch = || {
+                    evaluator.scores(
+                        crate::IntoSamples::into_samples(&x)?,
+                        &engine,
+                        crate::backend::Need::Scores,
+                        &|_, _| false,
+                    )
+                };
                 let mut last = batch()?;
                 while engine.usage().fallback.is_none() {
                     assert!(is_right(Array2::from_shape_vec((900, 3), last).unwrap()));

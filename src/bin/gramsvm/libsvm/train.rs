@@ -155,7 +155,7 @@ impl SvmTrain {
             params.class_weight = self.class_weight(data.targets.to_labels()?.classes());
         }
         params.tol = self.tolerance;
-        params.cache_bytes = self.cache_size as usize;
+        params.cache_bytes = Some(self.cache_size as usize);
         params.compute = self.hardware.compute();
         params.probability = self.probability == 1 && task.is_classification();
         Ok(params)
