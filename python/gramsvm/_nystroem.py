@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramsvm import _convert, _native
-from gramsvm._convert import ARRAY_RULES, Array, Settings
+from gramsvm._convert import Array, Settings, array_rules
 
 
 @dataclass(eq=False, repr=False)
@@ -51,7 +51,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the landmarks. ``y`` is ignored."""
-        X = validate_data(self, X, **ARRAY_RULES)
+        X = validate_data(self, X, **array_rules(X))
         random = check_random_state(0 if self.random_state is None else self.random_state)
         rows = random.permutation(X.shape[0])[: max(self.n_components, 0)]
         gamma = "auto" if self.gamma is None else self.gamma
@@ -64,9 +64,9 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return self
 
     def transform(self, X: Any) -> Array:
-        """The features, of shape (n_samples, n_components). Dense float32 gives float32."""
+        """The features, of shape (n_samples, n_components). Dense float32 or narrower gives float32."""
         check_is_fitted(self)
-        x = _convert.matrix(validate_data(self, X, reset=False, **ARRAY_RULES))
+        x = _convert.matrix(validate_data(self, X, reset=False, **array_rules(X)))
         landmarks = _convert.matrix(self.components_)
         return _native.nystroem_features(self._settings(self._gamma), x, landmarks, self.normalization_)
 

@@ -104,13 +104,15 @@ pub fn nystroem_features(
 ) -> PyResult<Py<PyAny>> {
     let kernel = settings.kernel()?;
     let landmarks = landmarks.samples(py)?;
-    let map = Nystroem::from_parts(&kernel, &landmarks, projection.as_array().to_owned()).map_err(raise)?;
-    let map = map.device(settings.compute()?);
+    let projection = projection.as_array();
+    let compute = settings.compute()?;
     // The result has the element type of `x`, which `Samples` does not carry.
     if let Matrix::Single(x) = &x {
         let x = x.as_array();
-        return interrupt::run(py, || map.transform(x))?.into_pyarray(py).into_py_any(py);
+        let transform = || Nystroem::transform_by_parts(&kernel, &landmarks, projection, compute, x);
+        return interrupt::run(py, transform)?.into_pyarray(py).into_py_any(py);
     }
     let x = x.samples(py)?;
-    interrupt::run(py, || map.transform(&x))?.into_pyarray(py).into_py_any(py)
+    let transform = || Nystroem::transform_by_parts(&kernel, &landmarks, projection, compute, &x);
+    interrupt::run(py, transform)?.into_pyarray(py).into_py_any(py)
 }

@@ -1,19 +1,19 @@
 //! Explicit features that approximate a kernel.
 
+mod features;
 mod projection;
 
-use ndarray::{Array2, ArrayView1, s};
+use features::{FeatureMap, on_cpu};
+use ndarray::{Array2, ArrayView2};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use crate::backend::{Compute, Device, Usage};
+use crate::backend::{Compute, Usage};
 use crate::data::{Element, IntoSamples, Samples};
 use crate::error::{Result, require};
-use crate::gram::{self, Gram};
+use crate::gram::Gram;
 use crate::kernel::Kernel;
-use crate::numeric::simd::Precision;
 use crate::threads;
-use crate::tuning::cpu::NYSTROEM_BAND_VALUES;
 
 /// The most landmarks. Factorising their kernel matrix takes cubic time.
 pub const MAX_LANDMARKS: usize = 5000;
@@ -82,14 +82,7 @@ impl Nystroem {
     ) -> Result<Self> {
         let landmarks = landmarks.into_samples()?.into_owned();
         let size = landmarks.n_rows();
-        let shape = projection.dim();
-        check_count(size)?;
-        require(
-            shape == (size, size),
-            "projection",
-            format!("{shape:?}"),
-            "square, with a row for each landmark",
-        )?;
+        check_shape(size, projection.dim())?;
         let kernel = kernel.resolve(&landmarks, None)?;
         Ok(Self { kernel, rows: (0..size).collect(), landmarks, projection, compute: Compute::default() })
     }
@@ -128,51 +121,50 @@ impl Nystroem {
         Ok(features)
     }
 
-    /// The features that are not always zero, and at least one.
-    pub(crate) fn rank(&self) -> usize {
-        let is_used = |row: ArrayView1<'_, f64>| row.iter().any(|&value| value != 0.0);
-        self.projection.outer_iter().rposition(is_used).map_or(1, |last| last + 1)
+    /// The features under the map that [`Self::from_parts`] would give, with no copy of its parts.
+    pub fn transform_by_parts<'a, 'b, X: IntoSamples<'a>>(
+        kernel: &Kernel,
+        landmarks: impl IntoSamples<'b>,
+        projection: ArrayView2<'_, f64>,
+        compute: impl Into<Compute>,
+        x: X,
+    ) -> Result<Array2<X::Element>> {
+        let landmarks = &landmarks.into_samples()?;
+        check_shape(landmarks.n_rows(), projection.dim())?;
+        let map = FeatureMap {
+            kernel: &kernel.resolve(landmarks, None)?,
+            landmarks,
+            projection: projection.view(),
+            compute: &compute.into(),
+        };
+        let (features, _) = map.features(&x.into_samples()?, landmarks.n_rows())?;
+        Ok(features)
     }
 
-    /// The first `width` features, `K(samples, landmarks) Pᵀ`. `width` must be no less than the rank.
+    /// The features that are not always zero, and at least one.
+    pub(crate) fn rank(&self) -> usize {
+        projection::rank(self.projection.view())
+    }
+
+    /// The first `width` features. `width` must be no less than the rank.
     pub(crate) fn features<T: Element>(
         &self,
         samples: &Samples<'_>,
         width: usize,
     ) -> Result<(Array2<T>, Usage)> {
-        samples.check_width(self.landmarks.n_features(), "the map")?;
-        let order = projection::column_order(&self.projection);
-        let landmarks = self.landmarks.select(&order);
-        let n_landmarks = order.len();
-        let entry = |(row, column): (usize, usize)| T::of(self.projection[[row, order[column]]]);
-        let projection = Array2::from_shape_fn((self.rank(), n_landmarks), entry);
-        let projection = (&projection).into_samples()?;
-
-        let kernel = Gram::new(self.kernel.clone()).device(self.compute.clone());
-        // The product with Pᵀ is a linear Gram matrix. In float64 it stays on the CPU, because it would magnify a
-        // GPU's rounding.
-        let linear = Gram::new(Kernel::Linear).device(match T::PRECISION {
-            Precision::Single => self.compute.clone(),
-            Precision::Double => on_cpu(&self.compute),
-        });
-
-        let mut usage = Usage::default();
-        let mut features = gram::zeros(samples.n_rows(), width)?;
-        let height = NYSTROEM_BAND_VALUES / n_landmarks;
-        let mut values = Array2::<T>::zeros((height.min(samples.n_rows()), n_landmarks));
-        let bands = features.as_slice_mut().unwrap_or_default().chunks_mut(height * width);
-        for (out, first_row) in bands.zip((0..).step_by(height)) {
-            let band = samples.slice(first_row..first_row + out.len() / width);
-            let mut values = values.slice_mut(s![..band.n_rows(), ..]);
-            usage.add(&kernel.compute_into(&band, &landmarks, values.view_mut())?);
-            usage.add(&linear.write((&values).into_samples()?, projection.view(), out, width)?);
-        }
-        Ok((features, usage))
+        let Self { kernel, landmarks, projection, compute, .. } = self;
+        FeatureMap { kernel, landmarks, projection: projection.view(), compute }.features(samples, width)
     }
 }
 
-fn on_cpu(compute: &Compute) -> Compute {
-    Compute { device: Device::Cpu, ..compute.clone() }
+fn check_shape(n_landmarks: usize, shape: (usize, usize)) -> Result<()> {
+    check_count(n_landmarks)?;
+    require(
+        shape == (n_landmarks, n_landmarks),
+        "projection",
+        format!("{shape:?}"),
+        "square, with a row for each landmark",
+    )
 }
 
 /// `count` of the rows at random, or all if there are fewer, in their order.

@@ -7,7 +7,7 @@
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView1, ArrayView2};
 
 use crate::error::{Error, Result};
 use crate::tuning::cpu::CHOLESKY_BLOCK;
@@ -115,8 +115,14 @@ pub fn by_eigenvalues(kernel: &Array2<f64>) -> Result<Array2<f64>> {
     ))
 }
 
+/// The rows up to the last that is not all zero, and at least one.
+pub fn rank(projection: ArrayView2<'_, f64>) -> usize {
+    let is_used = |row: ArrayView1<'_, f64>| row.iter().any(|&value| value != 0.0);
+    projection.outer_iter().rposition(is_used).map_or(1, |last| last + 1)
+}
+
 /// The columns that are not all zero, and at least one, in the order that makes the projection triangular.
-pub fn column_order(projection: &Array2<f64>) -> Vec<usize> {
+pub fn column_order(projection: ArrayView2<'_, f64>) -> Vec<usize> {
     let mut non_zeros = vec![0usize; projection.ncols()];
     for row in projection.outer_iter() {
         row.iter().zip(&mut non_zeros).for_each(|(&value, count)| *count += usize::from(value != 0.0));

@@ -28,6 +28,17 @@ fn features_reproduce_the_kernel_at_the_landmarks() {
 }
 
 #[test]
+fn a_few_rows_get_the_features_that_they_get_among_many() {
+    let x = noise(200, 5, 2);
+    let map = Nystroem::fit(&Kernel::rbf(0.3), &x, 60, 7).unwrap().device(gramsvm::Device::Cpu);
+    let all = map.transform(&x).unwrap();
+    for n_rows in [1, 24, 25] {
+        let first = s![..n_rows, ..];
+        assert_within(&map.transform(&x.slice(first)).unwrap(), &all.slice(first).to_owned(), 1e-9);
+    }
+}
+
+#[test]
 fn many_nearly_dependent_landmarks_reproduce_the_kernel() {
     let x = noise(400, 2, 5);
     let kernel = Kernel::rbf(1.0);
