@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from gramsvm import _convert, _dask, _native
-from gramsvm._convert import ARRAY_RULES, Adapters, Array, Settings
+from gramsvm._convert import Adapters, Array, Settings, array_rules
 
 SHARED_DOC = """
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
@@ -33,8 +33,8 @@ SHARED_DOC = """
         The KKT gap to reach in float64, and the error that scores may have.
     shrinking : bool, default=True
         Has no effect: the solver shrinks where that pays, and the answer is the same.
-    cache_size : float, default=200
-        The most megabytes of cached kernel values, over all threads.
+    cache_size : float, default=None
+        The most megabytes of cached kernel values, over all threads. None allows an eighth of the memory.
     verbose : bool, default=False
         Whether to print progress.
     max_iter : int, default=-1
@@ -92,7 +92,7 @@ class BaseSVM(BaseEstimator):
     scale: str = "none"
     tol: float = 1e-3
     shrinking: bool = True
-    cache_size: float = 200
+    cache_size: float | None = None
     verbose: bool | int = False
     max_iter: int = -1
     time_limit: float | None = None
@@ -247,10 +247,14 @@ class BaseSVM(BaseEstimator):
             X = self._encode(X)
             targets = None if y is None else self._targets(column_or_1d(y), is_first, classes)
         elif self._task == "one-class":
-            X = validate_data(self, X, reset=is_first, **ARRAY_RULES)
+            X = validate_data(self, X, reset=is_first, **array_rules(X))
             targets = None
+        elif is_first and _convert.is_plain_matrix(X) and _convert.are_plain_targets(y, len(X)):
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            targets = self._targets(y, is_first, classes)
         else:
-            X, y = validate_data(self, X, y, reset=is_first, **ARRAY_RULES)
+            X, y = validate_data(self, X, y, reset=is_first, **array_rules(X))
             targets = self._targets(y, is_first, classes)
         return X, (_convert.matrix(X), targets, _convert.weights(sample_weight, X.shape[0]))
 
@@ -325,11 +329,10 @@ class BaseSVM(BaseEstimator):
         if self._is_table(X):
             return _convert.matrix(self._encode(X)), self._hardware()
         if self._takes_any_width:
-            return _convert.matrix(check_array(X, **ARRAY_RULES)), self._hardware()
-        # scikit-learn's checks take longer than predicting a row, and such an array would pass them.
-        is_plain = type(X) is np.ndarray and X.dtype in (np.float64, np.float32) and X.size > 0
-        if not (is_plain and X.shape[1:] == (self.n_features_in_,)) or hasattr(self, "feature_names_in_"):
-            X = validate_data(self, X, reset=False, **ARRAY_RULES)
+            return _convert.matrix(check_array(X, **array_rules(X))), self._hardware()
+        is_plain = _convert.is_plain_matrix(X) and X.shape[1] == self.n_features_in_
+        if not is_plain or hasattr(self, "feature_names_in_"):
+            X = validate_data(self, X, reset=False, **array_rules(X))
         return _convert.matrix(X), self._hardware()
 
     def _empty_result(self, method: str) -> Array:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array
 
 from gramsvm import _dask
 from gramsvm._actors import Actors
-from gramsvm._convert import ARRAY_RULES, Array, Settings
+from gramsvm._convert import Array, Settings, array_rules
 
 #: A block stays where it is unless its worker would have this many times its share of the rows.
 MOST_IMBALANCE = 1.05
@@ -21,7 +21,8 @@ class BlockFacts(NamedTuple):
 
 
 def _checked_block(chunks: list[Any]) -> Any:
-    return check_array(_dask.join_columns(chunks), ensure_min_samples=0, **ARRAY_RULES)
+    X = _dask.join_columns(chunks)
+    return check_array(X, ensure_min_samples=0, **array_rules(X))
 
 
 def _facts(block: Any) -> BlockFacts:

@@ -15,12 +15,34 @@ Array = NDArray[Any]
 Settings = dict[str, Any]
 Adapters = int | str | Sequence[int | str]
 
-#: For scikit-learn's ``check_array``. Float32 is kept, and the library checks the values itself.
-ARRAY_RULES: dict[str, Any] = {
-    "dtype": [np.float64, np.float32],
-    "accept_sparse": "csr",
-    "ensure_all_finite": False,
-}
+
+def array_rules(X: Any) -> dict[str, Any]:
+    """For scikit-learn's ``check_array``. The library checks the values itself."""
+    dtype = np.float32 if _fits_float32(X) else np.float64
+    return {"dtype": dtype, "accept_sparse": "csr", "ensure_all_finite": False}
+
+
+def _fits_float32(X: Any) -> bool:
+    """Whether float32 holds every value of X's types exactly, as it does those of uint8 and float16."""
+    if hasattr(X, "dtypes"):
+        dtypes = list(X.dtypes)
+    elif hasattr(X, "dtype"):
+        # A tensor's type is not NumPy's, but its array's is.
+        dtypes = [X.dtype if isinstance(X.dtype, np.dtype) else np.asarray(X).dtype]
+    else:
+        return False
+    return all(isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32) for dtype in dtypes)
+
+
+def is_plain_matrix(X: Any) -> bool:
+    """Whether scikit-learn's checks would pass X as it is. They take longer than a small fit."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in (np.float64, np.float32) and X.size > 0
+
+
+def are_plain_targets(y: Any, n_rows: int) -> bool:
+    """The same for y."""
+    is_vector = type(y) is np.ndarray and y.shape == (n_rows,) and y.dtype.kind in "iubf"
+    return is_vector and bool(np.isfinite(y).all())
 
 
 def matrix(X: Any) -> Any:

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.utils import check_array
 
 from gramsvm import _convert, _native
-from gramsvm._convert import ARRAY_RULES, Adapters, Array, Settings
+from gramsvm._convert import Adapters, Array, Settings, array_rules
 
 
 def _arguments(X: Any, Y: Any, settings: Settings) -> tuple[Settings, Any, Any]:
-    x = _convert.matrix(check_array(X, input_name="X", **ARRAY_RULES))
-    y = x if Y is None else _convert.matrix(check_array(Y, input_name="Y", **ARRAY_RULES))
+    x = _convert.matrix(check_array(X, input_name="X", **array_rules(X)))
+    y = x if Y is None else _convert.matrix(check_array(Y, input_name="Y", **array_rules(Y)))
     gamma = "auto" if settings["gamma"] is None else settings["gamma"]
     return settings | {"gamma": gamma, "n_threads": _convert.threads(settings["n_threads"])}, x, y
 
@@ -41,7 +41,8 @@ def gram(
     The default gamma is "auto": 1 / n_features, as in scikit-learn's pairwise kernels. "scale" comes from
     X and Y together, so it differs from one pair of sets to the next.
 
-    A dense float32 X gives float32, and anything else float64. ``device="gpu"`` computes in float32
+    A dense X of float32 or a narrower type gives float32, and anything else float64.
+    ``device="gpu"`` computes in float32
     either way. The other parameters are those of ``gramsvm.SVC``.
     """
     settings, x, y = _arguments(X, Y, locals())

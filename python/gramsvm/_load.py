@@ -52,7 +52,7 @@ def _estimator(model: _native.Model) -> BaseSVM:
         "C": math.inf if params["c"] is None else params["c"],
         "max_iter": -1 if params["max_iterations"] is None else params["max_iterations"],
         "time_limit": None,
-        "cache_size": params["cache_bytes"] / 2**20 or 1,
+        "cache_size": (params["cache_bytes"] / 2**20 or 1) if "cache_bytes" in params else None,
         "class_weight": _class_weight(params["class_weight"]),
     }
     estimator = next(kind for kind in ESTIMATORS if kind._task == params["task"])()

@@ -103,6 +103,16 @@ def test_options_of_the_linear_classifier(params, data):
     assert_array_equal(ours.predict(new), theirs.predict(new))
 
 
+@pytest.mark.parametrize(
+    ("given", "computed"),
+    [(np.uint8, np.float32), (np.float16, np.float32), (np.int32, np.float64), (np.float64, np.float64)],
+)
+def test_samples_become_the_narrowest_float_that_holds_them(given, computed, data):
+    x = np.abs(np.round(4 * data[0])).astype(given)
+    assert gramsvm.SVC().fit(x, data[1]).support_vectors_.astype(given).tolist()[0] in x.tolist()
+    np.testing.assert_array_equal(gramsvm.gram(x), gramsvm.gram(x.astype(computed)), strict=True)
+
+
 def test_any_container_gives_the_same_model(data):
     x, y = np.round(4 * data[0]), np.array(["c", "ä", "b"])[data[1]]
     wide, unsorted = sparse.csr_array(x), sparse.csr_matrix(x[:, ::-1])[:, ::-1]
