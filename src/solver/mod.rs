@@ -6,7 +6,7 @@
 //! | `problem`, `solution`, `optimality`, `feasibility` | The QP, an answer to it, and the KKT conditions |
 //! | `method` | The entry point, which chooses how to start |
 //! | `decomposition` | The outer loop: select, solve, update, shrink, certify |
-//! | `standard`, `crammer_singer` | The two forms of QP that the loop can solve |
+//! | `standard`, `crammer_singer` | The two forms of QP that the loop can solve, and shortcuts for small problems |
 //! | `shrinking` | The rule by which every method sets variables aside |
 //! | `active_set` | The Newton step that both take within a block |
 //! | `kernel_sums`, `certificate` | `Kβ` with its error bounds, and the judge of `converged` |

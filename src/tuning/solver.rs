@@ -87,7 +87,7 @@ pub const MOST_FEATURES_FOR_SSNAL: usize = 5000;
 
 /// From this many features on, very sparse rows try coordinate descent first. A few passes usually do, and each costs less
 /// than a Newton system.
-pub const FEWEST_FEATURES_FOR_DESCENT: usize = 300;
+pub const FEWEST_FEATURES_FOR_DESCENT: usize = 200;
 
 /// SSNAL pays in Crammer and Singer's problem up to this many weights, or more with so many rows for each.
 pub const FEW_CRAMMER_SINGER_WEIGHTS: usize = 500;

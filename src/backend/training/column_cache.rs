@@ -44,9 +44,7 @@ impl<T: Real> ColumnCache<T> {
         out: &mut [T],
         stride: usize,
     ) -> Result<()> {
-        let positions: Option<Vec<usize>> =
-            samples.iter().map(|sample| cached_rows.binary_search(sample).ok()).collect();
-        let Some(positions) = positions else {
+        let Some(positions) = positions_in(cached_rows, samples) else {
             return matrix.rectangle(samples, samples, T::values(out), stride);
         };
         let (hits, misses): (Vec<usize>, Vec<usize>) =
@@ -88,11 +86,12 @@ impl<T: Real> ColumnCache<T> {
         let slots = self.make_room(missing.len(), capacity);
         let (admitted, transient_columns) = missing.split_at(slots.len());
 
+        let positions = positions_in(cached_rows, &missing);
         let mut out = vec![0.0; cached_rows.len()];
         let height = (BAND_VALUES / missing.len().max(1)).max(MIN_BAND_ROWS);
         for (band, (rows, out)) in cached_rows.chunks(height).zip(out.chunks_mut(height)).enumerate() {
             let first_row = band * height;
-            self.compute_into_scratch(matrix, rows, &missing)?;
+            let starts = self.fill_scratch(matrix, rows, &missing, positions.as_deref())?;
 
             let mut transient = vec![T::zero(); transient_columns.len() * rows.len()];
             let stored = self
@@ -102,6 +101,7 @@ impl<T: Real> ColumnCache<T> {
                 .map(|values| &mut values[first_row..][..rows.len()]);
             transpose(
                 &self.scratch,
+                &starts,
                 &mut Vec::from_iter(stored.chain(transient.chunks_exact_mut(rows.len()))),
             );
 
@@ -118,6 +118,38 @@ impl<T: Real> ColumnCache<T> {
             self.by_sample.insert(sample, Column { last_used: self.clock, slot });
         }
         Ok(out)
+    }
+
+    /// Puts `K(rows, columns)` in the scratch, and returns where each row starts. By symmetry, a row that is cached as a
+    /// column is read from there, at the columns' `positions` among the cached rows.
+    fn fill_scratch(
+        &mut self,
+        matrix: DirectMatrix<'_>,
+        rows: &[u32],
+        columns: &[u32],
+        positions: Option<&[usize]>,
+    ) -> Result<Vec<usize>> {
+        let width = columns.len();
+        if width == 0 {
+            return Ok(Vec::new());
+        }
+        let slot_of = |row: &u32| positions.and(self.by_sample.get(row)).map(|column| column.slot);
+        let slots: Vec<Option<usize>> = rows.iter().map(slot_of).collect();
+        let (hits, misses): (Vec<usize>, Vec<usize>) = (0..rows.len()).partition(|&row| slots[row].is_some());
+        self.scratch.resize(self.scratch.len().max(rows.len() * width), T::zero());
+        self.compute_into_scratch(matrix, &Vec::from_iter(misses.iter().map(|&row| rows[row])), columns)?;
+
+        let mirrored = self.scratch[misses.len() * width..].chunks_exact_mut(width);
+        let work = GATHER_COST * (hits.len() * width) as f64;
+        threads::for_each(mirrored.zip(Vec::from_iter(slots.into_iter().flatten())), work, |(out, slot)| {
+            let values = self.store.column(slot);
+            out.iter_mut().zip(positions.unwrap_or_default()).for_each(|(out, &at)| *out = values[at]);
+        });
+        let mut starts = vec![0; rows.len()];
+        for (place, row) in misses.into_iter().chain(hits).enumerate() {
+            starts[row] = place * width;
+        }
+        Ok(starts)
     }
 
     fn compute_into_scratch(
@@ -167,8 +199,12 @@ impl<T: Real> ColumnCache<T> {
     }
 }
 
-/// Copies a row-major matrix into its columns.
-fn transpose<T: Real>(by_row: &[T], columns: &mut [&mut [T]]) {
+fn positions_in(cached_rows: &[u32], samples: &[u32]) -> Option<Vec<usize>> {
+    samples.iter().map(|sample| cached_rows.binary_search(sample).ok()).collect()
+}
+
+/// Copies a matrix, whose rows have these starts, into its columns.
+fn transpose<T: Real>(by_row: &[T], starts: &[usize], columns: &mut [&mut [T]]) {
     let width = columns.len();
     let height = columns.first().map_or(0, |column| column.len());
     let work = COPY_COST * (width * height) as f64;
@@ -176,9 +212,10 @@ fn transpose<T: Real>(by_row: &[T], columns: &mut [&mut [T]]) {
         for first_row in (0..height).step_by(TRANSPOSE_COLUMNS) {
             let end_row = height.min(first_row + TRANSPOSE_COLUMNS);
             for (offset, column) in columns.iter_mut().enumerate() {
-                let values =
-                    by_row[first_row * width + group * TRANSPOSE_ROWS + offset..].iter().step_by(width);
-                column[first_row..end_row].iter_mut().zip(values).for_each(|(to, &from)| *to = from);
+                let values = &by_row[group * TRANSPOSE_ROWS + offset..];
+                for (to, &start) in column[first_row..end_row].iter_mut().zip(&starts[first_row..end_row]) {
+                    *to = values[start];
+                }
             }
         }
     });

@@ -49,7 +49,7 @@ fn the_least_recently_used_column_is_evicted() {
     let rows = first_rows(N_ROWS);
     let mut matrix = set.matrix(3 * COLUMN_BYTES, false);
     matrix.set_active_rows(&rows);
-    let mut misses = |columns: &[u32]| values_computed(&set, &mut *matrix, &rows, columns) / N_ROWS;
+    let mut misses = |columns: &[u32]| values_computed(&set, &mut *matrix, &rows, columns).div_ceil(N_ROWS);
     assert_eq!(misses(&[0]), 1);
     assert_eq!(misses(&[1]), 1);
     assert_eq!(misses(&[2]), 1);
@@ -68,7 +68,9 @@ fn a_product_larger_than_the_budget_keeps_what_fits_and_evicts_nothing_that_it_u
         matrix.set_active_rows(&rows);
         assert_eq!(values_computed(&set, &mut *matrix, &rows, &[4, 5, 6, 7, 8]), 5 * N_ROWS);
         for _ in 0..2 {
-            assert_eq!(values_computed(&set, &mut *matrix, &rows, &[8, 7, 6, 5, 4]), (5 - capacity) * N_ROWS);
+            // The rows that are cached as columns are mirrored.
+            let expected = (5 - capacity) * (N_ROWS - capacity);
+            assert_eq!(values_computed(&set, &mut *matrix, &rows, &[8, 7, 6, 5, 4]), expected);
         }
     }
 }
