@@ -155,8 +155,8 @@ def nystroem() -> None:
 
 
 def time_limit() -> None:
-    x, y = blobs(1_010_000, 20, spread=1.5)
-    test = x[-10_000:], y[-10_000:]
+    x, y = blobs(1_100_000, 20, spread=1.5)
+    test = x[1_000_000:], y[1_000_000:]
     limited = SVC(time_limit=8).fit(x[:1_000_000], y[:1_000_000]).score(*test)
     of_sample = SVC().fit(x[:50_000], y[:50_000]).score(*test)
     print(f"a million rows in 8 s score {limited:.4f}, and a sample of 50,000 {of_sample:.4f}")
