@@ -49,8 +49,10 @@ fn add_row_quad(tile: u32, r: u32, sums: ptr<function, Share>) {
         );
         for (var c = 0u; c < COLUMN_QUADS; c++) {
             dots[c] = mat4x4(
-                fma(values.xxxx, line_quad(lines.x, c), dots[c][0]), fma(values.yyyy, line_quad(lines.y, c), dots[c][1]),
-                fma(values.zzzz, line_quad(lines.z, c), dots[c][2]), fma(values.wwww, line_quad(lines.w, c), dots[c][3]),
+                add_term(values.xxxx, line_quad(lines.x, c), dots[c][0]),
+                add_term(values.yyyy, line_quad(lines.y, c), dots[c][1]),
+                add_term(values.zzzz, line_quad(lines.z, c), dots[c][2]),
+                add_term(values.wwww, line_quad(lines.w, c), dots[c][3]),
             );
         }
     }

@@ -123,11 +123,11 @@ fn coefficients(quad: u32, output: u32) -> vec4<Real> {
     return column_terms[quad * (1u + OUTPUTS) + 1u + output];
 }
 
-// sums + rows columnsᵀ
+// sums + rows columnsᵀ, with the kernel's term for the product.
 fn add_outer_product(sums: mat4x4<Real>, rows: vec4<Real>, columns: vec4<Real>) -> mat4x4<Real> {
     return mat4x4(
-        fma(rows, columns.xxxx, sums[0]), fma(rows, columns.yyyy, sums[1]),
-        fma(rows, columns.zzzz, sums[2]), fma(rows, columns.wwww, sums[3]),
+        add_term(rows, columns.xxxx, sums[0]), add_term(rows, columns.yyyy, sums[1]),
+        add_term(rows, columns.zzzz, sums[2]), add_term(rows, columns.wwww, sums[3]),
     );
 }
 

@@ -37,6 +37,9 @@ pub enum Error {
         /// The row, counted from 0.
         row: usize,
     },
+    /// A custom kernel has failed, for this reason.
+    #[error("the kernel function failed: {0}")]
+    Kernel(#[source] Box<dyn std::error::Error + Send + Sync>),
     /// The GPU is missing or has failed.
     #[error("{0}")]
     Device(String),

@@ -155,6 +155,23 @@ pub fn for_each_until_cancelled<I: Send>(
     });
 }
 
+/// The same for items that can fail. It skips those that are left after the first error, or once the call is cancelled.
+pub fn try_for_each<I: Send>(
+    items: impl Iterator<Item = I>,
+    work: f64,
+    each: impl Fn(I) -> Result<()> + Sync + Send,
+) -> Result<()> {
+    let failure = OnceLock::new();
+    for_each_until_cancelled(items, work, |item| {
+        if failure.get().is_none()
+            && let Err(error) = each(item)
+        {
+            _ = failure.set(error);
+        }
+    });
+    failure.into_inner().map_or_else(cancel::check, Err)
+}
+
 /// Maps each item on a thread of its own, the first on the caller's, if all of them together are worth it.
 ///
 /// Unlike [`map`], the caller takes up no other job while it waits, so it may hold a lock.

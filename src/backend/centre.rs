@@ -1,6 +1,6 @@
 //! The centre that is subtracted from samples before their dot products.
 //!
-//! An RBF value depends on `|x - y|² = |x|² + |y|² - 2 x · y`. A shift leaves that as it is, but the rounding error
+//! A kernel of distance, such as RBF, depends on `|x - y|² = |x|² + |y|² - 2 x · y`. A shift leaves that as it is, but the rounding error
 //! grows with `|x|² + |y|²`, so the origin should lie among the data.
 
 use crate::data::{FeatureIndex, Row, Samples};

@@ -1,10 +1,13 @@
 //! Kernels that are a formula of dot products, and the form in which the micro-kernels and shaders read their samples.
+//!
+//! In the backends, a *dot product* is any of the sums in `kernel/reduction.rs`: some kernels add up
+//! another [`Term`] than the product of two features.
 
 use std::ops::Range;
 
 use super::centre;
 use crate::data::{Csr, FeatureIndex, Row, Samples, Storage, for_each_with};
-use crate::kernel::Formula;
+use crate::kernel::{Formula, Term};
 use crate::numeric::simd::{sum_over, vectorised};
 use crate::threads;
 use crate::tuning::cpu::{
@@ -31,7 +34,7 @@ pub(crate) enum Purpose {
 pub(crate) struct DotProductKernel {
     pub formula: Formula,
     pub format: Format,
-    /// What is subtracted from each feature. It is all zeros for any kernel but RBF.
+    /// What is subtracted from each feature. It is all zeros unless the formula allows centring.
     pub centre: Vec<f64>,
     /// If not, dense rows can be read where they are.
     pub is_centred: bool,
@@ -55,13 +58,25 @@ pub(crate) enum Format {
 pub(super) struct Arranged {
     /// In the sparse format, the renumbered and centred rows. It is empty if the samples are those already.
     pub sparse_copy: Csr,
-    /// `|x - centre|² / 2` for each row.
+    /// Half of each centred row's dot product with itself.
     pub half_norms: Vec<f64>,
+    /// The sum of the absolute values of that product's terms, on which its rounding depends.
+    pub sizes: Vec<f64>,
 }
 
 impl Arranged {
     pub fn with_capacity(n_rows: usize, non_zeros: usize) -> Self {
-        Self { sparse_copy: Csr::with_capacity(0, non_zeros), half_norms: Vec::with_capacity(n_rows) }
+        Self {
+            sparse_copy: Csr::with_capacity(0, non_zeros),
+            half_norms: Vec::with_capacity(n_rows),
+            sizes: Vec::with_capacity(n_rows),
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, norm: f64, size: f64) {
+        self.half_norms.push(norm / 2.0);
+        self.sizes.push(size);
     }
 }
 
@@ -84,11 +99,12 @@ impl DotProductKernel {
             mean_terms: n_features as f64,
             purpose,
         };
-        if let Formula::Rbf { gamma } = formula {
+        if formula.allows_centring() {
+            let gamma = formula.gamma();
             let centre = centre::of_dense(columns, gamma);
-            let squared_offset: f64 = centre.iter().map(|mean| mean * mean).sum();
+            let offset: f64 = centre.iter().map(|&mean| kernel.term().of_itself(mean).abs()).sum();
             let is_cheap = purpose == Purpose::Evaluation || n_features < MANY_FEATURES_TO_CENTRE;
-            if is_cheap || gamma * squared_offset > HARMLESS_OFFSET {
+            if is_cheap || gamma * offset > HARMLESS_OFFSET {
                 kernel.centre = centre;
                 kernel.is_centred = true;
             }
@@ -98,9 +114,10 @@ impl DotProductKernel {
 
     fn sparse(formula: Formula, columns: &Samples<'_>, purpose: Purpose) -> Self {
         let feature_index = columns.feature_index();
-        let centre = match formula {
-            Formula::Rbf { gamma } => centre::of_sparse(columns, &feature_index, gamma),
-            _ => vec![0.0; feature_index.len()],
+        let centre = if formula.allows_centring() {
+            centre::of_sparse(columns, &feature_index, formula.gamma())
+        } else {
+            vec![0.0; feature_index.len()]
         };
         let centred_features = (0..centre.len())
             .filter(|&position| centre[position] != 0.0)
@@ -110,7 +127,7 @@ impl DotProductKernel {
             formula,
             format: Format::Sparse { feature_index, centred_features },
             centre,
-            is_centred: formula.is_rbf(),
+            is_centred: formula.allows_centring(),
             mean_terms: columns.non_zeros() as f64 / columns.n_rows().max(1) as f64,
             purpose,
         }
@@ -143,6 +160,11 @@ impl DotProductKernel {
         matches!(self.format, Format::Dense)
     }
 
+    #[inline(always)]
+    pub fn term(&self) -> Term {
+        self.formula.reduction.term(self.is_dense())
+    }
+
     /// Integers give distances between dense rows.
     pub(super) fn suits_integers(&self) -> bool {
         self.is_dense() && self.formula.is_rbf()
@@ -150,8 +172,8 @@ impl DotProductKernel {
 
     /// The cost of one value.
     pub fn cost(&self) -> f64 {
-        let term_cost = if self.is_dense() { 1.0 } else { SPARSE_TERM_COST };
-        FORMULA_COST + term_cost * self.mean_terms
+        let term_cost: f64 = if self.is_dense() { 1.0 } else { SPARSE_TERM_COST };
+        FORMULA_COST + term_cost.max(self.term().cost() as f64) * self.mean_terms
     }
 
     /// The most terms of any dot product. `sparse_rows` are the rows in the sparse format.
@@ -166,12 +188,14 @@ impl DotProductKernel {
     pub(super) fn arrange(&self, samples: &Samples<'_>) -> Arranged {
         let n_rows = samples.n_rows();
         if let Some(csr) = self.usable_as_stored(samples) {
-            let half_norm = |row: usize| {
+            let term = self.term();
+            let mut arranged = Arranged::with_capacity(n_rows, 0);
+            for row in 0..n_rows {
                 let (_, values) = csr.entries(row);
-                values.iter().fold(0.0, |sum, value| sum + value * value) / 2.0
-            };
-            let half_norms = (0..n_rows).map(half_norm).collect();
-            return Arranged { sparse_copy: Csr::with_capacity(0, 0), half_norms };
+                let norm = values.iter().fold(0.0, |sum, &value| sum + term.of_itself(value));
+                arranged.push(norm, norm);
+            }
+            return arranged;
         }
         let work = COPY_COST * samples.non_zeros() as f64;
         let pieces = threads::map((0..n_rows).step_by(ROWS_PER_COPY_TASK), work, |first| {
@@ -182,6 +206,7 @@ impl DotProductKernel {
         for piece in pieces {
             whole.sparse_copy.append(&piece.sparse_copy);
             whole.half_norms.extend(piece.half_norms);
+            whole.sizes.extend(piece.sizes);
         }
         whole
     }
@@ -209,20 +234,29 @@ impl DotProductKernel {
                     let mut centred = vec![0.0; n_features];
                     for row in rows {
                         row.centred_into(&self.centre, &mut centred);
-                        let extra = if has_extra_features { row.squared_norm_from(n_features) } else { 0.0 };
-                        let squared_norm = sum_over(&centred, &centred, |a, b| a * b) + extra;
-                        arranged.half_norms.push(squared_norm / 2.0);
+                        let (norm, size) = self.norm_and_size(&centred);
+                        let mut extra = 0.0;
+                        if has_extra_features {
+                            row.for_each(|feature, value| {
+                                extra += if feature >= n_features {
+                                    self.term().of_itself(value).abs()
+                                } else {
+                                    0.0
+                                }
+                            });
+                        }
+                        arranged.push(norm + extra, size + extra);
                     }
                 }
                 Format::Sparse { feature_index, centred_features } => {
                     for row in rows {
-                        let squared_norm = self.append_sparse(
+                        let norm = self.append_sparse(
                             row,
                             feature_index,
                             centred_features,
                             &mut arranged.sparse_copy,
                         );
-                        arranged.half_norms.push(squared_norm / 2.0);
+                        arranged.push(norm, norm);
                     }
                 }
             },
@@ -230,7 +264,18 @@ impl DotProductKernel {
         arranged
     }
 
-    /// Appends the renumbered and centred row to `csr`, and returns its squared norm.
+    #[inline(always)]
+    fn norm_and_size(&self, centred: &[f64]) -> (f64, f64) {
+        let term = self.term();
+        if term == Term::Product {
+            let norm = sum_over(centred, centred, |a, b| a * b);
+            return (norm, norm);
+        }
+        let norm = sum_over(centred, centred, |value, _| term.of_itself(value));
+        (norm, sum_over(centred, centred, |value, _| term.of_itself(value).abs()))
+    }
+
+    /// Appends the renumbered and centred row to `csr`, and returns its dot product with itself.
     #[inline(always)]
     fn append_sparse(
         &self,
@@ -239,7 +284,8 @@ impl DotProductKernel {
         centred_features: &[u32],
         csr: &mut Csr,
     ) -> f64 {
-        let mut squared_norm = 0.0;
+        let term = self.term();
+        let mut norm = 0.0;
         for_each_with(
             row,
             centred_features,
@@ -249,10 +295,10 @@ impl DotProductKernel {
                     value -= self.centre[position];
                     csr.push(position, value);
                 }
-                squared_norm += value * value;
+                norm += term.of_itself(value);
             },
         );
         csr.end_row();
-        squared_norm
+        norm
     }
 }

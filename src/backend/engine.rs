@@ -181,11 +181,34 @@ impl Engine {
         precision: Precision,
     ) -> Result<Vec<f64>> {
         let base = if terms.expansion.fits_float32 { Method::from(precision) } else { Method::Double };
-        let max_harmless = rounding::max_harmless_column_method(operands.layout.is_rbf());
+        let max_harmless = rounding::max_harmless_column_method(operands.layout.is_of_distance());
         let compute = |method: Method, rows: &[u32], terms: &ResidentExpansion| {
             self.product_by(method, operands, rows, terms)
         };
         outliers::product(base, max_harmless, operands.rows.subset(rows), operands.columns, terms, compute)
+    }
+
+    /// The same over all the rows, where those and the expansion's columns are all the samples, in their order.
+    pub fn symmetric_product(
+        &self,
+        operands: Operands<'_>,
+        terms: &ResidentExpansion,
+        precision: Precision,
+    ) -> Result<Vec<f64>> {
+        let (samples, expansion) = (&operands.rows.prepared, &terms.expansion);
+        let size = samples.n_rows();
+        let is_plain =
+            expansion.n_outputs == 1 && expansion.fits_float32 && samples.max_method <= precision.into();
+        let kernel = match operands.layout {
+            KernelLayout::DotProduct(kernel) if is_plain && size > 0 && !self.has_gpu() => kernel,
+            _ => return self.product(operands, &samples.all_indices(), terms, precision),
+        };
+        let work = self.record_values(size, size.div_ceil(2), precision) * kernel.cost();
+        let sums = match precision {
+            Precision::Single => cpu::symmetric_product::<f32>(kernel, samples, expansion, work),
+            Precision::Double => cpu::symmetric_product::<f64>(kernel, samples, expansion, work),
+        };
+        cancel::check().map(|()| sums)
     }
 
     /// A block by one method.
@@ -223,10 +246,10 @@ impl Engine {
                 cpu::block(kernel, rows, columns, &panels.double, out, stride, work)
             }
             (KernelLayout::Pairwise(kernel), Values::Single(out)) => {
-                kernel.block(rows, columns, out, stride, work)
+                kernel.block(rows, columns, out, stride, work)?
             }
             (KernelLayout::Pairwise(kernel), Values::Double(out)) => {
-                kernel.block(rows, columns, out, stride, work)
+                kernel.block(rows, columns, out, stride, work)?
             }
         }
         // Every device leaves out rows once the call is cancelled.
@@ -281,7 +304,7 @@ impl Engine {
                 cpu::product(kernel, rows, columns, expansion, &terms.on_cpu.double, &mut out, work)
             }
             (KernelLayout::Pairwise(kernel), _) => {
-                kernel.product(rows, &columns.samples, expansion, &mut out, work)
+                kernel.product(rows, &columns.samples, expansion, &mut out, work)?
             }
         }
         // Every device leaves out rows once the call is cancelled.

@@ -48,8 +48,8 @@ pub(crate) type MayFlip<'a> = &'a (dyn Fn(&[f64], f64) -> bool + Sync);
 pub(crate) struct Evaluator {
     layout: KernelLayout,
     support_vectors: ResidentSamples<'static>,
-    /// Its first outputs are the scores, less their intercepts. For RBF, one more output follows for each part:
-    /// see [`rounding::rbf_term_norm`].
+    /// Its first outputs are the scores, less their intercepts. For a kernel of distance, one more output follows for each part:
+    /// see [`rounding::term_norm`].
     terms: ResidentExpansion,
     intercepts: Vec<f64>,
     /// The greatest Euclidean norm of any score's `cⱼ scale(j)`.
@@ -80,14 +80,14 @@ impl Evaluator {
         }
         let coefficient_norm = max_coefficient_norm(&parts, &support_vectors.rounding, intercepts.len());
         let mut n_outputs = intercepts.len();
-        if layout.is_rbf() {
+        if layout.is_of_distance() {
             for part in &mut parts {
                 append_max_squares(part, n_outputs);
                 n_outputs += 1;
             }
         }
         let expansion =
-            Expansion { may_square_last_output: layout.is_rbf(), ..Expansion::new(n_outputs, parts) };
+            Expansion { may_square_last_output: layout.is_of_distance(), ..Expansion::new(n_outputs, parts) };
         if let KernelLayout::DotProduct(kernel) = &layout
             && let Some(integers) = support_vectors.exact_integers(kernel)
         {
@@ -247,9 +247,8 @@ impl Evaluator {
             let mut scores: Vec<DoubleDouble> =
                 self.intercepts.iter().map(|&intercept| DoubleDouble::sum(intercept, 0.0)).collect();
             for part in &self.terms.expansion.parts {
-                let sample = samples.samples.row(row as usize);
-                let values =
-                    precise::values(&self.layout, sample, &self.support_vectors.samples, &part.columns);
+                let columns = (&*self.support_vectors.samples, &part.columns[..]);
+                let values = precise::values(&self.layout, (&samples.samples, row), columns)?;
                 for (output, coefficients) in part.by_output() {
                     let Some(score) = scores.get_mut(output) else { continue };
                     values
@@ -305,8 +304,8 @@ impl Evaluator {
 
     fn float32_error(&self, row: Rounding, outputs: &[f64]) -> f64 {
         let (scores, part_sums) = outputs.split_at(self.intercepts.len());
-        let norm = if self.layout.is_rbf() {
-            self.coefficient_norm.min(rounding::rbf_term_norm(part_sums))
+        let norm = if self.layout.is_of_distance() {
+            self.coefficient_norm.min(rounding::term_norm(part_sums))
         } else {
             self.coefficient_norm
         };

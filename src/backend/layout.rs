@@ -2,16 +2,15 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::custom::CustomKernel;
 use super::dot_product::{Arranged, DotProductKernel, Purpose};
 use super::pairwise::Pairwise;
 use super::prepared::{PreparedSamples, sparse_rows};
 use super::rounding::{self, Method};
 use crate::data::Samples;
 use crate::error::{Error, Result};
-use crate::kernel::{Formula, Kernel};
+use crate::kernel::Kernel;
 use crate::matrix::Rounding;
-use crate::threads;
-use crate::tuning::cpu::COPY_COST;
 
 /// How a kernel's values are computed. The kernel and its columns decide it, and rows are prepared to match.
 pub(crate) enum KernelLayout {
@@ -30,8 +29,11 @@ impl KernelLayout {
     ) -> Result<(Self, PreparedSamples<'a>)> {
         let layout = match (kernel, kernel.formula()) {
             (_, Some(formula)) => Self::DotProduct(DotProductKernel::new(formula, &columns, purpose)),
-            (Kernel::Custom(function), _) => Self::Pairwise(Pairwise::custom(function.clone(), &columns)?),
-            _ => Self::Pairwise(Pairwise::Precomputed),
+            (Kernel::Custom(function), _) => {
+                Self::Pairwise(Pairwise::Custom(CustomKernel::new(function.clone(), columns.n_features())?))
+            }
+            (Kernel::Precomputed, _) => Self::Pairwise(Pairwise::Precomputed),
+            _ => unreachable!("every other kernel has a formula"),
         };
         let prepared = layout.prepare(columns)?;
         if let Some(by_differences) = layout.by_differences()
@@ -44,7 +46,7 @@ impl KernelLayout {
     }
 
     pub fn prepare<'a>(&self, samples: Arc<Samples<'a>>) -> Result<PreparedSamples<'a>> {
-        let Arranged { sparse_copy, half_norms } = match self {
+        let Arranged { sparse_copy, half_norms, sizes } = match self {
             Self::DotProduct(kernel) => kernel.arrange(&samples),
             Self::Pairwise(_) => Arranged::with_capacity(0, 0),
         };
@@ -52,13 +54,12 @@ impl KernelLayout {
         let (rounding, methods): (Vec<Rounding>, Vec<Method>) = match self {
             Self::DotProduct(kernel) => {
                 let max_terms = kernel.max_terms(sparse);
-                let of_row = |half_norm: &f64| rounding::of_dot_products(kernel, 2.0 * half_norm, max_terms);
-                half_norms.iter().map(of_row).unzip()
+                sizes.into_iter().map(|size| rounding::of_dot_products(kernel, size, max_terms)).unzip()
             }
             Self::Pairwise(kernel) => {
-                let work = COPY_COST * samples.non_zeros() as f64;
-                let scales = threads::map(0..samples.n_rows(), work, |row| kernel.scale(&samples, row));
-                let additions = if matches!(kernel, Pairwise::Rbf { .. }) { samples.n_features() } else { 0 };
+                let scales = kernel.scales(&samples)?;
+                let additions =
+                    if matches!(kernel, Pairwise::Differences(_)) { samples.n_features() } else { 0 };
                 let of_row = |scale: f64| (rounding::of_pairwise(scale, additions), Method::Double);
                 scales.into_iter().map(of_row).unzip()
             }
@@ -85,16 +86,16 @@ impl KernelLayout {
         }
     }
 
-    /// Whether this is RBF from dot products.
-    pub(super) fn is_rbf(&self) -> bool {
-        matches!(self, Self::DotProduct(kernel) if kernel.formula.is_rbf())
+    /// Whether values fall with a distance that comes from dot products.
+    pub(super) fn is_of_distance(&self) -> bool {
+        matches!(self, Self::DotProduct(kernel) if kernel.formula.finish.is_of_distance())
     }
 
-    /// For RBF from dot products, the layout that computes the same values from differences.
+    /// For such a layout, the one that computes the same values from differences.
     pub(super) fn by_differences(&self) -> Option<Self> {
-        match *self {
-            Self::DotProduct(DotProductKernel { formula: Formula::Rbf { gamma }, .. }) => {
-                Some(Self::Pairwise(Pairwise::Rbf { gamma }))
+        match self {
+            Self::DotProduct(kernel) if self.is_of_distance() => {
+                Some(Self::Pairwise(Pairwise::Differences(kernel.formula)))
             }
             _ => None,
         }

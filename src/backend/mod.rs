@@ -16,6 +16,7 @@
 mod centre;
 pub(crate) mod cluster;
 mod cpu;
+mod custom;
 mod device;
 mod dot_product;
 mod engine;
@@ -45,4 +46,4 @@ pub use gpu::{adapters, candidates};
 pub(crate) use gpu_job::GpuJob;
 pub(crate) use layout::KernelLayout;
 pub(crate) use resident::{Operands, ResidentExpansion, ResidentSamples};
-pub(crate) use training::{TrainingSet, default_cache_bytes};
+pub(crate) use training::{LandmarkMatrix, LandmarkSet, TrainingSet, default_cache_bytes};

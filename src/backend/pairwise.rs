@@ -1,64 +1,65 @@
-//! Kernels that are no formula of a dot product, computed one value at a time in float64.
+//! Kernels that are no formula of a dot product, computed in float64 without the micro-kernels.
 
-use std::sync::Arc;
-
+use super::custom::CustomKernel;
 use super::expansion::Expansion;
 use super::prepared::RowSubset;
-use crate::data::{Row, Samples};
-use crate::error::{Error, Result};
-use crate::kernel::KernelFunction;
+use crate::data::Samples;
+use crate::error::Result;
+use crate::kernel::Formula;
 use crate::numeric::simd::Real;
 use crate::threads;
-use crate::tuning::cpu::{PAIRWISE_COST, PRECOMPUTED_COST};
-
-/// A custom kernel sees dense rows, and these take 128 MiB each.
-const MAX_CUSTOM_FEATURES: usize = 1 << 24;
+use crate::tuning::cpu::{COPY_COST, PAIRWISE_COST, PRECOMPUTED_COST};
 
 pub(crate) enum Pairwise {
     /// A column's index is a feature of the row.
     Precomputed,
-    /// `origin` is all zeros, and as long as the dense rows that the function sees.
-    Custom { function: Arc<dyn KernelFunction>, origin: Vec<f64> },
-    /// RBF from differences, for tight clusters so far apart that even float64 dot products cancel to noise.
-    Rbf { gamma: f64 },
+    Custom(CustomKernel),
+    /// A distance from differences, for tight clusters so far apart that even float64 dot products cancel to noise.
+    Differences(Formula),
 }
 
 impl Pairwise {
-    pub fn custom(function: Arc<dyn KernelFunction>, columns: &Samples<'_>) -> Result<Self> {
-        let n_features = columns.n_features();
-        if n_features > MAX_CUSTOM_FEATURES {
-            return Err(Error::TooLarge(format!(
-                "a custom kernel takes at most {MAX_CUSTOM_FEATURES} features, not {n_features}"
-            )));
-        }
-        Ok(Self::Custom { function, origin: vec![0.0; n_features] })
-    }
-
     /// The cost of one value.
     pub fn cost(&self) -> f64 {
         if matches!(self, Self::Precomputed) { PRECOMPUTED_COST } else { PAIRWISE_COST }
     }
 
-    /// A row's [`Rounding::scale`](crate::matrix::Rounding), `√(maxⱼ |K(row, j)|)`.
+    /// Each row's [`Rounding::scale`](crate::matrix::Rounding), `√(maxⱼ |K(row, j)|)`.
     ///
     /// The diagonal bounds the other values only if the kernel is positive semi-definite. So a precomputed row is
-    /// searched whole, and a custom one at the diagonal and three more columns.
-    pub fn scale(&self, samples: &Samples<'_>, row: usize) -> f64 {
-        let mut largest = 0.0f64;
-        // This keeps a NaN, which `max` would drop.
-        let mut include = |value: f64| {
-            largest = if value.abs() <= largest || largest.is_nan() { largest } else { value.abs() }
-        };
-        match self {
-            Self::Precomputed => include(samples.row(row).largest_magnitude()),
-            Self::Custom { .. } => {
-                let n_rows = samples.n_rows();
-                let columns = [0, 1, 2, 3].map(|quarter| ((row + quarter * n_rows / 4) % n_rows) as u32);
-                self.for_each_value(samples.row(row), samples, &columns, |_, value| include(value));
+    /// searched whole, and a custom one around the diagonal and at three more columns.
+    pub fn scales(&self, samples: &Samples<'_>) -> Result<Vec<f64>> {
+        let n_rows = samples.n_rows();
+        let work = COPY_COST * samples.non_zeros() as f64;
+        let kernel = match self {
+            Self::Differences(_) => return Ok(vec![1.0; n_rows]),
+            Self::Precomputed => {
+                return Ok(threads::map(0..n_rows, work, |row| samples.row(row).largest_magnitude().sqrt()));
             }
-            Self::Rbf { .. } => include(1.0),
-        }
-        largest.sqrt()
+            Self::Custom(kernel) => kernel,
+        };
+        let height = kernel.rows_per_block();
+        let mut largest = vec![0.0f64; n_rows];
+        threads::try_for_each(
+            largest.chunks_mut(height).zip((0..).step_by(height)),
+            work,
+            |(largest, first)| {
+                let rows = (first..first + largest.len()).map(|row| row as u32);
+                let others = [1, 2, 3].map(|quarter| ((first + quarter * n_rows / 4) % n_rows) as u32);
+                let columns: Vec<u32> = rows.chain(others).collect();
+                kernel.for_each_value(
+                    (samples, &columns[..largest.len()]),
+                    (samples, &columns),
+                    |row, _, value| {
+                        // This keeps a NaN, which `max` would drop.
+                        if value.abs() > largest[row] || value.is_nan() {
+                            largest[row] = value.abs();
+                        }
+                    },
+                )
+            },
+        )?;
+        Ok(largest.into_iter().map(f64::sqrt).collect())
     }
 
     /// Writes `K(rows, columns)`, with rows `stride` apart.
@@ -69,12 +70,17 @@ impl Pairwise {
         out: &mut [T],
         stride: usize,
         work: f64,
-    ) {
-        threads::for_each_until_cancelled(out.chunks_mut(stride).zip(rows.indices), work, |(out, &row)| {
-            let row = rows.prepared.samples.row(row as usize);
-            let store = |position: usize, value: f64| out[position] = T::of(value);
-            self.for_each_value(row, &columns.prepared.samples, columns.indices, store);
-        });
+    ) -> Result<()> {
+        let height = self.rows_per_task(rows.len(), columns.len());
+        let tasks = out.chunks_mut(height * stride).zip(rows.indices.chunks(height));
+        threads::try_for_each(tasks, work, |(out, indices)| {
+            let store = |row: usize, column: usize, value: f64| out[row * stride + column] = T::of(value);
+            self.for_each_value(
+                (&rows.prepared.samples, indices),
+                (&columns.prepared.samples, columns.indices),
+                store,
+            )
+        })
     }
 
     /// Adds the product to `out`, which has the expansion's outputs for each row.
@@ -85,49 +91,52 @@ impl Pairwise {
         expansion: &Expansion,
         out: &mut [f64],
         work: f64,
-    ) {
-        let by_row = out.chunks_mut(expansion.n_outputs).zip(rows.indices);
-        threads::for_each_until_cancelled(by_row, work, |(out, &row)| {
-            let row = rows.prepared.samples.row(row as usize);
+    ) -> Result<()> {
+        let n_outputs = expansion.n_outputs;
+        let height = self.rows_per_task(rows.len(), expansion.n_columns());
+        let tasks = out.chunks_mut(height * n_outputs).zip(rows.indices.chunks(height));
+        threads::try_for_each(tasks, work, |(out, indices)| {
             for part in &expansion.parts {
-                self.for_each_value(row, columns, &part.columns, |position, value| {
+                let add = |row: usize, column: usize, value: f64| {
                     for (index, &output) in part.outputs.iter().enumerate() {
-                        out[output] += part.coefficients[index * part.columns.len() + position] * value;
+                        out[row * n_outputs + output] +=
+                            part.coefficients[index * part.columns.len() + column] * value;
                     }
-                });
+                };
+                self.for_each_value((&rows.prepared.samples, indices), (columns, &part.columns), add)?;
             }
-        });
+            Ok(())
+        })
     }
 
-    /// Visits the kernel value of `row` at each of `columns`, which are indices into `samples`, with its position.
+    /// Visits each value, with the positions of its row and its column. Both are given as indices into their samples.
     pub fn for_each_value(
         &self,
-        row: Row<'_>,
-        samples: &Samples<'_>,
-        columns: &[u32],
-        mut visit: impl FnMut(usize, f64),
-    ) {
-        let columns = columns.iter().map(|&column| column as usize).enumerate();
-        match self {
-            Self::Precomputed => {
-                for (position, column) in columns {
-                    visit(position, row.get(column));
-                }
+        (row_samples, rows): (&Samples<'_>, &[u32]),
+        (column_samples, columns): (&Samples<'_>, &[u32]),
+        mut visit: impl FnMut(usize, usize, f64),
+    ) -> Result<()> {
+        let formula = match self {
+            Self::Custom(kernel) => {
+                return kernel.for_each_value((row_samples, rows), (column_samples, columns), visit);
             }
-            Self::Rbf { gamma } => {
-                for (position, column) in columns {
-                    visit(position, (-gamma * row.squared_distance(samples.row(column))).exp());
-                }
-            }
-            Self::Custom { function, origin } => {
-                let mut x = origin.clone();
-                let mut y = origin.clone();
-                row.centred_into(origin, &mut x);
-                for (position, column) in columns {
-                    samples.row(column).centred_into(origin, &mut y);
-                    visit(position, function.value(&x, &y));
-                }
+            Self::Differences(formula) => Some(formula),
+            Self::Precomputed => None,
+        };
+        for (row_position, &row) in rows.iter().enumerate() {
+            let row = row_samples.row(row as usize);
+            for (column_position, &column) in columns.iter().enumerate() {
+                let value = match formula {
+                    Some(formula) => formula.value(row, column_samples.row(column as usize)),
+                    None => row.get(column as usize),
+                };
+                visit(row_position, column_position, value);
             }
         }
+        Ok(())
+    }
+
+    fn rows_per_task(&self, n_rows: usize, n_columns: usize) -> usize {
+        if let Self::Custom(kernel) = self { kernel.rows_per_task(n_rows, n_columns) } else { 1 }
     }
 }

@@ -4,9 +4,9 @@
 
 use super::layout::KernelLayout;
 use super::pairwise::Pairwise;
-use crate::data::{Row, Samples};
-use crate::kernel::Formula;
-use crate::matrix::LinearFeatures;
+use crate::data::Samples;
+use crate::error::Result;
+use crate::matrix::StoredFeatures;
 use crate::numeric::double_double::{CompensatedSum, DoubleDouble};
 use crate::numeric::simd::vectorised;
 use crate::threads;
@@ -19,9 +19,9 @@ pub fn product(
     rows: &[u32],
     columns: &[u32],
     coefficients: &[f64],
-) -> Vec<f64> {
-    let sums = unrounded_product(layout, samples, rows, columns, coefficients);
-    sums.into_iter().map(|sum| sum.high).collect()
+) -> Result<Vec<f64>> {
+    let sums = unrounded_product(layout, samples, rows, columns, coefficients)?;
+    Ok(sums.into_iter().map(|sum| sum.high).collect())
 }
 
 /// The same sums, to which more terms may yet be added.
@@ -31,51 +31,53 @@ pub fn unrounded_product(
     rows: &[u32],
     columns: &[u32],
     coefficients: &[f64],
-) -> Vec<DoubleDouble> {
+) -> Result<Vec<DoubleDouble>> {
     let work = DOUBLE_DOUBLE_FACTOR * rows.len() as f64 * columns.len() as f64 * layout.cost();
-    threads::map(rows.iter(), work, |&row| {
+    let sums = threads::map(rows.iter(), work, |&row| {
         let mut sum = CompensatedSum::default();
         for (value, &coefficient) in
-            values(layout, samples.row(row as usize), samples, columns).into_iter().zip(coefficients)
+            values(layout, (samples, row), (samples, columns))?.into_iter().zip(coefficients)
         {
             sum.add(value * coefficient);
         }
-        sum.total()
-    })
+        Ok(sum.total())
+    });
+    sums.into_iter().collect()
 }
 
-/// The kernel value of `row` at each of `columns`, which are indices into `samples`.
+/// The kernel values of one row at some columns, all given as indices into their samples.
 pub fn values(
     layout: &KernelLayout,
-    row: Row<'_>,
-    samples: &Samples<'_>,
-    columns: &[u32],
-) -> Vec<DoubleDouble> {
+    (row_samples, row): (&Samples<'_>, u32),
+    (column_samples, columns): (&Samples<'_>, &[u32]),
+) -> Result<Vec<DoubleDouble>> {
     let mut values = Vec::with_capacity(columns.len());
     let formula = match layout {
         KernelLayout::DotProduct(kernel) => kernel.formula,
-        KernelLayout::Pairwise(Pairwise::Rbf { gamma }) => Formula::Rbf { gamma: *gamma },
+        KernelLayout::Pairwise(Pairwise::Differences(formula)) => *formula,
         // Precomputed and custom values are exact as they come.
         KernelLayout::Pairwise(kernel) => {
-            kernel
-                .for_each_value(row, samples, columns, |_, value| values.push(DoubleDouble::sum(value, 0.0)));
-            return values;
+            let push = |_, _, value: f64| values.push(value.into());
+            kernel.for_each_value((row_samples, &[row]), (column_samples, columns), push)?;
+            return Ok(values);
         }
     };
     vectorised(
         #[inline(always)]
         || {
             for &column in columns {
-                values.push(value(formula, row, samples.row(column as usize)));
+                values.push(
+                    formula.value_in(row_samples.row(row as usize), column_samples.row(column as usize)),
+                );
             }
         },
     );
-    values
+    Ok(values)
 }
 
 /// The same for the linear kernel, as `x · w` with `w = Σⱼ cⱼ xⱼ`.
 pub fn linear_product(
-    features: &dyn LinearFeatures,
+    features: &dyn StoredFeatures,
     rows: &[u32],
     columns: &[u32],
     coefficients: &[f64],
@@ -104,38 +106,4 @@ pub fn linear_product(
             sums
         },
     )
-}
-
-#[inline(always)]
-fn value(formula: Formula, x: Row<'_>, y: Row<'_>) -> DoubleDouble {
-    match formula {
-        Formula::Polynomial { gamma, degree, coef0 } => (dot(x, y) * gamma + coef0).powi(degree),
-        Formula::Rbf { gamma } => (squared_distance(x, y) * -gamma).exp(),
-        Formula::Sigmoid { gamma, coef0 } => (dot(x, y) * gamma + coef0).tanh(),
-    }
-}
-
-#[inline(always)]
-fn dot(x: Row<'_>, y: Row<'_>) -> DoubleDouble {
-    let mut sum = CompensatedSum::default();
-    x.for_each_pair(
-        y,
-        #[inline(always)]
-        |a, b| sum.add(DoubleDouble::product(a, b)),
-    );
-    sum.total()
-}
-
-#[inline(always)]
-fn squared_distance(x: Row<'_>, y: Row<'_>) -> DoubleDouble {
-    let mut sum = CompensatedSum::default();
-    x.for_each_pair(
-        y,
-        #[inline(always)]
-        |a, b| {
-            let difference = DoubleDouble::sum(a, -b);
-            sum.add(difference * difference);
-        },
-    );
-    sum.total()
 }

@@ -18,7 +18,7 @@ pub(crate) struct PreparedSamples<'a> {
     pub(super) sparse_copy: Csr,
     /// Whether the sparse rows hold only ones, and few enough in each row for a byte to count.
     pub is_binary: bool,
-    /// `|x - centre|² / 2` for each row.
+    /// Half of each centred row's dot product with itself.
     pub half_norms: Vec<f64>,
     pub rounding: Vec<Rounding>,
     /// For each row, the cheapest method that computes its kernel values well enough.

@@ -17,7 +17,7 @@
 //! The solver bounds the errors of its own sums, from the same [`Rounding`], in `solver/kernel_sums.rs`.
 
 use super::dot_product::{DOT_CHUNK, DotProductKernel, Purpose};
-use crate::kernel::Formula;
+use crate::kernel::{Constants, Formula, Sensitivity, Term};
 use crate::matrix::{LARGEST_SINGLE_SCALE, Rounding};
 use crate::numeric::simd::Precision;
 
@@ -29,10 +29,12 @@ const ROUNDING_DEVIATION: f64 = 0.3;
 const MAX_SINGLE_ERROR: f64 = 1e-4;
 /// The same in training, where the certificate computes again any gradient that its error could make extreme.
 const MAX_SINGLE_ERROR_IN_TRAINING: f64 = 1e-2;
-/// Float64 dot products serve an RBF row if `u error ≤ MAX_DOUBLE_ERROR × scale`.
+/// Float64 dot products serve a row of a kernel of distance if `u error ≤ MAX_DOUBLE_ERROR × scale`.
 const MAX_DOUBLE_ERROR: f64 = 1e-8;
 /// Gamma lies within this factor of 1, and a coefficient below it, if float32 is to hold their products.
 const MAX_SINGLE_FACTOR: f64 = 1e15;
+/// Where a formula divides, a row's size lies within this factor of 1, if float32 is to hold the divisors.
+const MAX_SINGLE_SIZE: f64 = 1e9;
 /// A score's estimated error is this many standard deviations.
 const SCORE_DEVIATIONS: f64 = 4.0;
 /// A GPU's value may be off by at least this many times its typical error.
@@ -47,7 +49,7 @@ pub(crate) enum Method {
     Single,
     /// From float64 dot products.
     Double,
-    /// RBF from the differences themselves, for a row so far from the centre that dot products cancel to noise.
+    /// A distance from the differences themselves, for a row so far from the centre that dot products cancel to noise.
     Differences,
 }
 
@@ -74,45 +76,54 @@ impl From<Precision> for Method {
     }
 }
 
-/// The rounding and the method of a centred row `x`. No dot product has more than `max_terms` terms.
+/// The rounding and the method of a centred row `x`, whose `size` is `‖x‖²` or its like. No dot product has more than
+/// `max_terms` terms.
 ///
 /// With `d` from [`dot_product_error`]:
 ///
-/// | Kernel | `scale` | `error` |
+/// | [`Sensitivity`] | `scale` | `error` |
 /// |---|---|---|
-/// | RBF | `1` | `BASE_ERROR + 2 gamma ‖x‖² d` |
-/// | Polynomial | `(gamma ‖x‖² + abs(coef0))^(degree / 2)` | `(BASE_ERROR + degree d) scale` |
-/// | Sigmoid | `√(1 + gamma ‖x‖² + abs(coef0))` | `max(BASE_ERROR, d) scale` |
+/// | Falling | `1` | `BASE_ERROR + 2 slope gamma size d` |
+/// | Power | `(gamma size + abs(coef0))^(degree / 2)` | `(BASE_ERROR + degree d) scale` |
+/// | Affine | `√(1 + gamma size + abs(coef0))` | `max(BASE_ERROR, d) scale` |
+/// | Normalised | `1` | `BASE_ERROR + 2 d` |
 ///
-/// RBF leaves out the column's norm. A column much longer than the row is far from it, so its value and its error
-/// vanish together.
-pub fn of_dot_products(kernel: &DotProductKernel, squared_norm: f64, max_terms: usize) -> (Rounding, Method) {
+/// A kernel of distance leaves out the column's size. A column much longer than the row is far from it, so its value and
+/// its error vanish together.
+pub fn of_dot_products(kernel: &DotProductKernel, size: f64, max_terms: usize) -> (Rounding, Method) {
     let dot_error = dot_product_error(kernel);
-    let scale = match kernel.formula {
-        Formula::Rbf { .. } => 1.0,
-        Formula::Polynomial { gamma, degree, coef0 } => {
-            (gamma * squared_norm + coef0.abs()).sqrt().powi(degree as i32)
-        }
-        Formula::Sigmoid { gamma, coef0 } => (1.0 + gamma * squared_norm + coef0.abs()).sqrt(),
+    let Constants { gamma, degree, coef0 } = kernel.formula.constants;
+    let sensitivity = kernel.formula.finish.sensitivity();
+    let (scale, relative_error) = match sensitivity {
+        Sensitivity::Falling(slope) => (1.0, BASE_ERROR + 2.0 * slope * gamma * size * dot_error),
+        Sensitivity::Power => (
+            (gamma * size + coef0.abs()).sqrt().powi(degree as i32),
+            BASE_ERROR + f64::from(degree) * dot_error,
+        ),
+        Sensitivity::Affine => ((1.0 + gamma * size + coef0.abs()).sqrt(), BASE_ERROR.max(dot_error)),
+        Sensitivity::Normalised => (1.0, BASE_ERROR + 2.0 * dot_error),
     };
-    let error = match kernel.formula {
-        Formula::Rbf { gamma } => BASE_ERROR + 2.0 * gamma * squared_norm * dot_error,
-        Formula::Polynomial { degree, .. } => (BASE_ERROR + f64::from(degree) * dot_error) * scale,
-        Formula::Sigmoid { .. } => BASE_ERROR.max(dot_error) * scale,
-    };
+    let error = relative_error * scale;
     // At worst every term of the dot product and of the two norms rounds the same way.
     let worst_error = 2.0 * (max_terms + 4) as f64 * error;
 
     // An empty row's polynomial values are zero in any precision.
     let scale_fits = scale == 0.0 || (1.0 / LARGEST_SINGLE_SCALE..=LARGEST_SINGLE_SCALE).contains(&scale);
-    let gamma_fits = (1.0 / MAX_SINGLE_FACTOR..MAX_SINGLE_FACTOR).contains(&kernel.formula.gamma());
+    let gamma_fits = (1.0 / MAX_SINGLE_FACTOR..MAX_SINGLE_FACTOR).contains(&gamma);
+    let divides = matches!(sensitivity, Sensitivity::Normalised) || kernel.term() == Term::HarmonicMean;
+    let size_fits = !divides || size == 0.0 || (1.0 / MAX_SINGLE_SIZE..=MAX_SINGLE_SIZE).contains(&size);
+    let cancels_in_float64 = error * Precision::Double.roundoff() > MAX_DOUBLE_ERROR * scale;
     let max_single_error = match kernel.purpose {
         Purpose::Training => MAX_SINGLE_ERROR_IN_TRAINING,
         Purpose::Evaluation => MAX_SINGLE_ERROR,
     };
-    if scale_fits && gamma_fits && error * Precision::Single.roundoff() <= max_single_error * scale {
+    if scale_fits
+        && gamma_fits
+        && size_fits
+        && error * Precision::Single.roundoff() <= max_single_error * scale
+    {
         (Rounding { error, worst_error, scale }, Method::Single)
-    } else if kernel.formula.is_rbf() && error * Precision::Double.roundoff() > MAX_DOUBLE_ERROR * scale {
+    } else if kernel.formula.finish.is_of_distance() && (cancels_in_float64 || !size_fits) {
         (of_pairwise(scale, 2 * max_terms), Method::Differences)
     } else {
         // Asked for in float32, these values are computed in float64 and rounded once.
@@ -139,17 +150,17 @@ pub fn fit_float32(coefficients: &[f64]) -> bool {
     coefficients.iter().fold(true, |fit, coefficient| fit & (coefficient.abs() < MAX_SINGLE_FACTOR))
 }
 
-/// In a product, a column that needs no more than this method may take that of each row instead. For RBF that includes
-/// float64: such a column is far from any float32 row, so its value and its error vanish together.
-pub fn max_harmless_column_method(is_rbf: bool) -> Method {
-    if is_rbf { Method::Double } else { Method::Single }
+/// In a product, a column that needs no more than this method may take that of each row instead. For a kernel
+/// of distance that includes float64: such a column is far from any float32 row, so its value and its error vanish together.
+pub fn max_harmless_column_method(is_of_distance: bool) -> Method {
+    if is_of_distance { Method::Double } else { Method::Single }
 }
 
 /// The estimated float32 error of a row's sum `s = Σⱼ cⱼ K(i, j)`:
 ///
 /// `u error(i) (SCORE_DEVIATIONS × norm + |s| / scale(i))`
 ///
-/// `norm` is the Euclidean norm of `cⱼ scale(j)`, or for RBF any bound on that of `cⱼ K(i, j)`. The first term takes the
+/// `norm` is the Euclidean norm of `cⱼ scale(j)`, or for a kernel of distance any bound on that of `cⱼ K(i, j)`. The first term takes the
 /// errors of the values as independent. The second is the rounding of the row itself, which all its values share.
 #[inline]
 pub fn score_error(row: Rounding, norm: f64, abs_sum: f64) -> f64 {
@@ -182,12 +193,12 @@ pub fn rounded_columns_error(gamma: f64, coefficient_norm: f64, step: f64) -> f6
     SCORE_DEVIATIONS * coefficient_norm * steepest_slope * ROUNDING_DEVIATION * step
 }
 
-/// For RBF, a bound on the norm of `cⱼ K(i, j)` in any output, which notices that far columns add no error.
+/// For a kernel of distance, a bound on the norm of `cⱼ K(i, j)` in any output, which notices that far columns add no error.
 ///
 /// Each of `part_sums` is at least one part's `Σⱼ max(cⱼ²) K(i, j)²`, with the maximum over its outputs. Since no
 /// output is in more than two parts, the two largest add up to a bound on the squared norm.
 #[inline]
-pub fn rbf_term_norm(part_sums: &[f64]) -> f64 {
+pub fn term_norm(part_sums: &[f64]) -> f64 {
     let mut largest = 0.0f64;
     let mut second = 0.0f64;
     for &sum in part_sums {
@@ -199,7 +210,7 @@ pub fn rbf_term_norm(part_sums: &[f64]) -> f64 {
 
 /// How far a correct float32 device's `K(i, j)` can be from the exact `value`: `safety u e + MIN_ALLOWANCE`.
 ///
-/// `e` is `(error(i) + error(j)) value` for RBF, and `error(i) scale(j)` otherwise. In a sum of `n` equal terms the
+/// `e` is `(error(i) + error(j)) value` for a kernel of distance, and `error(i) scale(j)` otherwise. In a sum of `n` equal terms the
 /// roundings can all fall one way, so `safety` is `max(MIN_SAFETY_FACTOR, n / 4)`, where `n` is `chunk_terms`.
 pub fn value_allowance(
     formula: Formula,
@@ -208,7 +219,11 @@ pub fn value_allowance(
     column: Rounding,
     chunk_terms: usize,
 ) -> f64 {
-    let error = if formula.is_rbf() { (row.error + column.error) * value } else { row.error * column.scale };
+    let error = if formula.finish.is_of_distance() {
+        (row.error + column.error) * value
+    } else {
+        row.error * column.scale
+    };
     let safety = (chunk_terms as f64 / 4.0).max(MIN_SAFETY_FACTOR);
     safety * Precision::Single.roundoff() * error + MIN_ALLOWANCE
 }

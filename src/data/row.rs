@@ -125,11 +125,6 @@ impl Row<'_> {
         }
     }
 
-    /// The dot product with another row.
-    pub fn dot_row(self, other: Row<'_>) -> f64 {
-        self.sum_pairs(other, |a, b| a * b)
-    }
-
     /// The greatest absolute value. The row must be finite.
     pub fn largest_magnitude(self) -> f64 {
         // The bits of numbers without a sign are in the numbers' order, and a maximum of integers vectorises.
@@ -161,7 +156,7 @@ impl Row<'_> {
 
     /// The sum of `term` over the features. `term(0, 0)` must be 0.
     #[inline(always)]
-    fn sum_pairs(self, other: Row<'_>, term: impl Fn(f64, f64) -> f64) -> f64 {
+    pub fn sum_pairs(self, other: Row<'_>, term: impl Fn(f64, f64) -> f64) -> f64 {
         match (self, other) {
             (Self::Single(a), Row::Single(b)) if a.len() == b.len() => {
                 sum_over(a, b, |a, b| term(a.wide(), b.wide()))

@@ -118,6 +118,15 @@ impl<'a> IntoSamples<'a> for &'a Samples<'_> {
     }
 }
 
+/// Owned samples give an operator that borrows nothing.
+impl<'a> IntoSamples<'a> for Samples<'a> {
+    type Element = f64;
+
+    fn into_samples(self) -> Result<Self> {
+        Ok(self)
+    }
+}
+
 impl<'a> Samples<'a> {
     pub(crate) fn new((n_rows, n_features): (usize, usize), storage: Storage<'a>) -> Result<Self> {
         if n_rows > MAX_ROWS || n_features > MAX_FEATURES {
@@ -135,20 +144,23 @@ impl<'a> Samples<'a> {
 
     /// Names the first value that is not finite. It is slower than [`Storage::scan`], which only detects one.
     fn check_finite(&self) -> Result<()> {
-        for row in 0..self.n_rows {
+        let Some((row, column, value)) = self.find(|value| !value.is_finite()) else { return Ok(()) };
+        Err(Error::Data(format!(
+            "the samples hold {value} at row {row}, column {column} (counted from 0), but every value must be finite"
+        )))
+    }
+
+    /// The row, the column and the value of the first non-zero that `is_sought`.
+    pub(crate) fn find(&self, is_sought: impl Fn(f64) -> bool) -> Option<(usize, usize, f64)> {
+        (0..self.n_rows).find_map(|row| {
             let mut first = None;
             self.row(row).for_each(|column, value| {
-                if first.is_none() && !value.is_finite() {
-                    first = Some((column, value));
+                if first.is_none() && is_sought(value) {
+                    first = Some((row, column, value));
                 }
             });
-            if let Some((column, value)) = first {
-                return Err(Error::Data(format!(
-                    "the samples hold {value} at row {row}, column {column} (counted from 0), but every value must be finite"
-                )));
-            }
-        }
-        Ok(())
+            first
+        })
     }
 
     pub(crate) fn sparse(csr: Csr, n_features: usize) -> Result<Self> {

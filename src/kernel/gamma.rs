@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::reduction::Reduction;
 use crate::data::{Row, Samples};
 use crate::error::{Error, Result};
 use crate::numeric::simd::{Real, sum_over, vectorised};
@@ -15,10 +16,13 @@ use crate::numeric::simd::{Real, sum_over, vectorised};
 pub enum Gamma {
     /// `1 / (features × the variance of all values)`, over the training rows. As in scikit-learn, sample weights
     /// do not weigh that variance, but rows of weight zero are left out. A [`Gram`](crate::Gram) has no training
-    /// rows, and takes the variance as 1.
+    /// rows, and takes it as [`Gamma::Auto`].
+    ///
+    /// In place of the variance, the Laplacian kernel has the standard deviation, and chi-squared the variance over
+    /// the mean. Neither may exceed the mean absolute value, which is what sparse rows differ by.
     #[default]
     Scale,
-    /// `1 / features`
+    /// `1 / features`, and for chi-squared 1, as in scikit-learn's pairwise kernels.
     Auto,
     /// This number, which must be finite and not negative.
     #[serde(untagged)]
@@ -60,18 +64,20 @@ impl Gamma {
     /// The number for samples of this width. `moments` is called only for [`Gamma::Scale`].
     pub(super) fn resolve(
         self,
+        reduction: Reduction,
         n_features: usize,
         moments: impl FnOnce() -> Result<ValueMoments>,
     ) -> Result<f64> {
         match self {
             Self::Value(gamma) => Ok(gamma),
+            Self::Auto if reduction == Reduction::ChiSquared => Ok(1.0),
             Self::Auto => Ok(1.0 / n_features as f64),
             Self::Scale => {
-                let total_variance = n_features as f64 * moments()?.variance;
-                if total_variance == 0.0 {
+                let total_spread = n_features as f64 * moments()?.spread(reduction);
+                if total_spread == 0.0 {
                     Ok(1.0)
-                } else if total_variance.is_normal() {
-                    Ok(1.0 / total_variance)
+                } else if total_spread.is_normal() {
+                    Ok(1.0 / total_spread)
                 } else {
                     Err(Error::Data(
                         "the variance of the samples is beyond float64; scale the features".into(),
@@ -87,6 +93,7 @@ impl Gamma {
 pub(crate) struct ValueMoments {
     n_rows: usize,
     mean: f64,
+    mean_magnitude: f64,
     variance: f64,
 }
 
@@ -95,13 +102,20 @@ impl ValueMoments {
     pub fn of(sets: &[&Samples<'_>], n_features: usize, weights: Option<&[f64]>) -> Self {
         let n_rows: usize = sets.iter().map(|samples| counted_rows(samples, weights).count()).sum();
         let n_values = (n_rows as f64 * n_features as f64).max(1.0);
-        let sum: f64 =
-            sets.iter().map(|samples| sum_of_terms(samples, n_features, weights, |value| value)).sum();
-        let mean = sum / n_values;
-        let square = |value: f64| (value - mean) * (value - mean);
-        let sum_of_squares: f64 =
-            sets.iter().map(|samples| sum_of_terms(samples, n_features, weights, square)).sum();
-        Self { n_rows, mean, variance: sum_of_squares / n_values }
+        let mean = sum_of_terms(sets, n_features, weights, |value| value) / n_values;
+        let mean_magnitude = sum_of_terms(sets, n_features, weights, f64::abs) / n_values;
+        let variance =
+            sum_of_terms(sets, n_features, weights, |value| (value - mean) * (value - mean)) / n_values;
+        Self { n_rows, mean, mean_magnitude, variance }
+    }
+
+    /// About half of what one feature adds to the distance between two samples.
+    fn spread(&self, reduction: Reduction) -> f64 {
+        match reduction {
+            Reduction::Euclidean => self.variance,
+            Reduction::Manhattan | Reduction::Minimum => self.variance.sqrt().min(self.mean_magnitude),
+            Reduction::ChiSquared => (self.variance / self.mean_magnitude).min(self.mean_magnitude),
+        }
     }
 
     /// The moments of all the parts' rows together, by the law of total variance.
@@ -112,7 +126,7 @@ impl ValueMoments {
         };
         let mean = average(&|part| part.mean);
         let variance = average(&|part| part.variance + (part.mean - mean).powi(2));
-        Self { n_rows, mean, variance }
+        Self { n_rows, mean, mean_magnitude: average(&|part| part.mean_magnitude), variance }
     }
 }
 
@@ -124,30 +138,33 @@ fn counted_rows<'a>(samples: &'a Samples<'_>, weights: Option<&[f64]>) -> impl I
 
 /// The sum of `term` over the first `n_features` values of each counted row, stored or not.
 fn sum_of_terms(
-    samples: &Samples<'_>,
+    sets: &[&Samples<'_>],
     n_features: usize,
     weights: Option<&[f64]>,
     term: impl Fn(f64) -> f64,
 ) -> f64 {
-    vectorised(
-        #[inline(always)]
-        || {
-            let mut total = 0.0;
-            for row in counted_rows(samples, weights) {
-                let (mut sum, n_stored) = match row {
-                    Row::Single(values) => {
-                        (sum_over(values, values, |value, _| term(value.wide())), values.len())
+    let of_set = |samples: &&Samples<'_>| {
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut total = 0.0;
+                for row in counted_rows(samples, weights) {
+                    let (mut sum, n_stored) = match row {
+                        Row::Single(values) => {
+                            (sum_over(values, values, |value, _| term(value.wide())), values.len())
+                        }
+                        Row::Double(values) | Row::Sparse(_, values) => {
+                            (sum_over(values, values, |value, _| term(value)), values.len())
+                        }
+                    };
+                    if n_stored < n_features {
+                        sum += (n_features - n_stored) as f64 * term(0.0);
                     }
-                    Row::Double(values) | Row::Sparse(_, values) => {
-                        (sum_over(values, values, |value, _| term(value)), values.len())
-                    }
-                };
-                if n_stored < n_features {
-                    sum += (n_features - n_stored) as f64 * term(0.0);
+                    total += sum;
                 }
-                total += sum;
-            }
-            total
-        },
-    )
+                total
+            },
+        )
+    };
+    sets.iter().map(of_set).sum()
 }

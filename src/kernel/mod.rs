@@ -1,80 +1,33 @@
 //! Kernels and their parameters.
 
+mod finish;
 mod formula;
+mod function;
 mod gamma;
+mod reduction;
+mod table;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use finish::{Constants, Finish, Sensitivity};
 pub(crate) use formula::Formula;
+pub use function::KernelFunction;
 pub use gamma::Gamma;
 pub(crate) use gamma::ValueMoments;
-use serde::{Deserialize, Serialize};
+pub(crate) use reduction::Term;
+pub use table::Kernel;
+use table::{Arguments, Parameters};
 
 use crate::data::Samples;
 use crate::error::{Error, Result, require};
-
-/// A similarity between two samples. The default is RBF with [`Gamma::Scale`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "name", rename_all = "snake_case")]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's formula explains its fields")]
-pub enum Kernel {
-    /// `x · y`
-    Linear,
-    /// `(gamma x · y + coef0)^degree`
-    #[serde(rename = "poly")]
-    Polynomial { gamma: Gamma, degree: u32, coef0: f64 },
-    /// `exp(-gamma |x - y|²)`
-    Rbf { gamma: Gamma },
-    /// `tanh(gamma x · y + coef0)`, which need not be positive semi-definite.
-    Sigmoid { gamma: Gamma, coef0: f64 },
-    /// The samples are kernel values already, with a column for each training row.
-    Precomputed,
-    /// A function of your own. It runs on the CPU.
-    #[serde(untagged, skip)]
-    Custom(Arc<dyn KernelFunction>),
-}
-
-/// A kernel of your own. Closures are kernels too.
-///
-/// ```
-/// let laplacian = gramsvm::Kernel::custom(|x: &[f64], y: &[f64]| {
-///     (-x.iter().zip(y).map(|(x, y)| (x - y).abs()).sum::<f64>()).exp()
-/// });
-/// ```
-pub trait KernelFunction: Send + Sync {
-    /// The kernel value of two samples. It must be finite and symmetric.
-    fn value(&self, x: &[f64], y: &[f64]) -> f64;
-}
-
-impl<F: Fn(&[f64], &[f64]) -> f64 + Send + Sync> KernelFunction for F {
-    fn value(&self, x: &[f64], y: &[f64]) -> f64 {
-        self(x, y)
-    }
-}
-
-impl fmt::Debug for dyn KernelFunction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("KernelFunction")
-    }
-}
 
 /// Two custom kernels are equal if one is a clone of the other.
 impl PartialEq for Kernel {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Linear, Self::Linear) | (Self::Precomputed, Self::Precomputed) => true,
-            (
-                Self::Polynomial { gamma, degree, coef0 },
-                Self::Polynomial { gamma: other_gamma, degree: other_degree, coef0: other_coef0 },
-            ) => gamma == other_gamma && degree == other_degree && coef0 == other_coef0,
-            (Self::Rbf { gamma }, Self::Rbf { gamma: other_gamma }) => gamma == other_gamma,
-            (Self::Sigmoid { gamma, coef0 }, Self::Sigmoid { gamma: other_gamma, coef0: other_coef0 }) => {
-                gamma == other_gamma && coef0 == other_coef0
-            }
             (Self::Custom(function), Self::Custom(other_function)) => Arc::ptr_eq(function, other_function),
-            _ => false,
+            _ => self.name() == other.name() && self.clone().parameters() == other.clone().parameters(),
         }
     }
 }
@@ -89,9 +42,6 @@ impl Default for Kernel {
 const MAX_DEGREE: u32 = 1000;
 
 impl Kernel {
-    /// The names that [`Kernel::named`] accepts.
-    pub const NAMES: &[&str] = &["rbf", "linear", "poly", "sigmoid", "precomputed"];
-
     /// The Gaussian radial basis function.
     pub fn rbf(gamma: impl Into<Gamma>) -> Self {
         Self::Rbf { gamma: gamma.into() }
@@ -114,52 +64,52 @@ impl Kernel {
 
     /// The kernel of this name. All parameters are checked, and those that it lacks are then dropped.
     pub fn named(name: &str, gamma: Gamma, degree: u32, coef0: f64) -> Result<Self> {
-        let polynomial = Self::polynomial(gamma, degree, coef0);
-        polynomial.check()?;
-        match name {
-            "rbf" => Ok(Self::rbf(gamma)),
-            "linear" => Ok(Self::Linear),
-            "poly" | "polynomial" => Ok(polynomial),
-            "sigmoid" => Ok(Self::sigmoid(gamma, coef0)),
-            "precomputed" => Ok(Self::Precomputed),
-            _ => Err(Error::parameter(
-                "kernel",
-                format!("{name:?}"),
-                format!("one of {}", Self::NAMES.join(", ")),
-            )),
-        }
-    }
-
-    /// The kernel's name.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Linear => "linear",
-            Self::Polynomial { .. } => "poly",
-            Self::Rbf { .. } => "rbf",
-            Self::Sigmoid { .. } => "sigmoid",
-            Self::Precomputed => "precomputed",
-            Self::Custom(_) => "custom",
-        }
+        Self::polynomial(gamma, degree, coef0).check()?;
+        let short_name = if name == "polynomial" { "poly" } else { name };
+        Self::with_name(short_name, Arguments { gamma, degree, coef0 }).ok_or_else(|| {
+            Error::parameter("kernel", format!("{name:?}"), format!("one of {}", Self::NAMES.join(", ")))
+        })
     }
 
     /// Gamma, if the kernel has one. In a fitted model it is a number.
     pub fn gamma(&self) -> Option<Gamma> {
-        self.clone().gamma_mut().copied()
+        self.clone().parameters().gamma.copied()
     }
 
     /// The same kernel with another gamma, if it has one.
     pub fn with_gamma(mut self, value: impl Into<Gamma>) -> Self {
-        if let Some(gamma) = self.gamma_mut() {
+        if let Some(gamma) = self.parameters().gamma {
             *gamma = value.into();
         }
         self
     }
 
-    pub(crate) fn gamma_mut(&mut self) -> Option<&mut Gamma> {
-        match self {
-            Self::Polynomial { gamma, .. } | Self::Rbf { gamma } | Self::Sigmoid { gamma, .. } => Some(gamma),
-            _ => None,
+    /// Whether features may be centred and scaled for it. The others take kernel values, counts or directions, to which
+    /// zero has a meaning.
+    pub fn suits_scaling(&self) -> bool {
+        match self.steps() {
+            Some((reduction, finish)) => {
+                reduction.takes_negative_values() && !matches!(finish.sensitivity(), Sensitivity::Normalised)
+            }
+            None => matches!(self, Self::Custom(_)),
         }
+    }
+
+    pub(crate) fn takes_negative_values(&self) -> bool {
+        self.steps().is_none_or(|(reduction, _)| reduction.takes_negative_values())
+    }
+
+    /// Refuses the first value that the kernel does not take.
+    pub(crate) fn check_samples(&self, samples: &Samples<'_>) -> Result<()> {
+        if self.takes_negative_values() {
+            return Ok(());
+        }
+        let Some((row, column, value)) = samples.find(|value| value < 0.0) else { return Ok(()) };
+        Err(Error::Data(format!(
+            "the samples hold {value} at row {row}, column {column} (counted from 0), but the kernel {} takes no \
+             negative values",
+            self.name()
+        )))
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -189,6 +139,7 @@ impl Kernel {
     /// `weights` may be given only if there is one set.
     fn resolve_over(&self, sets: &[&Samples<'_>], weights: Option<&[f64]>) -> Result<Self> {
         let n_features = sets.iter().map(|samples| samples.n_features()).fold(1, usize::max);
+        sets.iter().try_for_each(|samples| self.check_samples(samples))?;
         self.resolve_by(n_features, || Ok(ValueMoments::of(sets, n_features, weights)))
     }
 
@@ -200,8 +151,8 @@ impl Kernel {
     ) -> Result<Self> {
         self.check()?;
         let mut kernel = self.clone();
-        if let Some(gamma) = kernel.gamma_mut() {
-            *gamma = Gamma::Value(gamma.resolve(n_features, moments)?);
+        if let (Some(gamma), Some((reduction, _))) = (kernel.parameters().gamma, self.steps()) {
+            *gamma = Gamma::Value(gamma.resolve(reduction, n_features, moments)?);
         }
         Ok(kernel)
     }
@@ -211,30 +162,27 @@ impl Kernel {
             || matches!(*self, Self::Polynomial { coef0, .. } if coef0 < 0.0)
     }
 
-    /// The formula of a resolved, built-in kernel.
+    /// `None` unless the kernel is built in. It must be resolved.
     pub(crate) fn formula(&self) -> Option<Formula> {
-        match *self {
-            Self::Linear => Some(Formula::Polynomial { gamma: 1.0, degree: 1, coef0: 0.0 }),
-            Self::Polynomial { gamma: Gamma::Value(gamma), degree, coef0 } => {
-                Some(Formula::Polynomial { gamma, degree, coef0 })
-            }
-            Self::Rbf { gamma: Gamma::Value(gamma) } => Some(Formula::Rbf { gamma }),
-            Self::Sigmoid { gamma: Gamma::Value(gamma), coef0 } => Some(Formula::Sigmoid { gamma, coef0 }),
-            _ => None,
-        }
+        let (reduction, finish) = self.steps()?;
+        let mut kernel = self.clone();
+        let Parameters { gamma, degree, coef0 } = kernel.parameters();
+        let Gamma::Value(gamma) = gamma.copied().unwrap_or(Gamma::Value(1.0)) else {
+            unreachable!("gamma is resolved before any value is computed")
+        };
+        let constants =
+            Constants { gamma, degree: degree.copied().unwrap_or(1), coef0: coef0.copied().unwrap_or(0.0) };
+        Some(Formula { reduction, finish, constants })
     }
 }
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
-        match self {
-            Self::Polynomial { gamma, degree, coef0 } => {
-                write!(f, ", gamma {gamma}, degree {degree}, coef0 {coef0}")
-            }
-            Self::Rbf { gamma } => write!(f, ", gamma {gamma}"),
-            Self::Sigmoid { gamma, coef0 } => write!(f, ", gamma {gamma}, coef0 {coef0}"),
-            _ => Ok(()),
-        }
+        let mut kernel = self.clone();
+        let Parameters { gamma, degree, coef0 } = kernel.parameters();
+        gamma.map_or(Ok(()), |gamma| write!(f, ", gamma {gamma}"))?;
+        degree.map_or(Ok(()), |degree| write!(f, ", degree {degree}"))?;
+        coef0.map_or(Ok(()), |coef0| write!(f, ", coef0 {coef0}"))
     }
 }

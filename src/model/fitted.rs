@@ -11,7 +11,7 @@ use super::parts::{Mismatch, ModelParts};
 use super::report::Report;
 use super::scorer::{Scorer, linear_weights};
 use crate::backend::Compute;
-use crate::data::{Label, Samples, Schema};
+use crate::data::{IntoSamples, Label, Samples, Schema};
 use crate::error::Result;
 use crate::formulation::Task;
 use crate::kernel::Kernel;
@@ -199,6 +199,18 @@ impl Model {
             classes.follows_libsvm = true;
         }
         self
+    }
+
+    /// The same model with a [`Kernel::Precomputed`], which a file can hold even if the kernel was custom. Its samples are
+    /// `width` kernel values, among which each support vector has one of `columns`. Those become its [`Self::support`].
+    pub fn into_precomputed(self, width: usize, columns: Vec<usize>) -> Result<Self> {
+        let mut parts = self.parts;
+        parts.kernel = Kernel::Precomputed;
+        parts.params.kernel = Kernel::Precomputed;
+        parts.vectors = Arc::new((&Array2::<f64>::zeros((0, width))).into_samples()?.into_owned());
+        parts.n_features = width;
+        parts.support = columns;
+        Ok(Self::new(parts)?)
     }
 
     /// The classes, as positions in [`Self::labels`], in the order in which they win tied votes.

@@ -121,6 +121,7 @@ impl Model {
         convert: impl Fn(&[f64], &mut Vec<T>) + Sync,
     ) -> Result<(Vec<T>, Usage)> {
         self.check_width(samples)?;
+        self.kernel().check_samples(samples)?;
         let scorer = self.scorer()?;
         let compute = &self.params().compute;
         let work = scorer.work(samples);

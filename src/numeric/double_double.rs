@@ -23,7 +23,6 @@ impl From<f64> for DoubleDouble {
 }
 
 impl DoubleDouble {
-    const ONE: Self = Self { high: 1.0, low: 0.0 };
     const LN_2: Self = Self { high: std::f64::consts::LN_2, low: 2.319_046_813_846_299_6e-17 };
     const SIXTH: Self = Self { high: 1.0 / 6.0, low: 9.251_858_538_542_97e-18 };
 
@@ -41,19 +40,6 @@ impl DoubleDouble {
     pub fn product(a: f64, b: f64) -> Self {
         let high = a * b;
         Self { high, low: a.mul_add(b, -high) }
-    }
-
-    /// The power, by repeated squaring.
-    #[inline(always)]
-    pub fn powi(self, exponent: u32) -> Self {
-        let mut power = Self::ONE;
-        for bit in (0..u32::BITS - exponent.leading_zeros()).rev() {
-            power = power * power;
-            if exponent >> bit & 1 == 1 {
-                power = power * self;
-            }
-        }
-        power
     }
 
     /// `e^x` for `x ≤ 0`, as `2^k (e^r)^256` with `r = (x - k ln 2) / 256`. Below `e^-700` it is zero.
@@ -74,14 +60,6 @@ impl DoubleDouble {
         }
         let two_to_the_k = f64::from_bits(((k + 1023.0) as u64) << 52);
         (less_one + 1.0) * two_to_the_k
-    }
-
-    /// The hyperbolic tangent. Its error is relative to 1.
-    #[inline(always)]
-    pub fn tanh(self) -> Self {
-        let sign = self.high.signum();
-        let decay = (self * (-2.0 * sign)).exp();
-        (Self::ONE - decay) / (Self::ONE + decay) * sign
     }
 }
 
@@ -180,6 +158,7 @@ impl CompensatedSum {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::numeric::arithmetic::Arithmetic;
 
     /// The expected values are from 60-digit decimal arithmetic.
     #[test]

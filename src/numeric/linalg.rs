@@ -1,11 +1,15 @@
-//! Dense linear algebra in float64, on one thread.
+//! Dense linear algebra.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::{factor, solve};
+use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use faer::{Mat, MatMut, Par};
+use faer::traits::RealField;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::simd::{sum_over, vectorised};
+use crate::threads;
+use crate::tuning::solver::PRECONDITIONER_COLUMNS;
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     vectorised(
@@ -23,7 +27,26 @@ pub fn max_abs(values: impl Iterator<Item = f64>) -> f64 {
     values.fold(0.0, |largest, value| value.abs().max(largest))
 }
 
-/// The factorisation `A = LLᵀ = RᵀR`.
+/// Adds `factor × a aᵀ` for each of the `vectors` to the lower triangle of a square matrix, which is stored by columns.
+pub fn add_outer_products<T: RealField + Copy>(matrix: &mut [T], vectors: &[T], factor: T) {
+    let size = matrix.len().isqrt();
+    let a = MatRef::from_column_major_slice(vectors, size, vectors.len() / size);
+    let bands = matrix.chunks_mut(PRECONDITIONER_COLUMNS * size).zip((0..).step_by(PRECONDITIONER_COLUMNS));
+    threads::for_each(bands, (size * vectors.len()) as f64, |(band, first)| {
+        let width = band.len() / size;
+        let lower_part = MatMut::from_column_major_slice_mut(band, size, width).get_mut(first.., ..);
+        matmul(
+            lower_part,
+            Accum::Add,
+            a.get(first.., ..),
+            a.subrows(first, width).transpose(),
+            factor,
+            Par::Seq,
+        );
+    });
+}
+
+/// The factorisation `A = LLᵀ = RᵀR`, on one thread.
 pub struct Cholesky(Mat<f64>);
 
 impl Cholesky {

@@ -74,6 +74,7 @@ pub trait Real: NdFloat + Pod {
     fn raw_mul_add<S: Simd>(simd: S, operands: [Self::Raw<S>; 3]) -> Self::Raw<S>;
     fn raw_if_less<S: Simd>(simd: S, operands: [Self::Raw<S>; 4]) -> Self::Raw<S>;
     fn raw_largest<S: Simd>(simd: S, a: Self::Raw<S>) -> Self;
+    fn raw_sqrt<S: Simd>(simd: S, a: Self::Raw<S>) -> Self::Raw<S>;
 }
 
 /// An operation on two registers, lane by lane. It is always a constant, so its `match` is compiled away.
@@ -89,7 +90,7 @@ pub enum BinaryOp {
 
 macro_rules! real {
     ($t:ident, $precision:ident, $raw:ident, $splat:ident, $mul_add:ident, $less:ident, $select:ident,
-     $largest:ident, $($op:ident: $method:ident),+) => {
+     $largest:ident, $sqrt:ident, $($op:ident: $method:ident),+) => {
         impl Real for $t {
             type Raw<S: Simd> = S::$raw;
             const PRECISION: Precision = Precision::$precision;
@@ -137,19 +138,23 @@ macro_rules! real {
             fn raw_largest<S: Simd>(simd: S, a: S::$raw) -> Self {
                 simd.$largest(a)
             }
+            #[inline(always)]
+            fn raw_sqrt<S: Simd>(simd: S, a: S::$raw) -> S::$raw {
+                simd.$sqrt(a)
+            }
         }
     };
 }
 
-real!(f32, Single, f32s, splat_f32s, mul_add_e_f32s, less_than_f32s, select_f32s, reduce_max_f32s,
+real!(f32, Single, f32s, splat_f32s, mul_add_e_f32s, less_than_f32s, select_f32s, reduce_max_f32s, sqrt_f32s,
     Add: add_f32s, Sub: sub_f32s, Mul: mul_f32s, Div: div_f32s, Min: min_f32s, Max: max_f32s);
-real!(f64, Double, f64s, splat_f64s, mul_add_e_f64s, less_than_f64s, select_f64s, reduce_max_f64s,
+real!(f64, Double, f64s, splat_f64s, mul_add_e_f64s, less_than_f64s, select_f64s, reduce_max_f64s, sqrt_f64s,
     Add: add_f64s, Sub: sub_f64s, Mul: mul_f64s, Div: div_f64s, Min: min_f64s, Max: max_f64s);
 
 /// One SIMD register of `T`.
 #[derive(Clone, Copy)]
 pub struct Pack<S: Simd, T: Real> {
-    simd: S,
+    pub simd: S,
     pub raw: T::Raw<S>,
 }
 

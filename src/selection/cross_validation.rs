@@ -47,7 +47,7 @@ pub fn cross_val_predict_with<'a>(
     let mut in_test_order = Targets::None;
     for split in splits {
         let model = params.fit(&samples, targets, Some(&split.training_weights(&weights)))?;
-        let predicted = adjust(model)?.predict(&samples.select(&split.test))?;
+        let predicted = adjust(model)?.predict(samples.select(&split.test))?;
         in_test_order = match in_test_order {
             Targets::None => predicted,
             earlier => earlier.chain(&predicted)?,

@@ -30,10 +30,12 @@ impl Grid {
     pub fn with_defaults<'a>(mut self, base: &Params, x: impl IntoSamples<'a>) -> Result<Self> {
         let samples = x.into_samples()?;
         let kernels = || self.kernel.iter().chain([&base.kernel]);
-        if self.gamma.is_empty() && kernels().any(|kernel| kernel.gamma().is_some()) {
+        if self.gamma.is_empty()
+            && let Some(kernel) = kernels().find(|kernel| kernel.gamma().is_some())
+        {
             let suits_large_gamma =
-                kernels().all(|kernel| matches!(kernel, Kernel::Rbf { .. } | Kernel::Linear));
-            self.gamma = default_gammas(&samples, base.scale, suits_large_gamma)?;
+                !kernels().any(|kernel| matches!(kernel, Kernel::Polynomial { .. } | Kernel::Sigmoid { .. }));
+            self.gamma = default_gammas(kernel, &samples, base.scale, suits_large_gamma)?;
         }
         if self.c.is_empty() {
             self.c = DEFAULT_C.to_vec();
@@ -57,19 +59,23 @@ impl Grid {
         let all = vary(all, &self.nu, |params| params.task.has_nu().then_some(&mut params.nu));
         let all =
             vary(all, &self.epsilon, |params| (params.task == Task::Svr).then_some(&mut params.epsilon));
-        let all = vary(all, &self.degree, |params| {
-            if let Kernel::Polynomial { degree, .. } = &mut params.kernel { Some(degree) } else { None }
-        });
-        vary(all, &self.gamma, |params| params.kernel.gamma_mut())
+        let all = vary(all, &self.degree, |params| params.kernel.parameters().degree);
+        vary(all, &self.gamma, |params| params.kernel.parameters().gamma)
     }
 }
 
-fn default_gammas(samples: &Samples<'_>, scaling: Scaling, suits_large_gamma: bool) -> Result<Vec<Gamma>> {
+fn default_gammas(
+    kernel: &Kernel,
+    samples: &Samples<'_>,
+    scaling: Scaling,
+    suits_large_gamma: bool,
+) -> Result<Vec<Gamma>> {
     let scaled = match Scaler::fit(scaling, samples, &vec![1.0; samples.n_rows()])? {
         Some(scaler) => scaler.apply(samples)?,
         None => samples.view(),
     };
-    let Some(Gamma::Value(gamma)) = Kernel::default().resolve(&scaled, None)?.gamma() else {
+    let Some(Gamma::Value(gamma)) = kernel.clone().with_gamma(Gamma::Scale).resolve(&scaled, None)?.gamma()
+    else {
         return Ok(Vec::new());
     };
     // Two digits are plenty, and easy to type again.

@@ -127,6 +127,10 @@ pub const MIN_BAND_ROWS: usize = 512;
 
 /// Missing columns and outliers are computed this many values at a time: enough to share out, and only 8 MiB.
 pub const BAND_VALUES: usize = 1 << 20;
+/// A custom kernel is asked for about this many values at a time, in up to so many columns. They fill 2 MiB, so that an
+/// interpreter's temporary arrays stay in cache, and its overhead is small beside them.
+pub const CUSTOM_TILE_VALUES: usize = 1 << 18;
+pub const CUSTOM_TILE_COLUMNS: usize = 1024;
 /// The side of a Gram matrix's streamed tile, which then takes at most 32 MiB.
 pub const GRAM_TILE: usize = 2048;
 /// Kernel values are turned into Nyström features this many at a time, which take at most 32 MiB.

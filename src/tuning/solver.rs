@@ -97,13 +97,29 @@ pub const ROWS_PER_CRAMMER_SINGER_WEIGHT: usize = 25;
 /// over the rows, each at a quarter of the speed.
 pub const CONJUGATE_GRADIENT_COST: f64 = 8.0;
 
-/// SSNAL adds this many rows at a time to its preconditioner, in bands of so many columns for each thread. Both
-/// then stay in the second-level cache.
+/// A preconditioner takes in this many rows at a time, in bands of so many columns for each thread. Both then stay in the
+/// second-level cache.
 pub const PRECONDITIONER_ROWS: usize = 256;
 pub const PRECONDITIONER_COLUMNS: usize = 96;
+
+/// Landmark features are stored if they take no more than this. Computing a kernel value again takes two or three times as
+/// long as reading a feature.
+pub const MOST_STORED_FEATURE_BYTES: usize = 1 << 30;
+/// Otherwise rows meet the landmarks this many at a time, unless their features are more than so many values.
+pub const LANDMARK_BATCH_ROWS: usize = 1 << 13;
+pub const LANDMARK_BATCH_VALUES: usize = 1 << 22;
 
 /// The pairs of so many classes, of up to so many rows each, share a stored matrix. They use most of their values.
 pub const LEAST_SMALL_CLASSES: usize = 8;
 pub const MOST_ROWS_IN_SMALL_CLASS: usize = 64;
 /// That matrix has two sides of about this many rows, and then stays in the second-level cache.
 pub const ROWS_PER_SIDE: usize = 128;
+
+/// Kernel ridge is solved from its whole matrix up to this many rows, and where that may be indefinite up to so many.
+pub const LARGEST_DIRECT_RIDGE: usize = 1500;
+pub const LARGEST_INDEFINITE_RIDGE: usize = 5000;
+/// Its preconditioner may cost about as much as this many products, and hold so many float32 values, which are 1.2 GB.
+pub const PRODUCTS_FOR_RIDGE_PRECONDITIONER: f64 = 14.0;
+pub const MOST_RIDGE_PRECONDITIONER_VALUES: usize = 300_000_000;
+/// It gains this many columns at a time: enough for matrix products to run near their peak.
+pub const PIVOTS_PER_BLOCK: usize = 128;

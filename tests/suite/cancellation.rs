@@ -108,6 +108,6 @@ fn a_large_fit_that_runs_out_of_time_gives_a_samples_model() {
     let report = model.report();
     assert!(report.status == Status::TimeLimit && report.warnings[0].contains("8192 rows"), "{report:?}");
     assert!(model.support().iter().all(|&row| x[[row, 2]] == 0.0));
-    let found = model.decision_function(&x.slice(ndarray::s![..200, ..])).unwrap();
+    let found = model.decision_function(x.slice(ndarray::s![..200, ..])).unwrap();
     assert!(found.iter().zip(&y).filter(|&(&score, &class)| usize::from(score > 0.0) == class).count() > 190);
 }

@@ -7,7 +7,25 @@ use crate::assert_ran_on;
 
 fn value(kernel: &Kernel, x: ArrayView1<'_, f64>, y: ArrayView1<'_, f64>) -> f64 {
     let gamma = if let Some(Gamma::Value(gamma)) = kernel.gamma() { gamma } else { f64::NAN };
+    let sum = |term: fn(f64, f64) -> f64| x.iter().zip(y).map(|(&a, &b)| term(a, b)).sum::<f64>();
+    let quotient = |top: f64, bottom: f64| if bottom == 0.0 { 0.0 } else { top / bottom };
+    let in_length_scales = || (2.0 * gamma * sum(|a, b| (a - b).powi(2))).sqrt();
     match *kernel {
+        Kernel::Laplacian { .. } => (-gamma * sum(|a, b| (a - b).abs())).exp(),
+        Kernel::Chi2 { .. } => {
+            (-gamma * sum(|a, b| if a == b { 0.0 } else { (a - b).powi(2) / (a + b) })).exp()
+        }
+        Kernel::Cosine => quotient(x.dot(&y), x.dot(&x).sqrt() * y.dot(&y).sqrt()),
+        Kernel::Intersection => sum(f64::min),
+        Kernel::Tanimoto => quotient(x.dot(&y), x.dot(&x) + y.dot(&y) - x.dot(&y)),
+        Kernel::Matern32 { .. } => {
+            let t = 3f64.sqrt() * in_length_scales();
+            (1.0 + t) * (-t).exp()
+        }
+        Kernel::Matern52 { .. } => {
+            let t = 5f64.sqrt() * in_length_scales();
+            (1.0 + t + t * t / 3.0) * (-t).exp()
+        }
         Kernel::Linear => x.dot(&y),
         Kernel::Polynomial { degree, coef0, .. } => (gamma * x.dot(&y) + coef0).powi(degree as i32),
         Kernel::Rbf { .. } => (-gamma * x.iter().zip(y).map(|(a, b)| (a - b).powi(2)).sum::<f64>()).exp(),

@@ -142,6 +142,21 @@ fn tall_data_leave_little_to_decomposition() {
     assert_certified(&Svc::new().kernel(Kernel::Linear).fit(&x, &y).unwrap(), &x, &y);
 }
 
+/// The sizes end within a strip, at a band's edge, and past one band for each task.
+#[test]
+fn a_symmetric_product_is_the_plain_one() {
+    for (rows, density) in [(1, 1.0), (192, 1.0), (451, 0.1), (6200, 1.0)] {
+        let x = thinned(rows, 20, density, 3);
+        let vector = noise(rows, 1, 4);
+        let subject = Gram::new(Kernel::rbf(0.05)).device(Device::Cpu);
+        let twice = subject.product(&x, &x, &concatenate![Axis(1), vector, vector]).unwrap();
+        let expected = twice.slice_move(s![.., ..1]);
+        assert_within(&subject.product(&x, &x, &vector).unwrap(), &expected, 1e-11);
+        let single = x.mapv(|value| value as f32);
+        assert_within(&subject.product(&single, &single, &vector).unwrap(), &expected, 2e-4);
+    }
+}
+
 #[test]
 fn a_triangular_matrix_gives_the_full_product() {
     let x = noise(20, 300, 1);

@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-const TESTS: [&str; 5] = [
+const TESTS: [&str; 7] = [
+    "shortcuts::a_symmetric",
+    "kernels::matrices",
     "integers::",
     "gram::",
     "outliers::one_odd_row_leaves_a_matrix",

@@ -17,6 +17,7 @@ use crate::numeric::simd::{Precision, Values};
 /// The format and the centre that every machine uses. So a row's rounding is the same wherever its sums are computed.
 pub struct SharedLayout {
     kernel: DotProductKernel,
+    given_kernel: Kernel,
     /// Whether products go through the linear kernel's weight vector, and need no kernel values.
     by_weight_vector: bool,
 }
@@ -27,6 +28,7 @@ impl SharedLayout {
         let formula = kernel.formula().ok_or_else(|| Error::parameter("kernel", kernel, "built in"))?;
         Ok(Self {
             kernel: DotProductKernel::new(formula, layout_rows, Purpose::Training),
+            given_kernel: kernel.clone(),
             by_weight_vector: matches!(kernel, Kernel::Linear),
         })
     }
@@ -37,6 +39,7 @@ impl SharedLayout {
     }
 
     pub fn prepare(&self, samples: Arc<Samples<'static>>) -> Result<Rows> {
+        self.given_kernel.check_samples(&samples)?;
         let layout = KernelLayout::DotProduct(self.kernel.for_columns(&samples));
         let resident: ResidentSamples<'_> = layout.prepare(samples)?.into();
         let max_terms = self.kernel.max_terms(resident.sparse());

@@ -187,7 +187,7 @@ impl Worker {
         let (row_indices, column_indices) = indices.split_at(foreign_rows.n_rows());
 
         engine.record_values(row_indices.len(), column_indices.len(), Precision::Double);
-        Ok(precise::unrounded_product(&rows.layout, &stacked, row_indices, column_indices, coefficients))
+        precise::unrounded_product(&rows.layout, &stacked, row_indices, column_indices, coefficients)
     }
 
     fn samples(&self) -> Arc<Samples<'static>> {

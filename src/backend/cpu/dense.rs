@@ -6,6 +6,7 @@ use super::panel::Panel;
 use super::strip::{Strip, micro_tile_lines};
 use crate::backend::dot_product::{DOT_CHUNK, DotProductKernel};
 use crate::backend::prepared::RowSubset;
+use crate::kernel::Term;
 use crate::numeric::simd::{Aligned, Pack, Real};
 use crate::tuning::cpu::{LINE_BYTES, MR};
 
@@ -36,7 +37,14 @@ impl<'a, T: Real> DenseRows<'a, T> {
 
     /// Writes the dot products of the strip with this index, a chunk of features and a micro-tile at a time.
     #[inline(always)]
-    pub fn dots<S: Simd>(&self, simd: S, index: usize, panel: &Panel<T>, strip: &mut Strip<S, T>) {
+    pub fn dots<S: Simd>(
+        &self,
+        simd: S,
+        term: Term,
+        index: usize,
+        panel: &Panel<T>,
+        strip: &mut Strip<S, T>,
+    ) {
         let packed = Pack::<S, T>::view(&panel.packed);
         let rows = &self.0.as_chunks::<MR>().0[index];
         let n_features = rows[0].len();
@@ -56,12 +64,25 @@ impl<'a, T: Real> DenseRows<'a, T> {
                 let n_registers = registers_per_line * micro_tile_lines::<S>(lines_left);
                 let packed = &packed[first_register * n_features + first_feature * n_registers..];
                 let out = &mut strip[first_register..];
-                match n_registers {
-                    1 => micro_kernel::<S, T, 1>(simd, chunk, packed, out, accumulates),
-                    2 => micro_kernel::<S, T, 2>(simd, chunk, packed, out, accumulates),
-                    4 => micro_kernel::<S, T, 4>(simd, chunk, packed, out, accumulates),
-                    8 => micro_kernel::<S, T, 8>(simd, chunk, packed, out, accumulates),
-                    _ => micro_kernel::<S, T, 16>(simd, chunk, packed, out, accumulates),
+                match (term, n_registers) {
+                    // Each call has a constant term, so that its loop has no branch.
+                    (Term::Minimum, _) => {
+                        by_register(simd, Term::Minimum, chunk, packed, &mut out[..n_registers], accumulates)
+                    }
+                    (Term::HarmonicMean, _) => by_register(
+                        simd,
+                        Term::HarmonicMean,
+                        chunk,
+                        packed,
+                        &mut out[..n_registers],
+                        accumulates,
+                    ),
+                    (Term::Overlap, _) => unreachable!("only sparse rows need it"),
+                    (Term::Product, 1) => micro_kernel::<S, T, 1>(simd, chunk, packed, out, accumulates),
+                    (Term::Product, 2) => micro_kernel::<S, T, 2>(simd, chunk, packed, out, accumulates),
+                    (Term::Product, 4) => micro_kernel::<S, T, 4>(simd, chunk, packed, out, accumulates),
+                    (Term::Product, 8) => micro_kernel::<S, T, 8>(simd, chunk, packed, out, accumulates),
+                    (Term::Product, _) => micro_kernel::<S, T, 16>(simd, chunk, packed, out, accumulates),
                 }
                 first_register += n_registers;
             }
@@ -102,5 +123,35 @@ fn micro_kernel<S: Simd, T: Real, const NR: usize>(
     }
     for (out, sum) in out.iter_mut().zip(sums.as_flattened()) {
         *out = sum.raw;
+    }
+}
+
+/// The same for another term than the product, one register of columns at a time. Its operations, and not its loads,
+/// limit its speed.
+#[inline(always)]
+fn by_register<S: Simd, T: Real>(
+    simd: S,
+    term: Term,
+    mut rows: [&[T]; MR],
+    packed: &[T::Raw<S>],
+    out: &mut Strip<S, T>,
+    accumulates: bool,
+) {
+    let n_features = rows[0].len();
+    for values in &mut rows {
+        *values = &values[..n_features];
+    }
+    let n_registers = out.len();
+    for (register, out) in out.iter_mut().enumerate() {
+        let mut sums = [Pack::splat(simd, T::zero()); MR];
+        for feature in 0..n_features {
+            let columns = Pack::new(simd, packed[feature * n_registers + register]);
+            for (sum, values) in sums.iter_mut().zip(rows) {
+                *sum = term.add(*sum, Pack::splat(simd, values[feature]), columns);
+            }
+        }
+        for (out, sum) in out.iter_mut().zip(sums) {
+            *out = if accumulates { (sum + Pack::new(simd, *out)).raw } else { sum.raw };
+        }
     }
 }

@@ -16,6 +16,7 @@ use crate::backend::dot_product::DotProductKernel;
 use crate::backend::expansion::Expansion;
 use crate::backend::prepared::{PreparedSamples, RowSubset};
 use crate::cancel;
+use crate::kernel::Term;
 use crate::numeric::simd::{Aligned, Pack, Real, arch};
 use crate::tuning::cpu::{GROUPS_BETWEEN_CHECKS, MR, PANEL_BYTES};
 
@@ -30,6 +31,15 @@ pub struct MacroKernel<'a, T> {
     pub columns: &'a PreparedSamples<'a>,
     pub panels: &'a [Panel<T>],
     pub output: Output<'a, T>,
+    pub mirror: Option<Mirror<'a, T>>,
+}
+
+/// In a symmetric product, each value serves its column too.
+pub struct Mirror<'a, T> {
+    /// The rows' coefficients, padded with zeros to whole strips.
+    pub coefficients: &'a [[T; MR]],
+    /// For each of the expansion's columns. They are aligned.
+    pub sums: &'a mut [T],
 }
 
 pub enum Output<'a, T> {
@@ -75,9 +85,10 @@ impl<T: Real> WithSimd for WithScratch<'_, '_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let MacroKernel { kernel, rows, columns, panels, mut output } = self.macro_kernel;
+        let MacroKernel { kernel, rows, columns, panels, mut output, mut mirror } = self.macro_kernel;
         let scratch = self.scratch;
         let lanes = Pack::<S, T>::LANES;
+        let term = kernel.term();
         let formula = SimdFormula::new(kernel.formula);
         let packed_rows = PackedRows::new(kernel, rows, columns, &mut scratch.rows);
         let half_norms = half_norms_by_strip::<T>(rows);
@@ -104,18 +115,26 @@ impl<T: Real> WithSimd for WithScratch<'_, '_, T> {
                 for (index, half_norms) in half_norms.iter().enumerate() {
                     match &packed_rows {
                         PackedRows::Dense(rows) => {
-                            rows.dots(simd, index, panel, &mut full_strip[..n_registers])
+                            rows.dots(simd, term, index, panel, &mut full_strip[..n_registers])
                         }
                         PackedRows::Integer(rows) => {
                             rows.dots::<S, T>(index, panel, &mut full_strip[..n_registers])
                         }
-                        PackedRows::Sparse(rows) => rows.dots(simd, index, scattered, full_strip),
+                        // With a constant term, the commonest loop has no branch.
+                        PackedRows::Sparse(rows) if term == Term::Product => {
+                            rows.dots(simd, Term::Product, index, scattered, full_strip)
+                        }
+                        PackedRows::Sparse(rows) => rows.dots(simd, term, index, scattered, full_strip),
                         PackedRows::Binary(rows) => {
                             rows.dots::<S, T>(simd, index, scattered, &mut full_strip[..n_registers])
                         }
                     }
                     let strip = &mut full_strip[..n_registers];
                     formula.apply(simd, half_norms, &panel.half_norms, strip);
+                    if let Some(Mirror { coefficients, sums }) = &mut mirror {
+                        let sums = &mut sums[panel.first_column..][..panel.width()];
+                        add_along_columns::<S, T>(simd, strip, &coefficients[index], sums);
+                    }
                     match &mut output {
                         Output::Block { out, stride } => {
                             let height = MR.min(rows.len() - index * MR);
@@ -254,6 +273,18 @@ fn accumulate<S: Simd, T: Real, const SQUARES: bool>(
         for (sum, &partial) in sums.iter_mut().zip(&partial) {
             *sum = (Pack::new(simd, *sum) + partial).raw;
         }
+    }
+}
+
+/// Adds a strip's values times their rows' coefficients to their columns' sums.
+#[inline(always)]
+fn add_along_columns<S: Simd, T: Real>(simd: S, strip: &Strip<S, T>, coefficients: &[T; MR], sums: &mut [T]) {
+    for (values, sum) in strip.iter().zip(Pack::<S, T>::view_mut(sums)) {
+        let mut partial = Pack::splat(simd, T::zero());
+        for (&value, &coefficient) in values.iter().zip(coefficients) {
+            partial = Pack::new(simd, value).mul_add(Pack::splat(simd, coefficient), partial);
+        }
+        *sum = (Pack::new(simd, *sum) + partial).raw;
     }
 }
 

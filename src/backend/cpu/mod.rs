@@ -16,11 +16,13 @@ mod panel;
 mod scatter;
 mod sparse;
 mod strip;
+mod symmetric;
 
 use std::sync::OnceLock;
 
 use macro_kernel::{MacroKernel, Output};
 use panel::Panel;
+pub use symmetric::symmetric_product;
 
 use super::dot_product::DotProductKernel;
 use super::expansion::Expansion;
@@ -72,7 +74,7 @@ pub fn block<T: Real>(
     threads::for_each_until_cancelled(tasks, work, |(out, indices)| {
         let rows = rows.prepared.subset(indices);
         let output = Output::Block { out, stride };
-        MacroKernel { kernel, rows, columns: columns.prepared, panels, output }.run();
+        MacroKernel { kernel, rows, columns: columns.prepared, panels, output, mirror: None }.run();
     });
 }
 
@@ -94,7 +96,7 @@ pub fn product<T: Real>(
     threads::for_each_until_cancelled(tasks, work, |(out, indices)| {
         let rows = rows.prepared.subset(indices);
         let output = Output::Product { out, expansion };
-        MacroKernel { kernel, rows, columns, panels, output }.run();
+        MacroKernel { kernel, rows, columns, panels, output, mirror: None }.run();
     });
 }
 

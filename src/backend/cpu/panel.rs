@@ -9,6 +9,7 @@ use super::strip::micro_tile_lines;
 use crate::backend::dot_product::DotProductKernel;
 use crate::backend::expansion::{Expansion, Part};
 use crate::backend::prepared::{PreparedSamples, RowSubset};
+use crate::kernel::Term;
 use crate::numeric::simd::{Aligned, Real, arch};
 use crate::threads;
 use crate::tuning::cpu::{COPY_COST, FEW_COLUMNS, LINE_BYTES, PANEL_BYTES};
@@ -141,6 +142,10 @@ impl<T: Real> Panel<T> {
                     None => prepared.samples.row(column as usize).centred_into(&kernel.centre, out),
                 },
             );
+            // The minimum of zero and a negative value is not zero.
+            if kernel.term() == Term::Minimum {
+                panel.n_used_features = n_features;
+            }
         }
         panel
     }

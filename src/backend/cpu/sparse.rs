@@ -6,6 +6,7 @@ use super::panel::Panel;
 use super::scatter::ScatterBuffer;
 use super::strip::Strip;
 use crate::backend::prepared::RowSubset;
+use crate::kernel::Term;
 use crate::numeric::simd::{Aligned, Pack, Real};
 use crate::tuning::cpu::{MR, PANEL_BYTES, UNROLL};
 
@@ -51,7 +52,14 @@ impl<'a, T: Real> SparseRows<'a, T> {
 
     /// Writes the dot products of the strip with this index. `strip` must be as wide as a full panel.
     #[inline(always)]
-    pub fn dots<S: Simd>(&self, simd: S, index: usize, panel: &ScatterBuffer, strip: &mut Strip<S, T>) {
+    pub fn dots<S: Simd>(
+        &self,
+        simd: S,
+        term: Term,
+        index: usize,
+        panel: &ScatterBuffer,
+        strip: &mut Strip<S, T>,
+    ) {
         let n_tiles = PANEL_BYTES / size_of::<[T::Raw<S>; NR]>();
         let (slots, lines) = panel.slots_and_lines::<T>(Panel::<T>::FULL_WIDTH);
         let lines = Pack::<S, T>::view(lines).as_chunks::<NR>().0;
@@ -64,7 +72,7 @@ impl<'a, T: Real> SparseRows<'a, T> {
                     for row in 0..UNROLL {
                         let line = &lines[slots[features[row] as usize] as usize * n_tiles + tile];
                         for (sum, &columns) in sums[row].iter_mut().zip(line) {
-                            *sum = Pack::splat(simd, values[row]).mul_add(Pack::new(simd, columns), *sum);
+                            *sum = term.add(*sum, Pack::splat(simd, values[row]), Pack::new(simd, columns));
                         }
                     }
                 }

@@ -9,6 +9,7 @@ use super::shader::{Choice, Shader, Stage};
 use super::{race, sparse_table};
 use crate::backend::device::AdapterKind;
 use crate::backend::dot_product::DotProductKernel;
+use crate::kernel::{Finish, Term};
 use crate::numeric::simd::Precision;
 use crate::tuning::gpu::dispatch::{DISPATCH_SECONDS, SOFTWARE_WORK, UNMEASURED_WORK};
 use crate::tuning::gpu::float64::{BYTES_PER_ROW, MIN_WORK, ROUND_TRIP_SECONDS, SECONDS_PER_BYTE};
@@ -49,7 +50,10 @@ pub fn repays_float64(
     n_columns: usize,
 ) -> bool {
     let work = n_rows as f64 * n_columns as f64 * kernel.cost();
-    if !kernel.is_dense() || work < MIN_WORK {
+    // Vulkan promises no more than float32's accuracy for roots and quotients.
+    let is_accurate = kernel.term() != Term::HarmonicMean
+        && matches!(kernel.formula.finish, Finish::Power | Finish::Exponential);
+    if !kernel.is_dense() || !is_accurate || work < MIN_WORK {
         return false;
     }
     let encoding = Encoding { kernel, precision: Precision::Double };
@@ -102,8 +106,12 @@ fn suits(session: &Session, encoding: Encoding<'_>, shader: Shader) -> bool {
         Stage::Product => true,
         Stage::WideProduct => tile.row_quads * tile.column_quads <= tiles::MAX_WIDE_PRODUCT_PATCHES,
     };
+    let suits_term = tile.matrix_side().is_none() || shader.formula.term == Term::Product;
     // A wide product needs more workgroup memory, and so may not compile.
-    suits_stage && fits(session, encoding, tile) && context.pipelines.get(&context.device, shader).is_ok()
+    suits_stage
+        && suits_term
+        && fits(session, encoding, tile)
+        && context.pipelines.get(&context.device, shader).is_ok()
 }
 
 fn or_narrower(session: &Session, encoding: Encoding<'_>, tile: Tile) -> Tile {

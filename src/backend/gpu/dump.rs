@@ -9,6 +9,7 @@ use super::memory::lock;
 use super::samples::Encoding;
 use super::shader::Shader;
 use crate::error::{Error, Result};
+use crate::kernel::Term;
 use crate::tuning::tiles;
 
 const VARIABLE: &str = "GRAMSVM_DUMP_SHADERS";
@@ -41,6 +42,7 @@ impl Dump {
         } else {
             vec![tiles::SPARSE]
         };
+        candidates.retain(|tile| tile.matrix_side().is_none() || encoding.kernel.term() == Term::Product);
         candidates.push(tiles::FOUR_COLUMNS);
         for shader in candidates.into_iter().map(|tile| Shader::new(encoding, n_outputs, tile)) {
             let path = folder.join(format!("{shader}-unchecked.wgsl"));

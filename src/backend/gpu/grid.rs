@@ -10,7 +10,7 @@ use super::memory::Buffer;
 use super::proof::Proof;
 use super::session::Session;
 use crate::backend::device::AdapterKind;
-use crate::kernel::Formula;
+use crate::kernel::Constants;
 use crate::numeric::simd::Precision;
 use crate::tuning::gpu::dispatch::{
     MAX_SLICE_COLUMNS, MAX_SOFTWARE_ITERATIONS, MAX_WORKGROUP_WORK, TILE_ITERATIONS, WORKGROUPS_TO_FILL,
@@ -147,14 +147,10 @@ impl Grid {
     }
 
     fn settings(&self, first_workgroup: usize) -> Settings {
-        let formula = self.columns.formula;
-        let coef0 = match formula {
-            Formula::Polynomial { coef0, .. } | Formula::Sigmoid { coef0, .. } => coef0,
-            Formula::Rbf { .. } => 0.0,
-        };
+        let Constants { gamma, coef0, .. } = self.columns.formula.constants;
         let parameters = match self.columns.shader.precision {
-            Precision::Single => bytemuck::cast([formula.gamma() as f32, coef0 as f32, 0.0, 0.0]),
-            Precision::Double => bytemuck::cast([formula.gamma(), coef0]),
+            Precision::Single => bytemuck::cast([gamma as f32, coef0 as f32, 0.0, 0.0]),
+            Precision::Double => bytemuck::cast([gamma, coef0]),
         };
         Settings {
             rows: self.rows.len as u32,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::samples::Encoding;
 use crate::backend::dot_product::DOT_CHUNK;
-use crate::kernel::Formula;
+use crate::kernel::{Finish, Term};
 use crate::numeric::simd::Precision;
 use crate::tuning::gpu::dispatch::{FORMULA_COST, SPARSE_TERM_COST};
 use crate::tuning::tiles::Tile;
@@ -66,12 +66,23 @@ pub enum DotProducts {
     Sparse,
 }
 
-/// The part of a [`Formula`] that is compiled into a shader.
+/// The part of a kernel that is compiled into a shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum FormulaKind {
-    Polynomial { degree: u32 },
-    Rbf,
-    Sigmoid,
+pub struct FormulaKind {
+    pub term: Term,
+    pub finish: Finish,
+    pub degree: u32,
+}
+
+impl FormulaKind {
+    /// The names that its functions have in `formula.wgsl`, after `add_` and `finish_`.
+    fn names(self) -> [String; 2] {
+        let term = match self.term {
+            Term::HarmonicMean => "harmonic_mean".into(),
+            term => format!("{term:?}").to_lowercase(),
+        };
+        [term, format!("{:?}", self.finish).to_lowercase()]
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,10 +115,10 @@ impl Shader {
             Stage::Product => n_outputs.next_power_of_two(),
             Stage::WideProduct => tile.columns(),
         };
-        let formula = match kernel.formula {
-            Formula::Polynomial { degree, .. } => FormulaKind::Polynomial { degree },
-            Formula::Rbf { .. } => FormulaKind::Rbf,
-            Formula::Sigmoid { .. } => FormulaKind::Sigmoid,
+        let formula = FormulaKind {
+            term: kernel.term(),
+            finish: kernel.formula.finish,
+            degree: kernel.formula.constants.degree,
         };
         let dot_products = if kernel.is_dense() {
             DotProducts::Dense {
@@ -125,7 +136,7 @@ impl Shader {
             DotProducts::Dense { .. } => row_terms,
             DotProducts::Sparse => SPARSE_TERM_COST * row_terms,
         };
-        dot_cost + FORMULA_COST + self.max_outputs
+        dot_cost * self.formula.term.cost() + FORMULA_COST + self.max_outputs
     }
 
     /// The most loop iterations that a thread spends on the dot products of one tile.
@@ -179,11 +190,9 @@ impl Shader {
 
     fn constants(self) -> String {
         let Tile { threads_across, threads_down, row_quads, column_quads, slab_quads, .. } = self.tile;
-        let (formula, degree) = match self.formula {
-            FormulaKind::Polynomial { degree } => ("POLYNOMIAL", degree),
-            FormulaKind::Rbf => ("RBF", 0),
-            FormulaKind::Sigmoid => ("SIGMOID", 0),
-        };
+        let [term, finish] = self.formula.names();
+        let is_of_distance = self.formula.finish.is_of_distance();
+        let degree = self.formula.degree;
         let outputs = self.max_outputs;
         let in_chunks = self.dot_products == DotProducts::Dense { in_chunks: true };
         format!(
@@ -194,8 +203,14 @@ impl Shader {
              const SLAB_QUADS = {slab_quads}u;\n\
              const IN_CHUNKS = {in_chunks};\n\
              const OUTPUTS = {outputs}u;\n\
-             const FORMULA = {formula};\n\
-             const DEGREE = {degree}u;\n"
+             const IS_OF_DISTANCE = {is_of_distance};\n\
+             const DEGREE = {degree}u;\n\
+             fn add_term(a: vec4<Real>, b: vec4<Real>, sums: vec4<Real>) -> vec4<Real> {{\n\
+                 return add_{term}(a, b, sums);\n\
+             }}\n\
+             fn finish(sums: vec4<Real>, rows: vec4<Real>, column: Real) -> vec4<Real> {{\n\
+                 return finish_{finish}(sums, rows, column);\n\
+             }}\n"
         )
     }
 }
@@ -204,10 +219,12 @@ impl Shader {
 impl fmt::Display for Shader {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let outputs = if self.stage == Stage::Product { self.max_outputs.to_string() } else { String::new() };
-        let formula = match self.formula {
-            FormulaKind::Polynomial { degree } => format!("polynomial{degree}"),
-            FormulaKind::Rbf => "rbf".into(),
-            FormulaKind::Sigmoid => "sigmoid".into(),
+        let [term, finish] = self.formula.names();
+        let formula = match (self.formula.term, self.formula.finish) {
+            (Term::Product, Finish::Exponential) => "rbf".into(),
+            (Term::Product, Finish::Power) => format!("polynomial{}", self.formula.degree),
+            (Term::Product, _) => finish,
+            _ => format!("{term}-{finish}"),
         };
         let dot_products = match self.dot_products {
             DotProducts::Dense { in_chunks: false } => "dense",

@@ -83,7 +83,7 @@ impl KernelMatrix for DirectMatrix<'_> {
     }
 
     fn falls_with_distance(&self) -> bool {
-        self.operands.layout.is_rbf()
+        self.operands.layout.is_of_distance()
     }
 
     fn block(&mut self, samples: &[u32], out: Values<'_>, stride: usize) -> Result<()> {
@@ -103,7 +103,7 @@ impl KernelMatrix for DirectMatrix<'_> {
 
     fn precise_product(&mut self, rows: &[u32], columns: &[u32], coefficients: &[f64]) -> Result<Vec<f64>> {
         self.record_values(rows.len(), columns.len(), Precision::Double);
-        Ok(precise::product(self.operands.layout, &self.operands.rows.samples, rows, columns, coefficients))
+        precise::product(self.operands.layout, &self.operands.rows.samples, rows, columns, coefficients)
     }
 
     fn distrust_device(&mut self) -> Result<()> {

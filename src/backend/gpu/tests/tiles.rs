@@ -110,7 +110,8 @@ impl Case {
         let mut sums = vec![f64::NAN; rows.len()];
         let on_gpu = self.samples.on_gpu.with(self.samples.subset(&rows));
         gpu.float64_product(self.kernel(), on_gpu, self.samples.subset(&columns), &coefficients, &mut sums)?;
-        let expected = precise::product(&self.layout, &self.samples.samples, &rows, &columns, &coefficients);
+        let expected =
+            precise::product(&self.layout, &self.samples.samples, &rows, &columns, &coefficients).unwrap();
         let rounding = &self.samples.rounding;
         let mass: f64 =
             coefficients.iter().zip(rounding).map(|(c, of_column)| c.abs() * of_column.scale).sum();
