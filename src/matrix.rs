@@ -120,7 +120,11 @@ pub trait KernelRows: Sync {
 pub trait LinearFeatures {
     fn n_features(&self) -> usize;
 
-    fn row(&self, sample: u32) -> Row<'_>;
+    /// Visits these samples' rows, each with its position among them.
+    fn for_each_row(&self, samples: &[u32], visit: &mut dyn FnMut(usize, Row<'_>));
+
+    /// `None` if rows are computed when they are needed, and so are dear one at a time.
+    fn stored(&self) -> Option<&dyn StoredFeatures>;
 
     /// The price of a row's dot product, in multiply-adds.
     fn row_cost(&self) -> f64;
@@ -130,4 +134,9 @@ pub trait LinearFeatures {
 
     /// `Xᵀ factors`, over these samples.
     fn combine(&self, samples: &[u32], factors: &[f64]) -> Vec<f64>;
+}
+
+/// Samples that are in memory.
+pub trait StoredFeatures: LinearFeatures {
+    fn row(&self, sample: u32) -> Row<'_>;
 }

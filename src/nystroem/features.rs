@@ -23,6 +23,7 @@ impl FeatureMap<'_> {
     /// The first `width` features. `width` must be no less than the rank.
     pub fn features<T: Element>(&self, samples: &Samples<'_>, width: usize) -> Result<(Array2<T>, Usage)> {
         samples.check_width(self.landmarks.n_features(), "the map")?;
+        self.kernel.check_samples(samples)?;
         match self.projection.as_slice() {
             Some(projection) if samples.n_rows() <= FEW_NYSTROEM_ROWS => {
                 self.of_few_rows(samples, projection, width)

@@ -3,6 +3,8 @@
 mod features;
 mod projection;
 
+use std::sync::Arc;
+
 use features::{FeatureMap, on_cpu};
 use ndarray::{Array2, ArrayView2};
 use rand::SeedableRng;
@@ -16,7 +18,9 @@ use crate::kernel::Kernel;
 use crate::threads;
 
 /// The most landmarks. Factorising their kernel matrix takes cubic time.
-pub const MAX_LANDMARKS: usize = 5000;
+pub const MAX_LANDMARKS: usize = 20_000;
+/// The same for a kernel that needs an eigendecomposition, which takes ten times as long and cannot be interrupted.
+const MAX_INDEFINITE_LANDMARKS: usize = 5000;
 
 /// The Nyström map (Williams and Seeger, 2001): features whose dot products approximate a kernel, and equal
 /// it where one of the two samples is a landmark.
@@ -25,7 +29,7 @@ pub struct Nystroem {
     kernel: Kernel,
     rows: Vec<usize>,
     landmarks: Samples<'static>,
-    projection: Array2<f64>,
+    projection: Arc<Array2<f64>>,
     compute: Compute,
 }
 
@@ -60,17 +64,25 @@ impl Nystroem {
         check_count(rows.len())?;
         let are_in_range = rows.iter().all(|&row| row < samples.n_rows());
         require(are_in_range, "landmarks", "out of range", "rows of the samples")?;
+        let needs_eigenvalues = kernel.may_be_indefinite() || matches!(kernel, Kernel::Custom(_));
+        let expected = format!("at most {MAX_INDEFINITE_LANDMARKS} with a custom or indefinite kernel");
+        require(
+            !needs_eigenvalues || rows.len() <= MAX_INDEFINITE_LANDMARKS,
+            "n_landmarks",
+            rows.len(),
+            &expected,
+        )?;
         let kernel = kernel.resolve(&samples, None)?;
         let landmarks = samples.select(&rows);
         let values = Gram::new(kernel.clone()).device(on_cpu(&compute)).compute(&landmarks, &landmarks)?;
         let projection = threads::run(compute.threads, (rows.len() as f64).powi(3), || {
-            if kernel.may_be_indefinite() || matches!(kernel, Kernel::Custom(_)) {
+            if needs_eigenvalues {
                 threads::run_detached(move || projection::by_eigenvalues(&values))
             } else {
                 projection::by_cholesky(values)
             }
         })?;
-        Ok(Self { kernel, rows, landmarks, projection, compute })
+        Ok(Self { kernel, rows, landmarks, projection: projection.into(), compute })
     }
 
     /// Puts a map together again from its [`kernel`](Self::kernel), [`landmarks`](Self::landmarks) and
@@ -84,7 +96,13 @@ impl Nystroem {
         let size = landmarks.n_rows();
         check_shape(size, projection.dim())?;
         let kernel = kernel.resolve(&landmarks, None)?;
-        Ok(Self { kernel, rows: (0..size).collect(), landmarks, projection, compute: Compute::default() })
+        Ok(Self {
+            kernel,
+            rows: (0..size).collect(),
+            landmarks,
+            projection: projection.into(),
+            compute: Compute::default(),
+        })
     }
 
     /// Chooses the hardware for [`Self::transform`].
@@ -139,6 +157,21 @@ impl Nystroem {
         };
         let (features, _) = map.features(&x.into_samples()?, landmarks.n_rows())?;
         Ok(features)
+    }
+
+    /// The same map, with its landmarks in the order that makes the projection lower triangular.
+    pub(crate) fn with_triangular_projection(mut self) -> Self {
+        let order = projection::triangular_order(self.projection.view());
+        for mut weights in Arc::make_mut(&mut self.projection).rows_mut() {
+            let ordered = weights.select(ndarray::Axis(0), &order);
+            weights.assign(&ordered);
+        }
+        let rows = order.iter().map(|&position| self.rows[position]).collect();
+        Self { rows, landmarks: self.landmarks.select(&order), ..self }
+    }
+
+    pub(crate) fn shared_projection(&self) -> Arc<Array2<f64>> {
+        self.projection.clone()
     }
 
     /// The features that are not always zero, and at least one.

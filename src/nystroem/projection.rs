@@ -27,6 +27,7 @@ pub fn by_cholesky(kernel: Array2<f64>) -> Result<Array2<f64>> {
     let (factor, pivots) = pivoted_cholesky(values, size)?;
     let rank = pivots.len();
     let triangle = Mat::from_fn(rank, rank, |row, column| factor[column * size + pivots[row]]);
+    drop(factor);
     let mut inverse = vec![0.0; rank * rank];
     let blocks = inverse.chunks_mut(CHOLESKY_BLOCK * rank.max(1)).zip((0..).step_by(CHOLESKY_BLOCK));
     threads::for_each_until_cancelled(blocks, (rank as f64).powi(3), |(columns, first)| {
@@ -38,6 +39,7 @@ pub fn by_cholesky(kernel: Array2<f64>) -> Result<Array2<f64>> {
         solve_lower_triangular_in_place(triangle.submatrix(first, first, height, height), columns, Par::Seq);
     });
     cancel::check()?;
+    drop(triangle);
     let mut projection = Array2::zeros((size, size));
     for (column, &landmark) in pivots.iter().enumerate() {
         for row in column..rank {
@@ -89,7 +91,7 @@ fn pivoted_cholesky(mut schur: Vec<f64>, size: usize) -> Result<(Vec<f64>, Vec<u
 }
 
 /// For any symmetric kernel: the inverse root of its positive eigenvalues, rotated into a triangle.
-/// It takes about a minute with the most landmarks, and cannot be interrupted.
+/// It takes about a minute with 5,000 landmarks, and cannot be interrupted.
 pub fn by_eigenvalues(kernel: &Array2<f64>) -> Result<Array2<f64>> {
     let size = kernel.nrows();
     let eigen = Mat::from_fn(size, size, |row, column| kernel[[row, column]]).self_adjoint_eigen(Side::Lower);
@@ -121,14 +123,21 @@ pub fn rank(projection: ArrayView2<'_, f64>) -> usize {
     projection.outer_iter().rposition(is_used).map_or(1, |last| last + 1)
 }
 
-/// The columns that are not all zero, and at least one, in the order that makes the projection triangular.
-pub fn column_order(projection: ArrayView2<'_, f64>) -> Vec<usize> {
+/// All the columns, in the order that makes the projection lower triangular. Those that are all zero come last.
+pub fn triangular_order(projection: ArrayView2<'_, f64>) -> Vec<usize> {
     let mut non_zeros = vec![0usize; projection.ncols()];
     for row in projection.outer_iter() {
         row.iter().zip(&mut non_zeros).for_each(|(&value, count)| *count += usize::from(value != 0.0));
     }
     let mut order: Vec<usize> = (0..non_zeros.len()).collect();
     order.sort_by_key(|&column| std::cmp::Reverse(non_zeros[column]));
-    order.truncate(non_zeros.iter().filter(|&&count| count > 0).count().max(1));
+    order
+}
+
+/// The same without the columns that are all zero, but with at least one.
+pub fn column_order(projection: ArrayView2<'_, f64>) -> Vec<usize> {
+    let mut order = triangular_order(projection);
+    let n_used = order.partition_point(|&column| projection.column(column).iter().any(|&value| value != 0.0));
+    order.truncate(n_used.max(1));
     order
 }

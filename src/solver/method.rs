@@ -72,10 +72,11 @@ fn improve_if_linear(
     let n_features = features.n_features();
     let suits_descent =
         n_features > FEWEST_FEATURES_FOR_DESCENT && n_features as f64 > 2.0 * features.row_cost();
-    if n_features <= MOST_FEATURES_FOR_SSNAL && !suits_descent {
+    let Some(stored) = features.stored().filter(|_| suits_descent || n_features > MOST_FEATURES_FOR_SSNAL)
+    else {
         return ssnal::initialise(problem, features, point, limits);
-    }
-    let (start, has_converged) = coordinate_descent::initialise(problem, features, point, limits)?;
+    };
+    let (start, has_converged) = coordinate_descent::initialise(problem, stored, point, limits)?;
     if has_converged || n_features > MOST_FEATURES_FOR_SSNAL || limits.monitor.is_out_of_time(true) {
         return Ok(start);
     }

@@ -6,7 +6,6 @@ use super::report;
 use super::solve::TrainedMachine;
 use super::targets::TrainingTargets;
 use super::trainer::Trainer;
-use crate::backend::TrainingSet;
 use crate::data::{Samples, TargetScale};
 use crate::error::Result;
 use crate::kernel::Kernel;
@@ -22,10 +21,8 @@ pub(super) fn assemble(
 ) -> Result<ModelParts> {
     let mut report = report::summarise(trainer, params, &trained)?;
     let mut machines: Vec<Machine> = trained.into_iter().map(|trained| trained.machine).collect();
-    if let (Some(landmarks), Some(features)) =
-        (&trainer.landmarks, trainer.rows.local().map(TrainingSet::samples))
-    {
-        machines.iter_mut().for_each(|machine| landmarks.rewrite(machine, features));
+    if let Some(landmarks) = &trainer.landmarks {
+        machines.iter_mut().try_for_each(|machine| landmarks.rewrite(machine, &trainer.rows))?;
         report.usage.add(&landmarks.usage);
     }
     if let Some(scale) = targets.scale {

@@ -1,7 +1,7 @@
 //! Where the training rows are: in this process, or on a cluster's workers.
 
 use crate::backend::cluster::{ClusterMatrix, ClusterSet};
-use crate::backend::{Engine, TrainingSet, Usage};
+use crate::backend::{Engine, LandmarkMatrix, LandmarkSet, TrainingSet, Usage};
 use crate::data::Samples;
 use crate::error::Result;
 use crate::matrix::KernelMatrix;
@@ -9,6 +9,8 @@ use crate::matrix::KernelMatrix;
 /// The scaled samples, or their landmark features, prepared for the kernel.
 pub(super) enum TrainingRows<'a> {
     Local(TrainingSet<'a>),
+    /// In this process, with landmark features that are computed as they are needed.
+    OnLandmarks(LandmarkSet<'a>),
     OnCluster(ClusterSet<'a>),
 }
 
@@ -17,6 +19,7 @@ impl<'a> TrainingRows<'a> {
     pub fn engine(&self) -> &Engine {
         match self {
             Self::Local(set) => &set.engine,
+            Self::OnLandmarks(set) => &set.engine,
             Self::OnCluster(set) => &set.engine,
         }
     }
@@ -25,6 +28,7 @@ impl<'a> TrainingRows<'a> {
     pub fn work(&self) -> f64 {
         match self {
             Self::Local(set) => set.work(),
+            Self::OnLandmarks(set) => set.work(),
             Self::OnCluster(set) => set.work(),
         }
     }
@@ -33,6 +37,7 @@ impl<'a> TrainingRows<'a> {
     pub fn matrix(&self, cache_bytes: usize, is_reused: bool) -> Box<dyn KernelMatrix + '_> {
         match self {
             Self::Local(set) => set.matrix(cache_bytes, is_reused),
+            Self::OnLandmarks(set) => Box::new(LandmarkMatrix::new(set)),
             Self::OnCluster(set) => Box::new(ClusterMatrix::new(set, cache_bytes)),
         }
     }
@@ -42,11 +47,11 @@ impl<'a> TrainingRows<'a> {
         matches!(self, Self::Local(set) if set.runs_folds_together())
     }
 
-    /// The rows, if they are in this process.
+    /// The rows, if they are stored in this process.
     pub fn local(&self) -> Option<&TrainingSet<'a>> {
         match self {
             Self::Local(set) => Some(set),
-            Self::OnCluster(_) => None,
+            Self::OnLandmarks(_) | Self::OnCluster(_) => None,
         }
     }
 
@@ -54,6 +59,7 @@ impl<'a> TrainingRows<'a> {
     pub fn select(&self, rows: &[usize]) -> Result<Samples<'static>> {
         match self {
             Self::Local(set) => Ok(set.samples().select(rows)),
+            Self::OnLandmarks(set) => Ok(set.samples.select(rows)),
             Self::OnCluster(set) => set.workers.fetch(&Vec::from_iter(rows.iter().map(|&row| row as u32))),
         }
     }
@@ -62,6 +68,7 @@ impl<'a> TrainingRows<'a> {
     pub fn into_samples(self) -> Result<Samples<'a>> {
         match self {
             Self::Local(set) => Ok(set.into_samples()),
+            Self::OnLandmarks(set) => Ok(set.samples),
             Self::OnCluster(set) => set.workers.fetch(&Vec::from_iter(0..set.workers.n_rows() as u32)),
         }
     }
@@ -70,6 +77,7 @@ impl<'a> TrainingRows<'a> {
     pub fn usage(&self) -> Result<Usage> {
         match self {
             Self::Local(set) => Ok(set.engine.usage()),
+            Self::OnLandmarks(set) => Ok(set.engine.usage()),
             Self::OnCluster(set) => set.usage(),
         }
     }

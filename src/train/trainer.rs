@@ -8,11 +8,11 @@ use super::rows::TrainingRows;
 use super::schedule::{Job, Schedule};
 use super::subproblems::Subproblems;
 use super::{diagnosis, feasibility};
+use crate::backend::TrainingSet;
 use crate::backend::cluster::{Cluster, ClusterSet, Workers};
-use crate::backend::{Compute, Device, TrainingSet};
 use crate::data::{Samples, Scaler, Targets, checked_weights};
 use crate::error::{Error, Result, require};
-use crate::formulation::Example;
+use crate::formulation::{Example, Task};
 use crate::kernel::Kernel;
 use crate::matrix::KernelMatrix;
 use crate::params::Params;
@@ -99,18 +99,17 @@ impl<'a> Trainer<'a> {
                 |row, squared_radius, limit| Ok(samples.count_near(samples.row(row), squared_radius, limit));
             let kernel_warning = diagnosis::identity_kernel_warning(&kernel, samples.n_rows(), count_near)?;
 
-            let mut landmarks = None;
-            let set = if let Some(count) = params.n_landmarks {
-                let (chosen, features) =
-                    Landmarks::new(params, count, &kernel, &samples, &subproblems.targets, monitor)?;
-                landmarks = Some(chosen);
-                let on_cpu = Compute { device: Device::Cpu, ..params.compute.clone() };
-                TrainingSet::new(&Kernel::Linear, features, &on_cpu)?
-            } else {
-                TrainingSet::new(&kernel, samples, &params.compute)?
+            let n_rows = samples.n_rows();
+            let (landmarks, rows) = match params.n_landmarks {
+                Some(count) => {
+                    let (landmarks, features) =
+                        Landmarks::new(params, count, &kernel, samples, &subproblems.targets, monitor)?;
+                    (Some(landmarks), features)
+                }
+                None => (None, TrainingRows::Local(TrainingSet::new(&kernel, samples, &params.compute)?)),
             };
-            let first_copies = set.first_copies();
-            let rows = TrainingRows::Local(set);
+            let first_copies =
+                rows.local().map_or_else(|| (0..n_rows as u32).collect(), TrainingSet::first_copies);
             Ok(Self { rows, subproblems, scaler, kernel, landmarks, kernel_warning, first_copies, started })
         })
     }
@@ -185,7 +184,8 @@ fn feasible_subproblems(params: &Params, targets: &Targets, weights: &[f64]) -> 
 fn check_suits_cluster(params: &Params) -> Result<()> {
     let on_cluster = |expected: &str| format!("{expected} while the rows stay on a cluster's workers");
     let is_built_in = !matches!(params.kernel, Kernel::Precomputed | Kernel::Custom(_));
-    require(is_built_in, "kernel", params.kernel.name(), &on_cluster("rbf, linear, poly or sigmoid"))?;
+    require(is_built_in, "kernel", params.kernel.name(), &on_cluster("a built-in formula"))?;
+    require(params.task != Task::Ridge, "task", params.task, &on_cluster("another"))?;
     require(params.solver == Solver::Decomposition, "solver", params.solver, &on_cluster("decomposition"))?;
     require(params.n_landmarks.is_none(), "n_landmarks", "set", &on_cluster("unset"))
 }

@@ -71,6 +71,37 @@ fn with_every_row_a_landmark_the_model_is_the_exact_one() {
     }
 }
 
+/// A budget of zero stores no features.
+#[test]
+fn features_that_are_not_stored_give_the_same_model() {
+    let x = noise(1300, 4, 3);
+    let classes = gramsvm::Targets::Labels(gramsvm::Labels::new(&blobs(1300, 1, 3, 0.0, 0).1).unwrap());
+    let joint = (
+        gramsvm::MultiClass::CrammerSinger,
+        gramsvm::Task::Svc,
+        classes,
+        x.clone() + blobs(1300, 4, 3, 1.0, 0).0,
+    );
+    let others = TASKS.map(|task| (gramsvm::MultiClass::OneVsOne, task, targets(task, &x), x.clone()));
+    for (multi_class, task, y, x) in others.into_iter().chain([joint]) {
+        let [stored, computed] = [None, Some(0)].map(|cache_bytes| {
+            let mut params = params(task, Kernel::rbf(0.2));
+            params.multi_class = multi_class;
+            params.n_landmarks = Some(if task == gramsvm::Task::Svr { 150 } else { 15 });
+            params.tol = 1e-5;
+            params.nu = 0.7;
+            params.cache_bytes = cache_bytes;
+            params.fit(&x, &y, None).unwrap()
+        });
+        let report = computed.report();
+        assert!(report.converged() && report.warnings.is_empty(), "{task}: {report:?}");
+        assert_eq!(report.usage.float64_values, report.usage.kernel_values);
+        assert_eq!(stored.support(), computed.support());
+        let expected = stored.decision_function(&x).unwrap();
+        assert_within(&computed.decision_function(&x).unwrap(), &expected, 1e-2 * largest(&expected));
+    }
+}
+
 #[test]
 fn a_few_landmarks_come_close() {
     let (x, y) = blobs(4000, 3, 5, 2.0, 3);

@@ -5,7 +5,7 @@ use super::direct::DirectMatrix;
 use crate::backend::precise;
 use crate::data::Row;
 use crate::error::Result;
-use crate::matrix::{KernelMatrix, KernelRows, LinearFeatures, Rounding};
+use crate::matrix::{KernelMatrix, KernelRows, LinearFeatures, Rounding, StoredFeatures};
 use crate::numeric::simd::{Precision, Values, vectorised};
 use crate::threads;
 use crate::tuning::cpu::{
@@ -60,14 +60,24 @@ impl KernelMatrix for LinearMatrix<'_> {
     }
 }
 
+impl StoredFeatures for LinearMatrix<'_> {
+    #[inline(always)]
+    fn row(&self, sample: u32) -> Row<'_> {
+        self.0.row(sample)
+    }
+}
+
 impl LinearFeatures for LinearMatrix<'_> {
     fn n_features(&self) -> usize {
         self.0.n_features()
     }
 
-    #[inline(always)]
-    fn row(&self, sample: u32) -> Row<'_> {
-        self.0.row(sample)
+    fn for_each_row(&self, samples: &[u32], visit: &mut dyn FnMut(usize, Row<'_>)) {
+        samples.iter().enumerate().for_each(|(position, &sample)| visit(position, self.row(sample)));
+    }
+
+    fn stored(&self) -> Option<&dyn StoredFeatures> {
+        Some(self)
     }
 
     fn row_cost(&self) -> f64 {

@@ -12,7 +12,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use crate::error::Result;
-use crate::matrix::LinearFeatures;
+use crate::matrix::StoredFeatures;
 use crate::numeric::simd::vectorised;
 use crate::solver::monitor::Limits;
 use crate::solver::problem::Problem;
@@ -29,7 +29,7 @@ const PENALTY_SHARE: f64 = 0.1;
 /// A point near the optimum, and whether it is as near as it was meant to be. Its iterations are passes over the active variables.
 pub fn initialise(
     problem: &Problem,
-    features: &dyn LinearFeatures,
+    features: &dyn StoredFeatures,
     start: Point,
     limits: Limits<'_>,
 ) -> Result<(Start, bool)> {
@@ -71,7 +71,7 @@ pub fn initialise(
 /// enters only through scalars.
 struct CoordinateDescent<'a> {
     problem: &'a Problem,
-    features: &'a dyn LinearFeatures,
+    features: &'a dyn StoredFeatures,
     beta: Vec<f64>,
     /// `w = Xᵀβ`, without centring.
     weights: Vec<f64>,
@@ -96,7 +96,7 @@ struct Geometry {
 
 impl<'a> CoordinateDescent<'a> {
     /// `beta` must be feasible.
-    fn new(problem: &'a Problem, features: &'a dyn LinearFeatures, beta: Vec<f64>) -> Self {
+    fn new(problem: &'a Problem, features: &'a dyn StoredFeatures, beta: Vec<f64>) -> Self {
         let rows = || problem.variables.iter().map(|variable| features.row(variable.sample));
         let size = beta.len() as f64;
         let mut mean = vec![0.0; features.n_features()];

@@ -5,9 +5,13 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
 
 use super::lagrangian::{AugmentedLagrangian, FreeDirection, LineProbe, line_search};
+use crate::data::Row;
 use crate::matrix::LinearFeatures;
 use crate::numeric::linalg::{add_scaled, dot, max_abs};
 use crate::solver::problem::CrammerSingerProblem;
+
+/// The mean squared norm is taken over about this many rows.
+const NORM_PROBES: usize = 4096;
 
 pub struct CrammerSingerLagrangian<'a> {
     problem: &'a CrammerSingerProblem,
@@ -46,9 +50,11 @@ impl<'a> CrammerSingerLagrangian<'a> {
         }
         let mean_bound = problem.bounds.iter().sum::<f64>() / n_rows as f64;
         // A variable of 1 / |x|² moves its own score by the whole margin.
-        let total_squared_norm: f64 =
-            problem.samples.iter().map(|&sample| features.row(sample).squared_norm_from(0)).sum();
-        let used_range = mean_bound.min(10.0 * n_rows as f64 / total_squared_norm);
+        let probes: Vec<u32> =
+            problem.samples.iter().copied().step_by(n_rows.div_ceil(NORM_PROBES)).collect();
+        let mut total_squared_norm = 0.0;
+        features.for_each_row(&probes, &mut |_, row| total_squared_norm += row.squared_norm_from(0));
+        let used_range = mean_bound.min(10.0 * probes.len() as f64 / total_squared_norm);
         let mut this = Self {
             problem,
             features,
@@ -199,9 +205,9 @@ impl AugmentedLagrangian for CrammerSingerLagrangian<'_> {
     }
 
     /// The entries are exact for a row with two free classes, which most have.
-    fn for_each_entry(&self, direction: FreeDirection, mut visit: impl FnMut(usize, f64)) {
+    fn for_each_entry(&self, direction: FreeDirection, row: Row<'_>, mut visit: impl FnMut(usize, f64)) {
         let [first, second] = direction.groups.map(|class| usize::from(class) * self.features.n_features());
-        self.features.row(direction.sample).for_each(|feature, value| {
+        row.for_each(|feature, value| {
             visit(first + feature, FRAC_1_SQRT_2 * value);
             visit(second + feature, -FRAC_1_SQRT_2 * value);
         });

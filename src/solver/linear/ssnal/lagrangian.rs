@@ -1,5 +1,6 @@
 //! What the outer loop and Newton's method need from an augmented Lagrangian.
 
+use crate::data::Row;
 use crate::matrix::LinearFeatures;
 
 /// A direction in which a sample's variables are free to move. Each adds `σ a aᵀ` to the Hessian, where `a` is its
@@ -33,8 +34,8 @@ pub trait AugmentedLagrangian {
     /// The free directions, ascending.
     fn free_directions(&self) -> Vec<FreeDirection>;
 
-    /// Visits the non-zeros of a direction's `a`. Only the preconditioner uses them, so near values will do.
-    fn for_each_entry(&self, direction: FreeDirection, visit: impl FnMut(usize, f64));
+    /// Visits the non-zeros of a direction's `a`, given its sample's row. Only the preconditioner uses them, so near values will do.
+    fn for_each_entry(&self, direction: FreeDirection, row: Row<'_>, visit: impl FnMut(usize, f64));
 
     /// `Σ a aᵀ vector` over these directions.
     fn hessian_product(&self, directions: &[FreeDirection], vector: &[f64]) -> Vec<f64>;

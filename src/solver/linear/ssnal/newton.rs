@@ -1,14 +1,10 @@
 //! Semismooth Newton directions, by preconditioned conjugate gradients. Only the free variables are in the Hessian.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
-
 use super::lagrangian::{AugmentedLagrangian, FreeDirection};
 use crate::error::Result;
-use crate::numeric::linalg::{Cholesky, add_scaled, dot};
+use crate::numeric::linalg::{Cholesky, add_outer_products, add_scaled, dot};
 use crate::solver::monitor::Monitor;
-use crate::threads;
-use crate::tuning::solver::{CONJUGATE_GRADIENT_COST, PRECONDITIONER_COLUMNS, PRECONDITIONER_ROWS};
+use crate::tuning::solver::{CONJUGATE_GRADIENT_COST, PRECONDITIONER_ROWS};
 
 const MAX_CONJUGATE_STEPS: usize = 200;
 /// The Hessian of a subsample with this many rows for each unknown leaves about five conjugate-gradient steps.
@@ -104,9 +100,8 @@ impl NewtonSolver {
         let stride = free.len().div_ceil(DIAGONAL_PROBES).max(1);
         let weight = lagrangian.sigma() * stride as f64;
         let mut diagonal = base_diagonal.to_vec();
-        for &direction in free.iter().step_by(stride) {
-            lagrangian.for_each_entry(direction, |at, value| diagonal[at] += weight * value * value);
-        }
+        let probes: Vec<FreeDirection> = free.iter().copied().step_by(stride).collect();
+        for_each_entry(lagrangian, &probes, |_, at, value| diagonal[at] += weight * value * value);
         Preconditioner::Diagonal(diagonal)
     }
 
@@ -190,26 +185,20 @@ impl OuterProducts {
         for directions in directions.chunks(PRECONDITIONER_ROWS) {
             // A matrix with each direction's `a` as a column.
             let mut entries = vec![0.0; size * directions.len()];
-            for (column, &direction) in entries.chunks_exact_mut(size).zip(directions) {
-                lagrangian.for_each_entry(direction, |at, value| column[at] = value);
-            }
-            let a = MatRef::from_column_major_slice(&entries, size, directions.len());
-            let bands = self
-                .sums
-                .chunks_mut(PRECONDITIONER_COLUMNS * size)
-                .zip((0..).step_by(PRECONDITIONER_COLUMNS));
-            threads::for_each(bands, (size * size * directions.len()) as f64, |(band, first)| {
-                let width = band.len() / size;
-                let lower_part = MatMut::from_column_major_slice_mut(band, size, width).get_mut(first.., ..);
-                matmul(
-                    lower_part,
-                    Accum::Add,
-                    a.get(first.., ..),
-                    a.subrows(first, width).transpose(),
-                    sign,
-                    Par::Seq,
-                );
-            });
+            for_each_entry(lagrangian, directions, |column, at, value| entries[column * size + at] = value);
+            add_outer_products(&mut self.sums, &entries, sign);
         }
     }
+}
+
+/// Visits the non-zeros of each direction's `a`: the direction's position, the entry's, and its value.
+fn for_each_entry(
+    lagrangian: &impl AugmentedLagrangian,
+    directions: &[FreeDirection],
+    mut visit: impl FnMut(usize, usize, f64),
+) {
+    let samples: Vec<u32> = directions.iter().map(|direction| direction.sample).collect();
+    lagrangian.features().for_each_row(&samples, &mut |position, row| {
+        lagrangian.for_each_entry(directions[position], row, |at, value| visit(position, at, value));
+    });
 }

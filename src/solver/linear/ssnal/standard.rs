@@ -4,6 +4,7 @@
 use std::hint::select_unpredictable as select;
 
 use super::lagrangian::{AugmentedLagrangian, FreeDirection, LineProbe, line_search};
+use crate::data::Row;
 use crate::matrix::LinearFeatures;
 use crate::numeric::linalg::{add_scaled, dot, max_abs};
 use crate::solver::problem::Problem;
@@ -256,8 +257,8 @@ impl AugmentedLagrangian for StandardLagrangian<'_> {
         self.active.iter().filter(is_free).map(|variable| variable.direction).collect()
     }
 
-    fn for_each_entry(&self, direction: FreeDirection, mut visit: impl FnMut(usize, f64)) {
-        self.features.row(direction.sample).for_each(&mut visit);
+    fn for_each_entry(&self, direction: FreeDirection, row: Row<'_>, mut visit: impl FnMut(usize, f64)) {
+        row.for_each(&mut visit);
         visit(self.features.n_features() + usize::from(direction.groups[0]), -1.0);
     }
 
