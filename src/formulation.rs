@@ -19,6 +19,8 @@ choice! {
         NuSvr = "nu-svr",
         /// Novelty detection, with at most a share `nu` of the training samples as outliers.
         OneClass = "one-class",
+        /// Regression with a penalty `c` on squared errors, and no intercept: kernel ridge, with the ridge `1 / c`.
+        Ridge = "ridge",
     }
 }
 
@@ -30,23 +32,30 @@ impl Task {
 
     /// Whether the targets are numbers.
     pub fn is_regression(self) -> bool {
-        matches!(self, Self::Svr | Self::NuSvr)
+        matches!(self, Self::Svr | Self::NuSvr | Self::Ridge)
     }
 
     /// Whether it has the parameter `c`.
     pub fn has_c(self) -> bool {
-        matches!(self, Self::Svc | Self::Svr | Self::NuSvr)
+        matches!(self, Self::Svc | Self::Svr | Self::NuSvr | Self::Ridge)
     }
 
     /// Whether it has the parameter `nu`.
     pub fn has_nu(self) -> bool {
-        !matches!(self, Self::Svc | Self::Svr)
+        matches!(self, Self::NuSvc | Self::NuSvr | Self::OneClass)
+    }
+
+    /// The `tol` of its builder and of the command. In kernel ridge, that is a relative residual.
+    pub fn default_tol(self) -> f64 {
+        if self == Self::Ridge { 1e-5 } else { 1e-3 }
     }
 
     pub(crate) fn variables_per_example(self) -> usize {
         1 + usize::from(self.is_regression())
     }
 }
+
+const NOT_A_QP: &str = "kernel ridge is a linear system, and has a solver of its own";
 
 /// A training row's part in one problem.
 #[derive(Clone, Copy)]
@@ -113,6 +122,7 @@ impl Formulation {
                     variables.extend([example.variable(0, 0.0 - y, c), example.variable(1, -y, -c)])
                 }
                 Task::OneClass => variables.push(example.variable(0, 0.0, 1.0)),
+                Task::Ridge => unreachable!("{NOT_A_QP}"),
             }
         }
         let opposite = |sum: f64| [sum, -sum];
@@ -122,9 +132,10 @@ impl Formulation {
             Task::NuSvc => opposite((nu * total_weight / 2.0).min(negative_weight).min(positive_weight)),
             Task::NuSvr => opposite(c * nu * total_weight / 2.0),
             Task::OneClass => [nu * total_weight, 0.0],
+            Task::Ridge => unreachable!("{NOT_A_QP}"),
         };
         let unit = match task {
-            Task::Svc | Task::Svr | Task::NuSvr => Unit::Fixed(1.0),
+            Task::Svc | Task::Svr | Task::NuSvr | Task::Ridge => Unit::Fixed(1.0),
             Task::NuSvc => Unit::Margin,
             Task::OneClass => Unit::Fixed(nu * total_weight),
         };
@@ -144,6 +155,7 @@ impl Formulation {
             tube,
         };
         match self.task {
+            Task::Ridge => unreachable!("{NOT_A_QP}"),
             Task::Svc => Ok(unscaled(first, None)),
             Task::Svr => Ok(unscaled(first, Some(self.epsilon))),
             Task::NuSvr => Ok(unscaled(mean_threshold, Some(((second - first) / 2.0).max(0.0)))),

@@ -14,13 +14,13 @@
 //! | To | Use |
 //! |---|---|
 //! | Classify | [`Svc`], [`NuSvc`] |
-//! | Predict numbers | [`Svr`], [`NuSvr`] |
+//! | Predict numbers | [`Svr`], [`NuSvr`], [`Ridge`] |
 //! | Detect novelty | [`OneClass`] |
 //! | Choose the task at run time | [`Params`], [`Model`] |
 //! | Tune parameters | [`Search`], [`Grid`], [`cross_validate`], [`cross_val_predict`], [`k_fold`], [`train_test_split`] |
 //! | Learn batch by batch | [`Learner`] |
 //! | Approximate a kernel | [`Nystroem`], [`Params::n_landmarks`] |
-//! | Compute kernel matrices | [`Gram`] |
+//! | Compute kernel matrices, and solve with them | [`Gram`], [`KernelOperator`] |
 //! | Read data files, save and load models | [`io`], [`Model::save`], [`Model::load`] |
 //! | Fit on several machines | [`cluster`] |
 //! | Stop a long call | [`cancellable`] |
@@ -101,10 +101,10 @@ pub use data::{
 };
 pub use error::{Error, Result};
 pub use estimator::{
-    Classifier, Detector, Estimator, Learner, NuSvc, NuSvr, OneClass, Regressor, Svc, Svr, tasks,
+    Classifier, Detector, Estimator, Learner, NuSvc, NuSvr, OneClass, Regressor, Ridge, Svc, Svr, tasks,
 };
 pub use formulation::Task;
-pub use gram::{Float32, Gram, Tile};
+pub use gram::{Float32, Gram, KernelOperator, RidgeSolution, Tile};
 pub use kernel::{Gamma, Kernel, KernelFunction};
 pub use model::{Machine, Model, PlattScaling, Report};
 pub use nystroem::Nystroem;

@@ -57,7 +57,8 @@ pub struct Params {
     pub nu: f64,
     /// Half the width of the regression tube: not negative, and by default 0.1.
     pub epsilon: f64,
-    /// The KKT gap to reach: positive, and by default 0.001.
+    /// The KKT gap to reach: positive, and by default 0.001. In [`Task::Ridge`] it is the relative residual, for which
+    /// [`Task::default_tol`] is better.
     pub tol: f64,
     /// The rounding error that a predicted score may have: positive, and by default the same as `tol`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,6 +90,7 @@ pub struct Params {
     pub n_landmarks: Option<usize>,
     /// The most memory for cached kernel values, over all threads. Only what a fit needs is used. The default is an
     /// eighth of the memory that the process may use, or less for a fit on only some of the cores, but at least 200 MiB.
+    /// Landmark features are stored if they fit in a stated budget, and by default in 1 GiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_bytes: Option<usize>,
     /// The device and the threads. A model keeps them for prediction, but does not save them.
@@ -153,6 +155,9 @@ impl Params {
         )?;
         let can_scale = self.scale == Scaling::None || !matches!(self.kernel, Kernel::Precomputed);
         require(can_scale, "scale", self.scale, "none with a precomputed kernel")?;
+        let stays_valid = self.scale == Scaling::None || self.kernel.takes_negative_values();
+        let expected = format!("none with the kernel {}, which takes no negative values", self.kernel.name());
+        require(stays_valid, "scale", self.scale, &expected)?;
         if self.multi_class == MultiClass::CrammerSinger {
             let is_supported = task == Task::Svc
                 && c.is_finite()
@@ -164,6 +169,17 @@ impl Params {
                 self.multi_class,
                 "ovo or ovr, except in svc with a finite C, the decomposition solver and no probabilities",
             )?;
+        }
+        if task == Task::Ridge {
+            let is_computed = !matches!(self.kernel, Kernel::Precomputed);
+            require(is_computed, "kernel", "precomputed", "one that can be computed in the task ridge")?;
+            require(
+                self.solver == Solver::Decomposition,
+                "solver",
+                self.solver,
+                "left unset in the task ridge",
+            )?;
+            require(self.n_landmarks.is_none(), "n_landmarks", "set", "left unset in the task ridge")?;
         }
         if let Some(count) = self.n_landmarks {
             nystroem::check_count(count)?;

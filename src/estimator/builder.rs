@@ -23,6 +23,8 @@ pub type Svr = Estimator<tasks::Svr>;
 pub type NuSvr = Estimator<tasks::NuSvr>;
 /// Novelty detection with at most a share [`nu`](Estimator::nu) of the training samples as outliers.
 pub type OneClass = Estimator<tasks::OneClass>;
+/// Kernel ridge regression, with the penalty [`alpha`](Estimator::alpha) on the weights.
+pub type Ridge = Estimator<tasks::Ridge>;
 
 /// Markers that give each [`Estimator`] its task and its methods.
 pub mod tasks {
@@ -57,10 +59,11 @@ pub mod tasks {
         Svr: UsesC;
         NuSvr: UsesC, UsesNu;
         OneClass: UsesNu;
+        Ridge: UsesC;
     }
 }
 
-/// The builder behind [`Svc`], [`NuSvc`], [`Svr`], [`NuSvr`] and [`OneClass`]. Parameters are checked by `fit`.
+/// The builder behind [`Svc`], [`NuSvc`], [`Svr`], [`NuSvr`], [`Ridge`] and [`OneClass`]. Parameters are checked by `fit`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Estimator<K> {
@@ -80,7 +83,10 @@ macro_rules! setters {
 
 impl<K: Kind> Default for Estimator<K> {
     fn default() -> Self {
-        Self { params: Params { task: K::TASK, ..Params::default() }, kind: PhantomData }
+        Self {
+            params: Params { task: K::TASK, tol: K::TASK.default_tol(), ..Params::default() },
+            kind: PhantomData,
+        }
     }
 }
 
@@ -143,6 +149,13 @@ impl Svr {
     setters! { epsilon(epsilon: f64) => epsilon = epsilon; }
 }
 
+impl Ridge {
+    /// Sets the ridge, which is `1 / c`.
+    pub fn alpha(self, alpha: f64) -> Self {
+        self.c(1.0 / alpha)
+    }
+}
+
 macro_rules! fits {
     (classifiers: $($classifier:ty),+; regressors: $($regressor:ty),+) => {
         $(impl $classifier {
@@ -160,7 +173,7 @@ macro_rules! fits {
         })+
     };
 }
-fits!(classifiers: Svc, NuSvc; regressors: Svr, NuSvr);
+fits!(classifiers: Svc, NuSvc; regressors: Svr, NuSvr, Ridge);
 
 impl OneClass {
     /// Learns where the rows of `x` lie.

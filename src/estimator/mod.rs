@@ -5,6 +5,6 @@ mod fitted;
 mod learner;
 mod untyped;
 
-pub use builder::{Estimator, NuSvc, NuSvr, OneClass, Svc, Svr, tasks};
+pub use builder::{Estimator, NuSvc, NuSvr, OneClass, Ridge, Svc, Svr, tasks};
 pub use fitted::{Classifier, Detector, Regressor};
 pub use learner::Learner;

@@ -10,11 +10,15 @@ use crate::backend::{
 use crate::data::Samples;
 use crate::error::{Error, Result, require};
 use crate::kernel::Kernel;
-use crate::numeric::simd::{Precision, Real};
+use crate::numeric::simd::{Precision, Real, Values};
 use crate::threads;
 use crate::tuning::cpu::{
-    COPY_COST, GRAM_TILE, MIN_MIRROR_BAND, MIRROR_BANDS, MIRROR_COST, TRANSPOSE_COLUMNS, TRANSPOSE_ROWS,
+    COPY_COST, FORMULA_COST, GRAM_TILE, MIN_MIRROR_BAND, MIRROR_BANDS, MIRROR_COST, TRANSPOSE_COLUMNS,
+    TRANSPOSE_ROWS,
 };
+
+/// An iterative method takes at least about this many products.
+const PRODUCTS_OF_REUSED_MATRIX: f64 = 10.0;
 
 /// `K(x, y)`. It stores no kernel values, and computes those that it is asked for.
 pub struct LazyMatrix<'a> {
@@ -25,16 +29,20 @@ pub struct LazyMatrix<'a> {
     engine: Engine,
     /// What the values are computed in. They may be stored in either.
     precision: Precision,
+    pub may_be_indefinite: bool,
+    pub compute: Compute,
 }
 
 impl<'a> LazyMatrix<'a> {
-    /// `result_precision` is that of the type that the results will have.
+    /// `result_precision` is that of the type that the results will have. A matrix that `is_reused` serves many products,
+    /// of either precision.
     pub fn new(
         kernel: &Kernel,
         compute: &Compute,
         x: Samples<'a>,
         y: Samples<'a>,
         result_precision: Precision,
+        is_reused: bool,
     ) -> Result<Self> {
         require(!matches!(kernel, Kernel::Precomputed), "kernel", "precomputed", "one that can be computed")?;
         compute.check()?;
@@ -51,13 +59,17 @@ impl<'a> LazyMatrix<'a> {
 
         let wants_single =
             result_precision == Precision::Single || compute.device_or_default()? == Device::Gpu;
-        let is_single = wants_single
-            && rows
-                .iter()
-                .chain([&columns])
-                .all(|samples| samples.lowest_safe_precision() == Precision::Single);
-        let gpu_job = if is_single { GpuJob::new(&layout, n_values) } else { GpuJob::default() };
+        let allows_single =
+            rows.iter().chain([&columns]).all(|samples| samples.lowest_safe_precision() == Precision::Single);
+        let is_single = wants_single && allows_single;
+        let gpu_job = match is_reused {
+            true if allows_single => GpuJob::new(&layout, PRODUCTS_OF_REUSED_MATRIX * n_values),
+            false if is_single => GpuJob::new(&layout, n_values),
+            _ => GpuJob::default(),
+        };
         Ok(Self {
+            compute: compute.clone(),
+            may_be_indefinite: kernel.may_be_indefinite(),
             layout,
             rows: rows.map(ResidentSamples::from),
             columns: columns.into(),
@@ -72,6 +84,21 @@ impl<'a> LazyMatrix<'a> {
 
     pub fn is_symmetric(&self) -> bool {
         self.rows.is_none()
+    }
+
+    /// The precision that the results' type and the device ask for.
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    /// The lowest that a symmetric matrix's samples allow.
+    pub fn lowest_safe_precision(&self) -> Precision {
+        self.columns.lowest_safe_precision()
+    }
+
+    /// The cost of one value, which is none to speak of on a GPU.
+    pub fn cost(&self) -> f64 {
+        if self.engine.has_gpu() { FORMULA_COST } else { self.layout.cost() }
     }
 
     pub fn usage(&self) -> Usage {
@@ -99,12 +126,47 @@ impl<'a> LazyMatrix<'a> {
         self.run(|| self.fill(rows, columns, out, stride))
     }
 
+    /// `K(rows, columns)` in float64, row by row.
+    pub fn block(&self, rows: &[u32], columns: &[u32]) -> Result<Vec<f64>> {
+        let mut values = vec![0.0; rows.len() * columns.len()];
+        self.engine.block(self.operands(), rows, columns, Values::Double(&mut values), columns.len())?;
+        Ok(values)
+    }
+
     /// The matrix times `coefficients`, which are given output by output. The result is row by row.
-    pub fn product(&self, coefficients: Vec<f64>, n_outputs: usize) -> Result<Vec<f64>> {
-        let part = Part::new(self.columns.all_indices(), (0..n_outputs).collect(), coefficients);
+    pub fn product(
+        &self,
+        coefficients: Vec<f64>,
+        n_outputs: usize,
+        precision: Precision,
+    ) -> Result<Vec<f64>> {
+        self.product_of(self.operands(), coefficients, n_outputs, precision)
+    }
+
+    /// The same for the transpose.
+    pub fn transposed_product(&self, coefficients: Vec<f64>, n_outputs: usize) -> Result<Vec<f64>> {
+        let Operands { layout, rows, columns } = self.operands();
+        self.product_of(
+            Operands { layout, rows: columns, columns: rows },
+            coefficients,
+            n_outputs,
+            self.precision,
+        )
+    }
+
+    fn product_of(
+        &self,
+        operands: Operands<'_>,
+        coefficients: Vec<f64>,
+        n_outputs: usize,
+        precision: Precision,
+    ) -> Result<Vec<f64>> {
+        let part = Part::new(operands.columns.all_indices(), (0..n_outputs).collect(), coefficients);
         let terms = ResidentExpansion::single_use(Expansion::new(n_outputs, vec![part]));
-        let operands = self.operands();
-        self.run(|| self.engine.product(operands, &operands.rows.all_indices(), &terms, self.precision))
+        self.run(|| match self.is_symmetric() {
+            true => self.engine.symmetric_product(operands, &terms, precision),
+            false => self.engine.product(operands, &operands.rows.all_indices(), &terms, precision),
+        })
     }
 
     fn operands(&self) -> Operands<'_> {
@@ -113,7 +175,7 @@ impl<'a> LazyMatrix<'a> {
     }
 
     /// Runs `body` on the threads that the whole matrix deserves.
-    fn run<R: Send>(&self, body: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+    pub fn run<R: Send>(&self, body: impl FnOnce() -> Result<R> + Send) -> Result<R> {
         let (n_rows, n_columns) = self.shape();
         self.engine.run(n_rows as f64 * n_columns as f64 * self.layout.cost(), body)
     }

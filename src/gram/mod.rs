@@ -1,11 +1,16 @@
 //! Kernel matrices and their products, for those who want no SVM.
 
+mod arrays;
 mod float32;
 mod matrix;
+mod operator;
+pub(crate) mod ridge;
 
+pub(crate) use arrays::zeros;
 pub use float32::Float32;
 use matrix::{LazyMatrix, split_range};
 use ndarray::{Array, Array2, ArrayBase, ArrayView2, ArrayViewMut2, Data, Dimension, s};
+pub use operator::{KernelOperator, RidgeSolution};
 
 use crate::backend::{Compute, Usage};
 use crate::data::{Element, IntoSamples, Samples};
@@ -171,50 +176,23 @@ impl Gram {
         coefficients: &ArrayBase<impl Data<Elem: Element>, D>,
     ) -> Result<(Array<X::Element, D>, Usage)> {
         let matrix = self.lazy::<X::Element>(x.into_samples()?, y.into_samples()?)?;
-        let (n_rows, n_columns) = matrix.shape();
-        let by_output = checked_coefficients(coefficients, n_columns)?;
-        let n_outputs = coefficients.shape().get(1).copied().unwrap_or(1);
-        let sums: Vec<X::Element> =
-            matrix.product(by_output, n_outputs)?.into_iter().map(X::Element::of).collect();
-        if let Some(position) = sums.iter().position(|sum| !sum.wide().is_finite()) {
-            return Err(Error::Overflow { row: position / n_outputs });
-        }
-        let mut shape = coefficients.raw_dim();
-        shape[0] = n_rows;
-        let sums = Array::from_shape_vec(shape, sums).map_err(|cause| Error::TooLarge(cause.to_string()))?;
-        Ok((sums, matrix.usage()))
+        let operator = KernelOperator::new(matrix);
+        Ok((operator.product(coefficients)?, operator.usage()))
+    }
+
+    /// The matrix as an operator, for many products and for solving.
+    pub fn operator<'a, X: IntoSamples<'a>>(
+        &self,
+        x: X,
+        y: impl IntoSamples<'a>,
+    ) -> Result<KernelOperator<'a, X::Element>> {
+        let precision = X::Element::PRECISION;
+        LazyMatrix::new(&self.kernel, &self.compute, x.into_samples()?, y.into_samples()?, precision, true)
+            .map(KernelOperator::new)
     }
 
     /// `K(x, y)`, for results of type `T`.
     fn lazy<'a, T: Element>(&self, x: Samples<'a>, y: Samples<'a>) -> Result<LazyMatrix<'a>> {
-        LazyMatrix::new(&self.kernel, &self.compute, x, y, T::PRECISION)
+        LazyMatrix::new(&self.kernel, &self.compute, x, y, T::PRECISION, false)
     }
-}
-
-/// The coefficients in float64, output by output, if they are a finite vector or matrix of `n_rows` rows.
-fn checked_coefficients<D: Dimension>(
-    coefficients: &ArrayBase<impl Data<Elem: Element>, D>,
-    n_rows: usize,
-) -> Result<Vec<f64>> {
-    let shape = coefficients.shape();
-    if !matches!(*shape, [len] | [len, _] if len == n_rows) {
-        return Err(Error::Data(format!(
-            "the coefficients have the shape {shape:?}, but must be a vector or matrix with {n_rows} rows"
-        )));
-    }
-    let by_output: Vec<f64> = coefficients.t().iter().map(|value| value.wide()).collect();
-    if let Some(position) = by_output.iter().position(|value| !value.is_finite()) {
-        let value = by_output[position];
-        let row = position % n_rows;
-        return Err(Error::Data(format!("the coefficients hold {value} in row {row} (counted from 0)")));
-    }
-    Ok(by_output)
-}
-
-/// A matrix of zeros, or an error if the system will not grant so much memory.
-pub(crate) fn zeros<T: Element>(n_rows: usize, n_columns: usize) -> Result<Array2<T>> {
-    let too_large = || Error::TooLarge(format!("a matrix of {n_rows} by {n_columns} does not fit in memory"));
-    let values =
-        bytemuck::allocation::try_zeroed_vec(n_rows.saturating_mul(n_columns)).map_err(|()| too_large())?;
-    Array2::from_shape_vec((n_rows, n_columns), values).map_err(|_| too_large())
 }

@@ -122,6 +122,7 @@ fn check_supported(params: &Params, max_rows: Option<usize>) -> Result<()> {
     params.check()?;
     let expected = "something else when learning batch by batch";
     require(!matches!(params.kernel, Kernel::Precomputed), "kernel", "precomputed", expected)?;
+    require(params.task != Task::Ridge, "task", params.task, expected)?;
     require(params.multi_class != MultiClass::CrammerSinger, "multi_class", params.multi_class, expected)?;
     require(params.n_landmarks.is_none(), "n_landmarks", "set", "unset when learning batch by batch")?;
     match max_rows {

@@ -1,14 +1,14 @@
 //! Trains all the machines of one model.
 
 use super::assemble::assemble;
-use super::crammer_singer;
 use super::platt::{self, Calibration};
 use super::solve::{TrainedMachine, solve};
 use super::subproblems::Subproblems;
 use super::trainer::Trainer;
 use super::warm_start::FinalState;
+use super::{crammer_singer, ridge};
 use crate::error::Result;
-use crate::formulation::Example;
+use crate::formulation::{Example, Task};
 use crate::model::ModelParts;
 use crate::params::{MultiClass, Params};
 use crate::solver::{Monitor, Point};
@@ -30,7 +30,7 @@ pub(super) fn count_problems(subproblems: &Subproblems, params: &Params) -> usiz
 }
 
 /// Solves each machine from the point that `start` gives it. A machine's final state is empty if it is discarded,
-/// or if there was nothing to solve. Crammer-Singer takes no start, and gives no states.
+/// or if there was nothing to solve. Crammer-Singer and kernel ridge take no start, and give no states.
 pub(super) fn train(
     trainer: &Trainer<'_>,
     params: &Params,
@@ -39,6 +39,9 @@ pub(super) fn train(
     start: impl Fn(usize, &[Example]) -> Option<Point> + Sync,
 ) -> Result<(ModelParts, Vec<FinalState>)> {
     let subproblems = &trainer.subproblems;
+    if params.task == Task::Ridge {
+        return Ok((ridge::train(trainer, params, monitor)?, Vec::new()));
+    }
     if params.multi_class == MultiClass::CrammerSinger {
         let trained = crammer_singer::train(trainer, params, monitor)?;
         return Ok((assemble(trainer, &subproblems.targets, params, trained)?, Vec::new()));

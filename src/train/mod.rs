@@ -15,6 +15,7 @@ mod machines;
 pub(crate) mod path;
 mod platt;
 mod report;
+mod ridge;
 mod rows;
 mod schedule;
 mod solve;

@@ -16,7 +16,7 @@ use super::trainer::Trainer;
 use super::warm_start::{FinalState, c_ratio};
 use crate::data::{Samples, Scaling, Split, Targets};
 use crate::error::{Error, Result};
-use crate::formulation::Example;
+use crate::formulation::{Example, Task};
 use crate::kernel::Gamma;
 use crate::matrix::KernelMatrix;
 use crate::model::Model;
@@ -65,7 +65,10 @@ pub(crate) fn count_problems(params: &Params, targets: &Targets, weights: &[f64]
 
 /// Whether an error ends the search. Any other belongs to one candidate on one fold.
 pub(crate) fn is_fatal(error: &Error) -> bool {
-    matches!(error, Error::Cancelled | Error::Device(_) | Error::TooLarge(_) | Error::Parameter { .. })
+    matches!(
+        error,
+        Error::Cancelled | Error::Device(_) | Error::Kernel(_) | Error::TooLarge(_) | Error::Parameter { .. }
+    )
 }
 
 /// A fit starts cold where its answer depends on the start, so that it gives what a fit of its own would.
@@ -114,8 +117,8 @@ impl Folds<'_> {
     ) -> Result<Vec<Vec<T>>> {
         let first = &path[0];
         // These learn more from a fold than one solution for each machine, so their folds share nothing.
-        if first.probability || first.n_landmarks.is_some() || first.multi_class == MultiClass::CrammerSinger
-        {
+        let has_own_solver = first.multi_class == MultiClass::CrammerSinger || first.task == Task::Ridge;
+        if first.probability || first.n_landmarks.is_some() || has_own_solver {
             self.fit_model_by_model(path, evaluate)
         } else {
             self.fit_machine_by_machine(path, evaluate)

@@ -17,6 +17,7 @@ mod gpu_scale;
 mod gram;
 mod integers;
 mod joint;
+mod kernels;
 mod layers;
 mod learner;
 #[cfg(feature = "cli")]
@@ -29,6 +30,7 @@ mod probabilities;
 mod readers;
 mod references;
 mod resources;
+mod ridge;
 mod selection;
 #[cfg(all(feature = "gpu", feature = "cli"))]
 mod several_gpus;

@@ -7,6 +7,7 @@ use std::path::Path;
 use super::file::{LibsvmModel, TASK_NAMES, probability_key};
 use crate::data::{Label, Schema};
 use crate::error::{Error, Result};
+use crate::formulation::Task;
 use crate::io::atomic::write_atomically;
 use crate::kernel::Kernel;
 use crate::model::Model;
@@ -16,7 +17,7 @@ impl LibsvmModel {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         if !is_representable(&self.model) {
-            let cause = "LIBSVM's format holds only an exact one-vs-one model, with a built-in kernel, no scaling \
+            let cause = "LIBSVM's format holds only an exact one-vs-one model, with its own tasks and kernels, no scaling \
                          and integer labels";
             return Err(Error::format(path, None, cause));
         }
@@ -52,7 +53,8 @@ fn is_representable(model: &Model) -> bool {
         |label: &Label| label.as_number().is_some_and(|number| f64::from(number as i32) == number);
     model.parts().scaler.is_none()
         && !model.is_approximate()
-        && !matches!(model.kernel(), Kernel::Custom(_))
+        && matches!(model.kernel().name(), "linear" | "poly" | "rbf" | "sigmoid" | "precomputed")
+        && model.task() != Task::Ridge
         && model.parts().classes.as_ref().is_none_or(|classes| classes.is_one_vs_one)
         && model.labels().iter().all(is_integer)
 }
