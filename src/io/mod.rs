@@ -5,6 +5,7 @@ mod checkpoint;
 mod damage;
 mod dataset;
 mod fault;
+mod labels;
 mod libsvm;
 mod libsvm_model;
 mod memory;

@@ -18,38 +18,46 @@ use crate::tuning::input::READ_BYTES;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
-pub(super) fn read(path: &Path, mut file: impl Read) -> Result<Array2<f64>> {
+/// An array, in float32 if that holds every value of its type.
+pub(super) enum Matrix {
+    Single(Array2<f32>),
+    Double(Array2<f64>),
+}
+
+/// A vector is read as one column, if it is allowed.
+pub(super) fn read(path: &Path, mut file: impl Read, allows_vector: bool) -> Result<Matrix> {
     let header = Header::from_reader(&mut file).map_err(|cause| unsound(path, cause))?;
-    let [n_rows, n_columns] = header.shape[..] else {
-        return Err(unsound(path, format!("it has {} dimensions, and not 2", header.shape.len())));
+    let shape = match header.shape[..] {
+        [n_rows, n_columns] => (n_rows, n_columns),
+        [n_rows] if allows_vector => (n_rows, 1),
+        _ => return Err(unsound(path, format!("it has {} dimensions, and not 2", header.shape.len()))),
     };
-    let count = n_rows.saturating_mul(n_columns);
-    let values = match header.type_descriptor.as_string().map_or("", String::as_str) {
-        "<f8" => read_values(path, file, count, f64::from_le_bytes),
-        "<f4" => read_values(path, file, count, |bytes| f32::from_le_bytes(bytes).into()),
-        "<i8" => read_values(path, file, count, |bytes| i64::from_le_bytes(bytes) as f64),
-        "<i4" => read_values(path, file, count, |bytes| i32::from_le_bytes(bytes).into()),
-        "<i2" => read_values(path, file, count, |bytes| i16::from_le_bytes(bytes).into()),
-        "|u1" | "u1" | "B" => read_values(path, file, count, |[byte]| byte.into()),
-        "|b1" => read_values(path, file, count, |[byte]| (byte != 0).into()),
+    let shape = (shape, header.layout.is_fortran());
+    match header.type_descriptor.as_string().map_or("", String::as_str) {
+        "<f8" => read_values(path, file, shape, f64::from_le_bytes).map(Matrix::Double),
+        "<i8" => read_values(path, file, shape, |bytes| i64::from_le_bytes(bytes) as f64).map(Matrix::Double),
+        "<i4" => read_values(path, file, shape, |bytes| i32::from_le_bytes(bytes).into()).map(Matrix::Double),
+        "<f4" => read_values(path, file, shape, f32::from_le_bytes).map(Matrix::Single),
+        "<i2" => read_values(path, file, shape, |bytes| i16::from_le_bytes(bytes).into()).map(Matrix::Single),
+        "|u1" | "u1" | "B" => read_values(path, file, shape, |[byte]| byte.into()).map(Matrix::Single),
+        "|b1" => read_values(path, file, shape, |[byte]| (byte != 0).into()).map(Matrix::Single),
         _ => {
             let cause = "the array's type is none of float64, float32, int64, int32, int16, uint8 and bool, in \
                          little-endian order";
             Err(Error::format(path, None, cause))
         }
-    }?;
-    let shape = (n_rows, n_columns).set_f(header.layout.is_fortran());
-    Array2::from_shape_vec(shape, values).map_err(|cause| unsound(path, cause))
+    }
 }
 
-/// Reads the `count` elements of `N` bytes that make up the rest of the file. Memory grows with the bytes that are
-/// there, and not with the count, which a damaged header may overstate.
-fn read_values<const N: usize>(
+/// Reads the elements of `N` bytes that make up the rest of the file. Memory grows with the bytes that are
+/// there, and not with the shape, which a damaged header may overstate.
+fn read_values<T, const N: usize>(
     path: &Path,
     mut file: impl Read,
-    count: usize,
-    widen: impl Fn([u8; N]) -> f64,
-) -> Result<Vec<f64>> {
+    (shape, is_by_columns): ((usize, usize), bool),
+    widen: impl Fn([u8; N]) -> T,
+) -> Result<Array2<T>> {
+    let count = shape.0.saturating_mul(shape.1);
     let mut values = Vec::new();
     let mut chunk = Vec::new();
     while file.by_ref().take(READ_BYTES as u64).read_to_end(&mut chunk).map_err(Error::io(path))? > 0 {
@@ -58,7 +66,7 @@ fn read_values<const N: usize>(
         }
         let (elements, _) = chunk.as_chunks::<N>();
         // A growing buffer doubles.
-        memory::check(2 * size_of::<f64>() * (values.len() + elements.len()))
+        memory::check(2 * size_of::<T>() * (values.len() + elements.len()))
             .map_err(|cause| Error::format(path, None, cause))?;
         values.extend(elements.iter().map(|&bytes| widen(bytes)));
         chunk.clear();
@@ -66,7 +74,7 @@ fn read_values<const N: usize>(
     if values.len() < count {
         return Err(unsound(path, format!("it ends after {} of its {count} values", values.len())));
     }
-    Ok(values)
+    Array2::from_shape_vec(shape.set_f(is_by_columns), values).map_err(|cause| unsound(path, cause))
 }
 
 fn unsound(path: &Path, cause: impl Display) -> Error {

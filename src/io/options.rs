@@ -1,5 +1,7 @@
 //! What a [`Reader`] is told about a file. The code for each format consults it, and `reader.rs` chooses among them.
 
+use std::path::PathBuf;
+
 use super::number::Decimal;
 use crate::data::{Column, Label, Samples, Schema};
 
@@ -13,6 +15,8 @@ pub struct Reader<'a> {
     pub target: Option<String>,
     /// Whether a training table has no target, unless `target` names one.
     pub is_unlabelled: bool,
+    /// A file that holds the targets: one on each line, or a .npy vector. A table then has none of its own.
+    pub labels: Option<PathBuf>,
     /// Whether a training file's targets are classes or numbers. Other files follow the model.
     pub target_kind: TargetKind,
     /// Columns to one-hot encode, even if they hold numbers.
@@ -57,6 +61,11 @@ pub enum TargetKind {
 impl<'a> Reader<'a> {
     pub(super) fn is_training(&self) -> bool {
         self.reference.is_none()
+    }
+
+    /// Whether a training table's last column is its target, if `target` names none.
+    pub(super) fn expects_target(&self) -> bool {
+        !self.is_unlabelled && self.labels.is_none()
     }
 
     /// The columns of the reference's training table.

@@ -4,9 +4,10 @@ use std::io::BufRead;
 use std::path::Path;
 
 use super::dataset::Dataset;
+use super::npy::{self, Matrix};
 use super::options::{Reader, Reference};
 use super::table::{self, Dialect};
-use super::{libsvm, npy, source};
+use super::{labels, libsvm, source};
 use crate::data::{Role, Targets};
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
@@ -52,13 +53,25 @@ impl<'a> Reader<'a> {
 
     /// Reads a file's bytes. `name` is for messages, and its ending helps to tell the kind of file.
     pub fn read_from(&self, bytes: impl BufRead, name: impl AsRef<Path>) -> Result<Dataset> {
-        let path = name.as_ref();
+        let mut data = self.read_data(bytes, name.as_ref())?;
+        if let Some(path) = &self.labels {
+            let column = labels::read(self, path, data.samples.n_rows())?;
+            data.targets = column.targets;
+            data.target_fault = None;
+            data.warnings.extend(column.warnings);
+        }
+        Ok(data)
+    }
+
+    fn read_data(&self, bytes: impl BufRead, path: &Path) -> Result<Dataset> {
         let mut bytes = source::unzip(path, bytes)?;
         let start = bytes.fill_buf().map_err(Error::io(path))?;
         if start.starts_with(npy::MAGIC) {
-            let table =
-                table::from_array(self, npy::read(path, bytes)?).map_err(|fault| fault.in_file(path))?;
-            return Ok(Dataset::from_table(table));
+            let table = match npy::read(path, bytes, false)? {
+                Matrix::Single(array) => table::from_array(self, array),
+                Matrix::Double(array) => table::from_array(self, array),
+            };
+            return table.map(Dataset::from_table).map_err(|fault| fault.in_file(path));
         }
         if start.starts_with(ZIP_MAGIC) {
             let cause = "this is a zip file, such as .xlsx or .npz; save it as CSV or .npy";

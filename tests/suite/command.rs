@@ -325,3 +325,44 @@ fn messages_name_flags_where_the_library_names_its_options() {
     assert!(remarks.contains("; --target names one"), "{remarks}");
     shell.fails("cross-validate data/iris.csv --task one-class", "in a column that --target names");
 }
+
+#[test]
+fn arrays_train_with_a_file_of_labels() {
+    let shell = Shell::new();
+    let (x, y) = crate::generate::blobs(60, 3, 2, 3.0, 1);
+    ndarray_npy::write_npy(shell.path("X.npy"), &x.mapv(|value| value as f32)).unwrap();
+    ndarray_npy::write_npy(shell.path("y.npy"), &y.mapv(|class| class as i64)).unwrap();
+    let names: String = y.iter().map(|&class| ["\"no, sir\"\r\n", "yes\r\n"][class]).collect();
+    shell.write("y.csv", format!("\u{feff}answer\r\n{names}"));
+
+    shell.ok("train X.npy --labels y.csv --scale none --gamma 0.5 -o direct");
+    shell.ok("gram X.npy --gamma 0.5 -o K.npy");
+    shell.ok("train K.npy --labels y.npy --kernel precomputed -o precomputed");
+    let [direct, precomputed] =
+        ["direct", "precomputed"].map(|name| gramsvm::Model::load(shell.path(name)).unwrap());
+    assert_eq!(direct.labels()[0].to_string(), "no, sir");
+    assert_eq!(direct.support(), precomputed.support());
+    for arguments in ["direct X.npy --labels y.csv", "precomputed K.npy --labels y.npy"] {
+        assert_eq!(shell.json(&format!("evaluate {arguments}"))["accuracy"], 1.0);
+    }
+
+    shell.write("short", "1\n2\n");
+    shell.write("indexed", "0,a\n1,b\n");
+    shell.fails("train K.npy --kernel precomputed -o m", "--labels");
+    shell.fails("train X.npy --labels short -o m", "60 rows, but this file has 2 targets");
+    shell.fails("train X.npy --labels indexed -o m", "line 1: \"0,a\" is not one target");
+    shell.fails("train X.npy --labels y.csv --task ridge -o m", "line 2: \"no, sir\" is not a finite number");
+    shell.fails("train X.npy --labels y.csv -o y.csv", "y.csv");
+}
+
+#[test]
+fn ridge_and_each_kernel_work_with_their_defaults() {
+    let shell = Shell::new();
+    let iris = "data/iris.csv";
+    for kernel in gramsvm::Kernel::NAMES.iter().filter(|&&name| name != "precomputed") {
+        shell.ok(&format!("train {iris} --kernel {kernel} -c 10 -o m"));
+        assert!(shell.json(&format!("evaluate m {iris}"))["accuracy"].as_f64().unwrap() > 0.8, "{kernel}");
+    }
+    shell.ok(&format!("tune {iris} --task ridge --target 4 --alpha 0.1,1 -o m"));
+    assert!(shell.json(&format!("evaluate m {iris}"))["r2"].as_f64().unwrap() > 0.9);
+}

@@ -105,13 +105,16 @@ pub struct ModelFlags {
     /// The penalty on errors; inf asks for a hard margin [default: 1]
     #[arg(short, long, short_alias = 'C', value_delimiter = ',')]
     c: Vec<f64>,
+    /// For ridge: the ridge, which is 1 / C [default: 1]
+    #[arg(long, value_delimiter = ',', conflicts_with = "c")]
+    alpha: Vec<f64>,
     /// For nu-svc, nu-svr and one-class: the most errors and the fewest support vectors, as a share [default: 0.5]
     #[arg(long, value_delimiter = ',')]
     nu: Vec<f64>,
     /// For svr: errors up to this size, in the scaled target, cost nothing [default: 0.1]
     #[arg(long, value_delimiter = ',')]
     epsilon: Vec<f64>,
-    /// How features, and a regression's target, are scaled; the model keeps the scaler [default: standard]
+    /// How features, and a regression's target, are scaled; the model keeps the scaler [default: standard, but none for chi2, cosine, intersection, tanimoto and precomputed]
     #[arg(long, value_parser = one_of::<Scaling>(Scaling::NAMES))]
     scale: Option<Scaling>,
     /// How more than two classes are told apart
@@ -140,9 +143,9 @@ pub struct ModelFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Solver")]
 struct SolverFlags {
-    /// The KKT gap to reach, in float64
-    #[arg(long, default_value_t = Params::default().tol)]
-    tol: f64,
+    /// The KKT gap to reach, in float64, or in ridge the relative residual [default: 0.001, or in ridge 1e-5]
+    #[arg(long)]
+    tol: Option<f64>,
     /// The method for the dual QP
     #[arg(long, default_value_t, value_parser = one_of::<Solver>(Solver::NAMES))]
     solver: Solver,
@@ -181,14 +184,14 @@ impl ModelFlags {
         params.c = grid.c.first().copied().unwrap_or(params.c);
         params.nu = grid.nu.first().copied().unwrap_or(params.nu);
         params.epsilon = grid.epsilon.first().copied().unwrap_or(params.epsilon);
-        let is_precomputed = matches!(params.kernel, Kernel::Precomputed);
-        params.scale = self.scale.unwrap_or(if is_precomputed { Scaling::None } else { Scaling::Standard });
+        let suits_scaling = grid.kernel.iter().all(Kernel::suits_scaling);
+        params.scale = self.scale.unwrap_or(if suits_scaling { Scaling::Standard } else { Scaling::None });
         params.multi_class = self.multi_class;
         params.class_weight = self.class_weight.clone().unwrap_or_default();
         params.probability = self.probability;
         params.seed = self.seed;
         params.n_landmarks = self.n_landmarks;
-        params.tol = self.solver.tol;
+        params.tol = self.solver.tol.unwrap_or(params.task.default_tol());
         params.solver = self.solver.solver;
         params.max_iterations = self.solver.max_iterations;
         params.time_limit = self.solver.time_limit;
@@ -199,9 +202,14 @@ impl ModelFlags {
     }
 
     fn grid(&self) -> Result<Grid> {
+        ensure!(self.alpha.is_empty() || self.task == Some(Task::Ridge), "--alpha is for --task ridge");
+        ensure!(
+            self.alpha.iter().all(|alpha| alpha.is_normal() && *alpha > 0.0),
+            "--alpha must be positive and finite"
+        );
         Ok(Grid {
             kernel: self.kernel.all()?,
-            c: self.c.clone(),
+            c: self.c.iter().copied().chain(self.alpha.iter().map(|alpha| alpha.recip())).collect(),
             nu: self.nu.clone(),
             epsilon: self.epsilon.clone(),
             degree: self.kernel.degree.clone(),

@@ -87,6 +87,9 @@ impl FeatureFiles {
 pub struct TrainingInput {
     /// The training data: CSV, TSV, LIBSVM text or .npy, gzipped or not; - is standard input
     pub data: PathBuf,
+    /// A file with the target of each row, one a line or as .npy; every column of DATA is then a feature
+    #[arg(long, value_name = "FILE", conflicts_with = "target")]
+    pub labels: Option<PathBuf>,
     /// A file with a weight for each training row, one a line
     #[arg(long, value_name = "FILE", visible_alias = "sample-weight")]
     pub weights: Option<PathBuf>,
@@ -153,6 +156,7 @@ impl TrainingInput {
         let mut reader = Reader::new();
         reader.precomputed = matches!(params.kernel, Kernel::Precomputed);
         reader.is_unlabelled = params.task == Task::OneClass;
+        reader.labels = self.labels.clone();
         reader.categorical = self.categorical.clone();
         reader.ignored = self.ignore.clone();
         reader.target_kind = match self.model.task {
@@ -229,6 +233,9 @@ pub struct ModelAndData {
     pub model: PathBuf,
     /// A data file; - is standard input
     pub data: PathBuf,
+    /// A file with the target of each row, one a line or as .npy
+    #[arg(long, value_name = "FILE", conflicts_with = "target")]
+    pub labels: Option<PathBuf>,
     #[command(flatten)]
     table: TableFlags,
     #[command(flatten)]
@@ -236,10 +243,16 @@ pub struct ModelAndData {
 }
 
 impl ModelAndData {
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.model, &self.data].into_iter().chain(&self.labels)
+    }
+
     pub fn load(&self) -> Result<(Model, Dataset)> {
         let mut model = Model::load(&self.model)?;
         model.set_compute(self.hardware.compute());
-        let data = self.table.read(Reader::for_model(&model), &self.data)?;
+        let mut reader = Reader::for_model(&model);
+        reader.labels = self.labels.clone();
+        let data = self.table.read(reader, &self.data)?;
         Ok((model, data))
     }
 }

@@ -71,6 +71,7 @@ pub fn fields(model: &Model) -> Fields {
     let settings = match params.task {
         _ if !has_report => "from a LIBSVM file".into(),
         Task::Svc => format!("C {c}"),
+        Task::Ridge => format!("C {c}, so alpha {}", 1.0 / c),
         Task::Svr => format!("C {c}, epsilon {epsilon}"),
         Task::NuSvr => format!("C {c}, nu {nu}"),
         _ => format!("nu {nu}"),
@@ -91,7 +92,7 @@ pub fn fields(model: &Model) -> Fields {
     let n_vectors = model.support().len();
     if model.is_approximate() {
         fields.add("approximate", format_args!("by {n_vectors} landmarks"));
-    } else if has_report {
+    } else if has_report && params.task != Task::Ridge {
         let at_bound = model.support_at_bound().len();
         let free = n_vectors - at_bound;
         fields.add(

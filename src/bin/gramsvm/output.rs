@@ -29,8 +29,9 @@ pub fn print_json(value: &serde_json::Value) -> Result<()> {
 }
 
 /// The options that the library's messages name, each with the flag that sets it.
-const FLAGS: [(&str, &str); 5] = [
+const FLAGS: [(&str, &str); 6] = [
     ("`Reader::target`", "--target"),
+    ("`Reader::labels`", "--labels"),
     ("`Reader::categorical`", "--categorical"),
     ("`Reader::ignored`", "--ignore"),
     ("`Reader::decimal`", "--decimal"),

@@ -38,7 +38,7 @@ pub struct Predict {
 impl Predict {
     pub fn run(self) -> Result<()> {
         if let Some(path) = &self.output {
-            output::check_destination(path, [&self.input.model, &self.input.data])?;
+            output::check_destination(path, self.input.files())?;
         }
         let (model, data) = self.input.load()?;
         let predictions = self.predict(&model, &data.samples)?;

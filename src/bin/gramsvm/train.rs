@@ -38,7 +38,7 @@ pub struct Train {
 
 impl Train {
     pub fn run(self) -> Result<()> {
-        let inputs = || [&self.input.data].into_iter().chain(&self.input.weights);
+        let inputs = || [&self.input.data].into_iter().chain(&self.input.weights).chain(&self.input.labels);
         self.results.check(inputs(), self.checkpoint.as_ref())?;
         let earlier = self.warm_start.as_ref().map(Model::load).transpose()?;
         let Training { mut params, data, weights, held_out, .. } =

@@ -37,7 +37,8 @@ pub struct Tune {
 
 impl Tune {
     pub fn run(self) -> Result<()> {
-        self.results.check([&self.input.data].into_iter().chain(&self.input.weights), self.plot.as_ref())?;
+        let inputs = [&self.input.data].into_iter().chain(&self.input.weights).chain(&self.input.labels);
+        self.results.check(inputs, self.plot.as_ref())?;
         let training = self.input.load(true, self.holdout.test_fraction)?;
         let grid = training.grid.clone().with_defaults(&training.params, &training.data.samples)?;
         let (search, outcome) = self.folds.search(grid.candidates(&training.params), &training)?;

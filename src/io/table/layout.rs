@@ -106,7 +106,7 @@ impl Layout {
         let categorical = headings.require_all(&reader.categorical)?;
         let ignored = headings.require_all(&reader.ignored)?;
         let mut target = named_target;
-        if target.is_none() && !reader.is_unlabelled {
+        if target.is_none() && reader.expects_target() {
             target = (0..headings.names.len()).rfind(|column| !ignored.contains(column));
         }
         Ok(Self { target, categorical, ignored, ..Self::default() })

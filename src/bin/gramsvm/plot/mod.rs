@@ -33,7 +33,7 @@ pub struct Plot {
 
 impl Plot {
     pub fn run(self) -> Result<()> {
-        output::check_destination(&self.output, [&self.input.model, &self.input.data])?;
+        output::check_destination(&self.output, self.input.files())?;
         let (model, all) = self.input.load()?;
         let _bar = Bar::new("drawing");
         let n_rows = all.samples.n_rows();
