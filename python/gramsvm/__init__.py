@@ -9,7 +9,9 @@ from gramsvm._load import load, load_checkpoint
 from gramsvm._native import VERSION
 from gramsvm._nystroem import Nystroem
 from gramsvm._one_class import OneClassSVM
+from gramsvm._operator import KernelOperator
 from gramsvm._regressors import SVR, NuSVR
+from gramsvm._ridge import KernelRidge
 from gramsvm._search import GridSearchCV
 
 __version__ = VERSION
@@ -17,6 +19,8 @@ __all__ = [
     "SVC",
     "SVR",
     "GridSearchCV",
+    "KernelOperator",
+    "KernelRidge",
     "NuSVC",
     "NuSVR",
     "Nystroem",

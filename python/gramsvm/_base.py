@@ -14,12 +14,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from gramsvm import _convert, _dask, _native
+from gramsvm import _callable, _convert, _dask, _native
 from gramsvm._convert import Adapters, Array, Settings, array_rules
 
 SHARED_DOC = """
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
-        A callable takes two sets of samples and returns their kernel matrix.
+    kernel : str or callable, default="rbf"
+        One of "rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "cosine", "intersection", "tanimoto",
+        "matern32", "matern52" and "precomputed". A callable takes two sets of samples and returns their
+        kernel matrix. It is asked for a block at a time.
     degree : int, default=3
         The degree of "poly", from 0 to 1000.
     gamma : {"scale", "auto"} or float, default="scale"
@@ -44,7 +46,7 @@ SHARED_DOC = """
     warm_start : bool, default=False
         Whether ``fit`` starts from the last solution. That saves time after a small change.
     n_landmarks : int, default=None
-        Approximate the kernel by this many landmarks, up to 5,000, so that time grows linearly with the rows.
+        Approximate the kernel by this many landmarks, up to 20,000, so that time is linear in the rows.
     max_rows : int, default=None
         The most rows that ``partial_fit`` keeps between batches: those nearest a margin.
     solver : {"decomposition", "clarabel"}, default="decomposition"
@@ -70,6 +72,9 @@ SHARED_DOC = """
 NEEDS_LOCAL_ROWS = (
     "needs the rows in this process, but X is on a Dask cluster; pass X.compute() to fetch them"
 )
+
+#: Attributes that only save time.
+UNPICKLED = "_first_batch", "_at_support"
 
 
 def show_progress(done: int, problems: int, iterations: int, kkt_gap: float) -> None:
@@ -115,7 +120,7 @@ class BaseSVM(BaseEstimator):
         return hasattr(self, "_model")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_first_batch"}
+        return {name: value for name, value in super().__getstate__().items() if name not in UNPICKLED}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # In pickles from before scale was a parameter, only the model knows it.
@@ -137,11 +142,36 @@ class BaseSVM(BaseEstimator):
         earlier = earlier if self.warm_start else None
         if client := _dask.client_of(X):
             return self._finish(*self._fit_on_cluster(client, X, y, sample_weight, earlier))
+        if callable(self.kernel):
+            return self._fit_callable(self.kernel, X, y, sample_weight, earlier)
         X, data = self._training_data(X, y, sample_weight)
         model = _native.fit(self._settings(), data, self._on_progress(), earlier)
         # No copy is made, and none is pickled. It is there in case partial_fit follows.
         self._first_batch = X, self._settings(), data
         return self._finish(model, X.shape, sparse.issparse(X))
+
+    def _fit_callable(
+        self,
+        function: _callable.KernelFunction,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        earlier: _native.Model | None,
+    ) -> Self:
+        """The model is that of the precomputed matrix, of which only a small one is ever held."""
+        if self.scale != "none":
+            raise ValueError(f'scale is {self.scale!r}, but must be "none" with a callable kernel')
+        self._X_fit = X
+        n_rows = _callable.n_rows(X)
+        kernel = _callable.NumberedKernel(function, X)
+        is_small = n_rows <= _callable.MOST_ROWS_FOR_WHOLE_MATRIX and self.n_landmarks is None
+        _, data = self._training_data(
+            _callable.values(function, X, X) if is_small else kernel.x, y, sample_weight
+        )
+        settings = self._settings() | {"kernel": "precomputed" if is_small else kernel}
+        model = _native.fit(settings, data, self._on_progress(), earlier)
+        self.n_features_in_ = n_rows
+        return self._finish(model, (n_rows, n_rows), False)
 
     def _fit_on_cluster(
         self, client: Any, X: Any, y: Any, sample_weight: Any, earlier: _native.Model | None
@@ -240,9 +270,6 @@ class BaseSVM(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, is_first: bool = True, classes: Any = None
     ) -> tuple[Any, tuple[Any, Any, Array | None]]:
         """The checked samples, and then what the native module takes."""
-        if callable(self.kernel):
-            self._X_fit = X
-            X = _convert.dense(self.kernel(X, X))
         if self._is_table(X):
             X = self._encode(X)
             targets = None if y is None else self._targets(column_or_1d(y), is_first, classes)
@@ -284,7 +311,6 @@ class BaseSVM(BaseEstimator):
 
     def _settings(self) -> Settings:
         settings = {field.name: getattr(self, field.name) for field in fields(self)} | self._hardware()
-        settings["kernel"] = "precomputed" if callable(self.kernel) else self.kernel
         settings["max_iter"] = None if self.max_iter == -1 else self.max_iter
         names = getattr(self, "feature_names_in_", None)
         return settings | {"task": self._task, "feature_names": None if names is None else list(names)}
@@ -303,6 +329,7 @@ class BaseSVM(BaseEstimator):
     def _set_fitted_attributes(self, model: _native.Model, facts: dict[str, Any], is_sparse: bool) -> None:
         described = json.loads(facts["json"])
         self.__dict__.pop("support_vectors_", None)
+        self.__dict__.pop("_at_support", None)
         self._model = model
         self._sparse = is_sparse
         self._kernel_name = described["kernel"]["name"]
@@ -319,30 +346,37 @@ class BaseSVM(BaseEstimator):
         self.dual_coef_ = sparse.csr_matrix(dual_coef) if is_sparse else dual_coef
         self.n_iter_: Any = self.report_["iterations"]
 
-    def _arguments(self, X: Any) -> tuple[Any, Settings]:
-        """The checked samples and the hardware, which the native model's methods take."""
+    @cached_property
+    def _at_support(self) -> _native.Model:
+        return self._model.at_support()
+
+    def _apply(self, method: Callable[[_native.Model, Any, Settings], Array], X: Any) -> Array:
+        """Calls one of the native model's methods that predict."""
         # check_is_fitted is slow, so it is called only to raise its error.
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
+        hardware = self._hardware()
         if callable(self.kernel):
-            X = _convert.dense(self.kernel(X, self._X_fit))
+            bands = _callable.bands(self.kernel, X, self._X_fit, self.support_)
+            return np.concatenate([method(self._at_support, band, hardware) for band in bands])
+        return method(self._model, _convert.matrix(self._checked(X)), hardware)
+
+    def _checked(self, X: Any) -> Any:
         if self._is_table(X):
-            return _convert.matrix(self._encode(X)), self._hardware()
+            return self._encode(X)
         if self._takes_any_width:
-            return _convert.matrix(check_array(X, **array_rules(X))), self._hardware()
+            return check_array(X, **array_rules(X))
         is_plain = _convert.is_plain_matrix(X) and X.shape[1] == self.n_features_in_
-        if not is_plain or hasattr(self, "feature_names_in_"):
-            X = validate_data(self, X, reset=False, **array_rules(X))
-        return _convert.matrix(X), self._hardware()
+        if is_plain and not hasattr(self, "feature_names_in_"):
+            return X
+        return validate_data(self, X, reset=False, **array_rules(X))
 
     def _empty_result(self, method: str) -> Array:
         """What a method that predicts would give for no rows."""
         return np.empty(0)
 
     def _scores(self, X: Any) -> Array:
-        arguments = self._arguments(X)
-        return self._model.decision_function(*arguments)
+        return self._apply(_native.Model.decision_function, X)
 
     def _predictions(self, X: Any) -> Array:
-        arguments = self._arguments(X)
-        return self._model.predict(*arguments)
+        return self._apply(_native.Model.predict, X)

@@ -58,12 +58,11 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     @_dask.lazy
     def decision_function(self, X: Any) -> Array:
         """Scores of shape (n_samples,) for two classes, and otherwise as ``decision_function_shape`` says."""
-        arguments = self._arguments(X)
-        if len(self.classes_) == 2:
-            return self._model.decision_function(*arguments).ravel()
+        if len(getattr(self, "classes_", ())) <= 2:
+            return self._scores(X).ravel()
         if self.decision_function_shape == "ovr":
-            return self._model.class_scores(*arguments)
-        scores = self._model.decision_function(*arguments)
+            return self._apply(_native.Model.class_scores, X)
+        scores = self._scores(X)
         scores *= self._sign
         return scores
 
@@ -72,20 +71,18 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         """The class of each sample."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        arguments = self._arguments(X)
-        has_pair_scores = self._sign < 0
+        has_pair_scores = getattr(self, "_sign", 1) < 0
         if self.break_ties and has_pair_scores and not self.probA_.size:
-            codes = self._model.class_scores(*arguments).argmax(axis=1)
+            codes = self._apply(_native.Model.class_scores, X).argmax(axis=1)
         else:
-            codes = self._model.predict(*arguments)
+            codes = self._predictions(X)
         return np.asarray(self.classes_[codes])
 
     @available_if(_has_probabilities)
     @_dask.lazy
     def predict_proba(self, X: Any) -> Array:
         """Probabilities of shape (n_samples, n_classes)."""
-        arguments = self._arguments(X)
-        return self._model.predict_proba(*arguments)
+        return self._apply(_native.Model.predict_proba, X)
 
     @available_if(_has_probabilities)
     @_dask.lazy

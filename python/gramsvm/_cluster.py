@@ -86,7 +86,7 @@ class ClusterRows:
         chunks_by_block = [[partition] for partition in X.to_delayed()] if is_frame else X.to_delayed()
         blocks = [dask.delayed(_checked_block)(list(chunks)) for chunks in chunks_by_block]
         self._blocks = self._client.compute(blocks)
-        return started
+        return list(started)
 
     def start_actors(self, hardware: Settings) -> Array:
         """Starts an actor on each worker that gets rows. Returns each row's actor."""

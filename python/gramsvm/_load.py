@@ -12,9 +12,9 @@ from gramsvm import _convert, _native
 from gramsvm._base import BaseSVM
 from gramsvm._classifiers import SVC, BaseSVC, NuSVC
 from gramsvm._one_class import OneClassSVM
-from gramsvm._regressors import SVR, NuSVR
+from gramsvm._regressors import SVR, NuSVR, RidgeModel
 
-ESTIMATORS: list[type[BaseSVM]] = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
+ESTIMATORS: list[type[BaseSVM]] = [SVC, NuSVC, SVR, NuSVR, OneClassSVM, RidgeModel]
 
 
 def load(path: str | os.PathLike[str]) -> BaseSVM:

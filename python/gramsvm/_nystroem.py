@@ -20,7 +20,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     Parameters
     ----------
-    kernel : {"rbf", "linear", "poly", "sigmoid"}, default="rbf"
+    kernel : str, default="rbf"
+        Any formula that ``gramsvm.SVC`` names.
     gamma : float, "scale" or "auto", default=None
         None is "auto": 1 / n_features.
     coef0 : float, default=None
@@ -28,7 +29,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     degree : int, default=None
         None is 3.
     n_components : int, default=100
-        The landmarks, and so the features: at most 5,000, and no more than the rows.
+        The landmarks, and so the features: at most 20,000, and no more than the rows.
     random_state : int, RandomState or None, default=None
         None is 0.
     device : {"auto", "cpu", "gpu"}, default="auto"

@@ -1,4 +1,4 @@
-"""SVR and NuSVR."""
+"""The regressors that are models of the library."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -60,3 +60,16 @@ class NuSVR(BaseSVR):
 
     _task = "nu-svr"
     nu: float = 0.5
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RidgeModel(BaseSVR):
+    __doc__ = f"""What ``gramsvm.load`` gives for the task ridge: kernel ridge with one target.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the ridge.{SHARED_DOC}"""
+
+    _task = "ridge"
+    tol: float = 1e-5

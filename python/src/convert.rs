@@ -10,6 +10,9 @@ use pyo3::prelude::*;
 
 pub fn raise(error: Error) -> PyErr {
     match &error {
+        Error::Kernel(cause) if let Some(exception) = cause.downcast_ref::<PyErr>() => {
+            Python::attach(|py| exception.clone_ref(py))
+        }
         Error::Io { cause, .. } => std::io::Error::new(cause.kind(), error.to_string()).into(),
         Error::Device(_) | Error::Cluster(_) => PyRuntimeError::new_err(error.to_string()),
         Error::Cancelled => PyKeyboardInterrupt::new_err(()),

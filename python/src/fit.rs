@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gramsvm::{Search, Split};
+use gramsvm::{Kernel, Search, Split};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -29,6 +29,10 @@ pub fn fit(
         params.progress = observer;
         params.fit_from(earlier.as_deref(), &samples, &targets, weights.as_deref())
     })?;
+    if matches!(model.kernel(), Kernel::Custom(_)) {
+        let support = model.support().to_vec();
+        model = model.into_precomputed(samples.n_rows(), support).map_err(raise)?;
+    }
     model.set_schema(settings.schema()?);
     Ok(model.into())
 }

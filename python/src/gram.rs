@@ -45,7 +45,7 @@ pub fn gram(
 }
 
 /// `scale` gamma comes from these samples.
-fn gram_for(py: Python<'_>, settings: &Settings<'_>, sets: &[&Samples<'_>]) -> PyResult<Gram> {
+pub fn gram_for(py: Python<'_>, settings: &Settings<'_>, sets: &[&Samples<'_>]) -> PyResult<Gram> {
     let kernel = settings.kernel()?;
     let kernel = py.detach(|| kernel.fitted_to(sets)).map_err(raise)?;
     Ok(Gram::new(kernel).device(settings.compute()?))

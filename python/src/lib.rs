@@ -1,11 +1,13 @@
 //! The native module of the Python package. It converts types, and leaves the logic to the library.
 
+mod callable;
 mod cluster;
 mod convert;
 mod fit;
 mod gram;
 mod interrupt;
 mod model;
+mod operator;
 mod settings;
 
 #[pyo3::pymodule(gil_used = false)]
@@ -16,6 +18,7 @@ mod _native {
         fit::{Learner, fit, paths, search},
         gram::{devices, gram, gram_product, nystroem, nystroem_features},
         model::{Model, from_bytes, load},
+        operator::Operator,
     };
 
     #[pymodule_export]

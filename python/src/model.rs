@@ -142,6 +142,13 @@ impl Model {
         }
     }
 
+    /// The model that takes the kernel values at the support vectors alone. It has one column if there are none.
+    fn at_support(&self) -> PyResult<Self> {
+        let model = Arc::unwrap_or_clone(self.get());
+        let n_vectors = model.support().len();
+        model.into_precomputed(n_vectors.max(1), (0..n_vectors).collect()).map(Self::from).map_err(raise)
+    }
+
     /// Whether every row, once scaled, is one of the support vectors.
     fn are_support_vectors(&self, py: Python<'_>, x: Matrix<'_>) -> PyResult<bool> {
         let samples = x.samples(py)?;

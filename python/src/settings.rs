@@ -8,6 +8,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyString};
 
+use crate::callable::Callable;
 use crate::convert::{PyLabel, raise};
 
 /// A parameter that is absent or None keeps the library's default.
@@ -50,11 +51,18 @@ impl<'py> Settings<'py> {
         }
     }
 
+    pub fn cache_bytes(&self) -> PyResult<Option<usize>> {
+        Ok(self.bytes("cache_size")?.map(|bytes| bytes as usize))
+    }
+
     fn is_text(&self, name: &str) -> PyResult<bool> {
         Ok(self.0.get_item(name)?.is_some_and(|value| value.is_instance_of::<PyString>()))
     }
 
     pub fn kernel(&self) -> PyResult<Kernel> {
+        if let Some(function) = self.0.get_item("kernel")?.filter(|kernel| kernel.is_callable()) {
+            return Ok(Kernel::custom(Callable(function.unbind())));
+        }
         let gamma = if self.is_text("gamma")? {
             self.choice("gamma")?
         } else {
@@ -111,7 +119,7 @@ impl<'py> Settings<'py> {
         params.tol = self.number_or("tol", params.tol)?;
         params.max_iterations = self.count("max_iter")?;
         params.time_limit = self.duration("time_limit")?;
-        params.cache_bytes = self.bytes("cache_size")?.map(|bytes| bytes as usize);
+        params.cache_bytes = self.cache_bytes()?;
         params.probability = self.get("probability", "True or False")?.unwrap_or(false);
         params.seed = self.count("seed")?.unwrap_or(0);
         params.n_landmarks = self.count("n_landmarks")?;

@@ -78,7 +78,7 @@ def test_bad_files_raise(tmp_path):
         gramsvm.load(IRIS)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/dask.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/kernels.md", "docs/dask.md"])
 def test_the_manuals_python_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
