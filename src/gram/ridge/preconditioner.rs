@@ -4,6 +4,7 @@
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::traits::RealField;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -13,7 +14,7 @@ use crate::data::Row;
 use crate::error::{Error, Result};
 use crate::gram::arrays::zeros;
 use crate::numeric::linalg::{Cholesky, add_outer_products, add_scaled, dot};
-use crate::numeric::simd::vectorised;
+use crate::numeric::simd::{Precision, Real, vectorised};
 use crate::solver::Monitor;
 use crate::threads;
 use crate::tuning::cpu::{MAX_PARTIAL_SUMS, PASS_COST};
@@ -26,9 +27,9 @@ use crate::tuning::solver::{
 const LEAST_SHARE_LEFT: f64 = 1e-5;
 /// It is dropped too if the others of its block explain all but this share of what was left.
 const LEAST_SHARE_LEFT_BY_BLOCK: f64 = 0.01;
-/// `FᵀF` is added up in float32 over bands of so many rows. Each is then off by less than this share of its trace.
+/// `FᵀF` is added up over bands of so many rows. Each is off by less than so many roundoffs of its trace.
 const GRAM_BAND_ROWS: usize = 1024;
-const GRAM_ERROR: f64 = 1e-6;
+const GRAM_ROUNDOFFS: f64 = 8.0;
 
 pub struct Preconditioner {
     factor: Factor,
@@ -64,11 +65,16 @@ impl Preconditioner {
 
         let size = system.size() as f64;
         let rank = factor.rank.max(1);
-        let gram = factor.gram(rank, monitor)?;
-        // The shift must outweigh that matrix's rounding, whose bands add up as independent errors do.
+        let wanted_shift = ridge + factor.trace_left() / size;
+        // The shift must outweigh the rounding of FᵀF, whose bands add up as independent errors do.
         let n_bands = (size / GRAM_BAND_ROWS as f64).max(1.0);
-        let noise = GRAM_ERROR * gram.iter().step_by(rank + 1).sum::<f64>() / n_bands.sqrt();
-        let shift = (ridge + factor.trace_left() / size).max(noise).max(f64::MIN_POSITIVE);
+        let roundoffs = GRAM_ROUNDOFFS * factor.diagonal.iter().sum::<f64>().max(1.0) / n_bands.sqrt();
+        let shift = wanted_shift.max(roundoffs * Precision::Double.roundoff());
+        let gram = if shift > roundoffs * Precision::Single.roundoff() {
+            factor.gram::<f32>(rank, monitor)?
+        } else {
+            factor.gram::<f64>(rank, monitor)?
+        };
         let capacitance = Cholesky::new(rank, |row, column| {
             gram[column * rank + row] + if row == column { shift } else { 0.0 }
         })
@@ -148,16 +154,19 @@ impl Factor {
     }
 
     /// The lower triangle of `FᵀF`, over so many columns.
-    fn gram(&self, rank: usize, monitor: &Monitor) -> Result<Vec<f64>> {
+    fn gram<T: Real + RealField>(&self, rank: usize, monitor: &Monitor) -> Result<Vec<f64>> {
         let mut total = vec![0.0; rank * rank];
-        let mut of_band = vec![0.0f32; rank * rank];
+        let mut of_band = vec![T::of(0.0); rank * rank];
+        let mut rows = Vec::new();
         for band in self.values.chunks(GRAM_BAND_ROWS * self.max_rank) {
-            let rows: Vec<&[f32]> = band.chunks_exact(self.max_rank).map(|row| &row[..rank]).collect();
-            add_outer_products(&mut of_band, &rows.concat(), 1.0);
-            total
-                .iter_mut()
-                .zip(&mut of_band)
-                .for_each(|(total, entry)| *total += f64::from(std::mem::take(entry)));
+            rows.clear();
+            for row in band.chunks_exact(self.max_rank) {
+                rows.extend(row[..rank].iter().map(|&value| T::of(value.into())));
+            }
+            add_outer_products(&mut of_band, &rows, T::of(1.0));
+            for (total, entry) in total.iter_mut().zip(&mut of_band) {
+                *total += std::mem::replace(entry, T::of(0.0)).wide();
+            }
             monitor.report(0, f64::INFINITY)?;
         }
         Ok(total)
