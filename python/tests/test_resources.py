@@ -118,7 +118,7 @@ def test_an_index_near_two_to_the_31():
 
 def test_more_than_two_to_the_32_kernel_values():
     x = np.ones((66_000, 1), np.float32)
-    assert_array_equal(gramsvm.gram_product(x, x, x[:, 0], kernel="linear", device="cpu"), 66_000)
+    assert_array_equal(gramsvm.gram_product(x[1:], x, x[:, 0], kernel="linear", device="cpu"), 66_000)
 
 
 def test_thousands_of_small_fits_keep_memory_flat():

@@ -28,6 +28,8 @@ pub(crate) enum Purpose {
     Training,
     /// Each row is streamed about once, for a prediction or a Gram matrix.
     Evaluation,
+    /// As accurate as that, but for the many products of an iterative method.
+    Iteration,
 }
 
 /// A kernel's formula, with the format and the centre that suit its columns.
@@ -103,7 +105,7 @@ impl DotProductKernel {
             let gamma = formula.gamma();
             let centre = centre::of_dense(columns, gamma);
             let offset: f64 = centre.iter().map(|&mean| kernel.term().of_itself(mean).abs()).sum();
-            let is_cheap = purpose == Purpose::Evaluation || n_features < MANY_FEATURES_TO_CENTRE;
+            let is_cheap = purpose != Purpose::Training || n_features < MANY_FEATURES_TO_CENTRE;
             if is_cheap || gamma * offset > HARMLESS_OFFSET {
                 kernel.centre = centre;
                 kernel.is_centred = true;

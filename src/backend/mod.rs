@@ -42,6 +42,7 @@ pub(crate) use dot_product::Purpose;
 pub(crate) use engine::Engine;
 pub(crate) use evaluator::{Evaluator, Need};
 pub(crate) use expansion::{Expansion, Part};
+pub(crate) use gpu::CoefficientCache;
 pub use gpu::{adapters, candidates};
 pub(crate) use gpu_job::GpuJob;
 pub(crate) use layout::KernelLayout;

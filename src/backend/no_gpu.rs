@@ -18,6 +18,12 @@ pub(crate) struct SampleCache {}
 #[derive(Default)]
 pub(crate) struct CoefficientCache {}
 
+impl CoefficientCache {
+    pub fn for_new_coefficients(&self) -> Self {
+        Self {}
+    }
+}
+
 pub(crate) type GpuSubset<'a> = RowSubset<'a>;
 
 /// The adapters of this machine: none, because this build has no GPU backend.

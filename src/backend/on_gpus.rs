@@ -63,7 +63,7 @@ impl OnGpus<'_> {
         let is_quicker =
             |gpu: &Gpu| gpu.repays_float64(kernel, operands.rows.subset(rows), part.columns.len());
         if expansion.n_outputs != 1
-            || kernel.purpose != Purpose::Training
+            || kernel.purpose == Purpose::Evaluation
             || !self.gpus.iter().all(is_quicker)
         {
             return None;

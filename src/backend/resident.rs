@@ -68,6 +68,11 @@ impl ResidentExpansion {
         Self { on_gpu: Some(on_gpu), ..Self::single_use(expansion) }
     }
 
+    /// For one of many products over the same columns, in one part with as many outputs. Only the columns stay on a GPU.
+    pub fn over_resident_columns(expansion: Expansion, columns: &CoefficientCache) -> Self {
+        Self { on_gpu: Some(vec![columns.for_new_coefficients()]), ..Self::single_use(expansion) }
+    }
+
     /// The terms, split by the method that their columns need.
     pub(super) fn by_method(&self, columns: &PreparedSamples<'_>) -> &[(Method, Self)] {
         self.by_method.get_or_init(|| {

@@ -115,7 +115,7 @@ pub fn of_dot_products(kernel: &DotProductKernel, size: f64, max_terms: usize) -
     let cancels_in_float64 = error * Precision::Double.roundoff() > MAX_DOUBLE_ERROR * scale;
     let max_single_error = match kernel.purpose {
         Purpose::Training => MAX_SINGLE_ERROR_IN_TRAINING,
-        Purpose::Evaluation => MAX_SINGLE_ERROR,
+        Purpose::Evaluation | Purpose::Iteration => MAX_SINGLE_ERROR,
     };
     if scale_fits
         && gamma_fits

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::backend::{
-    Compute, Device, Engine, Expansion, GpuJob, KernelLayout, Operands, Part, Purpose, ResidentExpansion,
-    ResidentSamples, Usage,
+    CoefficientCache, Compute, Device, Engine, Expansion, GpuJob, KernelLayout, Operands, Part, Purpose,
+    ResidentExpansion, ResidentSamples, Usage,
 };
 use crate::data::Samples;
 use crate::error::{Error, Result, require};
@@ -26,6 +26,8 @@ pub struct LazyMatrix<'a> {
     /// `None` if the rows are the columns.
     rows: Option<ResidentSamples<'a>>,
     columns: ResidentSamples<'a>,
+    /// In a reused matrix, the columns of its products with a vector, and those of its transpose's.
+    on_gpu: Option<[CoefficientCache; 2]>,
     engine: Engine,
     /// What the values are computed in. They may be stored in either.
     precision: Precision,
@@ -48,11 +50,12 @@ impl<'a> LazyMatrix<'a> {
         compute.check()?;
         x.check_width(y.n_features(), "y")?;
         let n_values = x.n_rows() as f64 * y.n_rows() as f64;
+        let purpose = if is_reused { Purpose::Iteration } else { Purpose::Evaluation };
         let preparation_work = COPY_COST * (x.non_zeros() + y.non_zeros()) as f64;
         let (layout, rows, columns) = threads::run(compute.threads, preparation_work, || {
             let is_symmetric = x == y;
             let kernel = kernel.fitted_to(&[&x, &y])?;
-            let (layout, columns) = KernelLayout::new(&kernel, Arc::new(y), Purpose::Evaluation)?;
+            let (layout, columns) = KernelLayout::new(&kernel, Arc::new(y), purpose)?;
             let rows = if is_symmetric { None } else { Some(layout.prepare(Arc::new(x))?) };
             Ok((layout, rows, columns))
         })?;
@@ -73,6 +76,7 @@ impl<'a> LazyMatrix<'a> {
             layout,
             rows: rows.map(ResidentSamples::from),
             columns: columns.into(),
+            on_gpu: is_reused.then(Default::default),
             engine: Engine::new(compute, gpu_job)?,
             precision: if is_single { Precision::Single } else { Precision::Double },
         })
@@ -140,29 +144,33 @@ impl<'a> LazyMatrix<'a> {
         n_outputs: usize,
         precision: Precision,
     ) -> Result<Vec<f64>> {
-        self.product_of(self.operands(), coefficients, n_outputs, precision)
+        self.product_of(false, coefficients, n_outputs, precision)
     }
 
     /// The same for the transpose.
     pub fn transposed_product(&self, coefficients: Vec<f64>, n_outputs: usize) -> Result<Vec<f64>> {
-        let Operands { layout, rows, columns } = self.operands();
-        self.product_of(
-            Operands { layout, rows: columns, columns: rows },
-            coefficients,
-            n_outputs,
-            self.precision,
-        )
+        self.product_of(!self.is_symmetric(), coefficients, n_outputs, self.precision)
     }
 
     fn product_of(
         &self,
-        operands: Operands<'_>,
+        is_transposed: bool,
         coefficients: Vec<f64>,
         n_outputs: usize,
         precision: Precision,
     ) -> Result<Vec<f64>> {
+        let mut operands = self.operands();
+        if is_transposed {
+            std::mem::swap(&mut operands.rows, &mut operands.columns);
+        }
         let part = Part::new(operands.columns.all_indices(), (0..n_outputs).collect(), coefficients);
-        let terms = ResidentExpansion::single_use(Expansion::new(n_outputs, vec![part]));
+        let expansion = Expansion::new(n_outputs, vec![part]);
+        let terms = match &self.on_gpu {
+            Some(caches) if n_outputs == 1 => {
+                ResidentExpansion::over_resident_columns(expansion, &caches[usize::from(is_transposed)])
+            }
+            _ => ResidentExpansion::single_use(expansion),
+        };
         self.run(|| match self.is_symmetric() {
             true => self.engine.symmetric_product(operands, &terms, precision),
             false => self.engine.product(operands, &operands.rows.all_indices(), &terms, precision),

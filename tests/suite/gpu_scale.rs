@@ -6,15 +6,7 @@ use ndarray::Array2;
 use crate::assert_ran_on;
 use crate::generate::{blobs, noise};
 use crate::referee::{assert_certified, assert_within, largest};
-use crate::{assert_fails, devices};
-
-pub fn gpu() -> Option<Device> {
-    let gpu = devices().into_iter().find(|&device| device == Device::Gpu);
-    if gpu.is_none() {
-        crate::announce_skip("GRAMSVM_SKIP_GPU");
-    }
-    gpu
-}
+use crate::{assert_fails, gpu};
 
 fn single(rows: usize, features: usize, seed: u64) -> Array2<f32> {
     noise(rows, features, seed).mapv(|value| value as f32)

@@ -62,6 +62,11 @@ fn devices() -> Vec<Device> {
     vec![Device::Cpu, Device::Gpu]
 }
 
+/// The GPU, unless its tests are switched off.
+fn gpu() -> Option<Device> {
+    devices().into_iter().find(|&device| device == Device::Gpu)
+}
+
 /// Says once that a test, or a part of it, did not run. It writes past the harness's capture of `eprintln!`.
 fn announce_skip(reason: &str) {
     static ANNOUNCED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());

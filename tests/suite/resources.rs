@@ -101,8 +101,9 @@ fn an_index_near_the_limit_costs_no_memory() {
 fn more_than_four_billion_kernel_values_add_up() {
     let x = Array2::from_shape_fn((66_000, 1), |(row, _)| (row % 3) as f32);
     let gram = Gram::new(Kernel::Linear).device(Device::Cpu);
-    let (sums, usage) = gram.product_with_usage(&x, &x, &Array1::<f32>::ones(66_000)).unwrap();
-    assert_eq!((usage.kernel_values, usage.float64_values), (66_000 * 66_000, 0));
+    let (sums, usage) =
+        gram.product_with_usage(&x, x.slice(ndarray::s![1.., ..]), &Array1::<f32>::ones(65_999)).unwrap();
+    assert_eq!((usage.kernel_values, usage.float64_values), (66_000 * 65_999, 0));
     assert_eq!(sums, &x.column(0) * 66_000.0);
 }
 

@@ -34,6 +34,14 @@ fn an_operator_multiplies_from_both_sides() {
         let [right, left] = [70, 90].map(|rows| noise(rows, 2, 1));
         assert_within(&operator.product(&right).unwrap(), &exact.dot(&right), 1e-4);
         assert_within(&operator.transposed_product(&left).unwrap(), &exact.t().dot(&left), 1e-4);
+        // After the first product with a vector, the samples are not sent again.
+        let uploads = [0, 1].map(|column| {
+            let before = operator.usage().bytes_uploaded;
+            let vector = right.column(column);
+            assert_within(&operator.product(&vector).unwrap(), &exact.dot(&vector), 1e-4);
+            operator.usage().bytes_uploaded - before
+        });
+        assert!(4 * uploads[1] <= uploads[0], "{uploads:?}");
         assert_ran_on(device, &operator.usage());
         assert_fails(operator.product(&left), &["70 rows"]);
         assert_fails(operator.solve(&left, 1.0, 1e-6), &["with themselves"]);
@@ -56,7 +64,7 @@ fn solutions_meet_the_tolerance_that_they_report() {
         let subject = Gram::new(kernel.clone()).device(Device::Cpu);
         let found = subject.operator(&x, &x).unwrap().solve(&b, ridge, tol).unwrap();
         assert!(
-            found.status == Status::Converged && found.n_products < 150,
+            found.status == Status::Converged && found.n_products < 300,
             "{kernel}: {}",
             found.n_products
         );

@@ -5,7 +5,7 @@ use ndarray::Array2;
 
 use crate::command::Shell;
 use crate::generate::{blobs, noise};
-use crate::gpu_scale::gpu;
+use crate::gpu;
 use crate::referee::assert_within;
 
 fn n_gpus(usage: &Usage) -> usize {

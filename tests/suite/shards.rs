@@ -5,7 +5,7 @@ use ndarray::{Array2, Axis};
 
 use crate::assert_ran_on;
 use crate::generate::{TASKS, blobs, noise, params, sparse, targets, thinned};
-use crate::gpu_scale::gpu;
+use crate::gpu;
 use crate::referee::assert_within;
 
 fn on_two_adapters() -> Compute {

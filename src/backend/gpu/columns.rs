@@ -47,11 +47,7 @@ impl Columns {
         if bytes > limit {
             return Err(format!("{} samples take {bytes} bytes, and it binds only {limit}", columns.len()));
         }
-        let usage = BufferUsages::STORAGE;
-        let terms = match shader.precision {
-            Precision::Single => session.upload(&pack_terms::<f32>(shader, columns, coefficients), usage)?,
-            Precision::Double => session.upload(&pack_terms::<f64>(shader, columns, coefficients), usage)?,
-        };
+        let terms = upload_terms(session, shader, columns, coefficients)?;
         Ok(Self {
             shader,
             dispatch_work,
@@ -97,6 +93,19 @@ pub fn pieces(
     }
     pieces.push(piece_start..columns.len());
     pieces
+}
+
+pub fn upload_terms(
+    session: &Session,
+    shader: Shader,
+    columns: RowSubset<'_>,
+    coefficients: &[&[f64]],
+) -> Result<Buffer, String> {
+    let usage = BufferUsages::STORAGE;
+    match shader.precision {
+        Precision::Single => session.upload(&pack_terms::<f32>(shader, columns, coefficients), usage),
+        Precision::Double => session.upload(&pack_terms::<f64>(shader, columns, coefficients), usage),
+    }
 }
 
 fn upload_samples(

@@ -19,7 +19,18 @@ use crate::cancel;
 
 /// A part's columns and coefficients on a device.
 #[derive(Default)]
-pub(crate) struct CoefficientCache(DeviceCache<UploadedPieces>);
+pub(crate) struct CoefficientCache {
+    pieces: Arc<DeviceCache<UploadedPieces>>,
+    /// Whether the coefficients that it holds may be an earlier product's.
+    is_outdated: bool,
+}
+
+impl CoefficientCache {
+    /// A cache that shares this one's columns, for as many outputs.
+    pub fn for_new_coefficients(&self) -> Self {
+        Self { pieces: self.pieces.clone(), is_outdated: true }
+    }
+}
 
 type UploadedPieces = Vec<(Piece, Columns)>;
 
@@ -60,7 +71,17 @@ impl Plan<'_> {
         let mut previous = None;
         if let Some(cached) = self.cached_columns()? {
             for (piece, columns) in cached.iter() {
-                self.run_piece(piece, columns, &mut previous, receive)?;
+                let mut columns = columns.clone();
+                if self.cache.is_some_and(|cache| cache.is_outdated) {
+                    let subset = self.columns.slice(piece.columns.clone());
+                    columns.terms = columns::upload_terms(
+                        self.session,
+                        columns.shader,
+                        subset,
+                        &self.coefficients_of(piece),
+                    )?;
+                }
+                self.run_piece(piece, &columns, &mut previous, receive)?;
             }
         } else {
             for piece in self.pieces().iter().take_while(|_| !cancel::is_cancelled()) {
@@ -80,7 +101,8 @@ impl Plan<'_> {
         let session = self.session;
         let max_terms = self.rows.max_terms();
         // A model's scores of a row must not depend on its batch.
-        let slicing = if self.cache.is_some() { Slicing::Fixed } else { Slicing::ToFillDevice };
+        let is_models = self.cache.is_some_and(|cache| !cache.is_outdated);
+        let slicing = if is_models { Slicing::Fixed } else { Slicing::ToFillDevice };
         for positions in self.rows.pieces(Grid::max_rows(session, columns, max_terms)?)? {
             if cancel::is_cancelled() {
                 break;
@@ -114,17 +136,19 @@ impl Plan<'_> {
         pieces
     }
 
+    fn coefficients_of(&self, piece: &Piece) -> Vec<&[f64]> {
+        self.coefficients[piece.outputs.clone()].iter().map(|all| &all[piece.columns.clone()]).collect()
+    }
+
     fn upload_columns(&self, piece: &Piece) -> Result<Columns, String> {
-        let of_outputs = &self.coefficients[piece.outputs.clone()];
-        let coefficients: Vec<&[f64]> = of_outputs.iter().map(|all| &all[piece.columns.clone()]).collect();
         let columns = self.columns.slice(piece.columns.clone());
-        Columns::new(self.session, self.kernel, self.choice, columns, &coefficients)
+        Columns::new(self.session, self.kernel, self.choice, columns, &self.coefficients_of(piece))
     }
 
     /// All the pieces, if there is a cache and the device has room for them.
     fn cached_columns(&self) -> Result<Option<Arc<UploadedPieces>>, String> {
         let Some(cache) = self.cache else { return Ok(None) };
-        match cache.0.get_or_make(self.session, || self.upload_all_columns().map(Arc::new)) {
+        match cache.pieces.get_or_make(self.session, || self.upload_all_columns().map(Arc::new)) {
             Err(cause) if cause == OUT_OF_MEMORY => Ok(None),
             other => other.map(Some),
         }
