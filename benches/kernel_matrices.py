@@ -83,9 +83,7 @@ def large_ridge() -> None:
     seconds, _ = timed(model.fit, x[1000:], y[1000:])
     assert model.report_["converged"]
     score = model.score(x[:1000], y[:1000])
-    print(
-        f"ridge on 200,000 x 16: {seconds:.0f} s, {model.report_['products']} products, R2 {score:.3f}, {peak()}"
-    )
+    print(f"200,000 x 16: {seconds:.0f} s, {model.report_['products']} products, R2 {score:.3f}, {peak()}")
 
 
 def callable_kernel() -> None:
