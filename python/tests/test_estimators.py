@@ -45,7 +45,7 @@ def test_no_check_fails_that_scikit_learns_class_passes(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_defaults_are_scikit_learns(name):
     theirs = getattr(svm, name)().get_params()
-    theirs |= {"probability": False} if "probability" in theirs else {}
+    theirs |= {"cache_size": None} | ({"probability": False} if "probability" in theirs else {})
     assert theirs.items() <= getattr(gramsvm, name)().get_params().items()
 
 

@@ -187,6 +187,16 @@ fn wide_sparse_rows_give_the_local_fit() {
 }
 
 #[test]
+fn other_reductions_give_the_local_model() {
+    let (x, classes) = sorted_classes(300, 3);
+    let x = x.mapv(f64::abs);
+    let gamma = gramsvm::Gamma::Scale;
+    for kernel in [Kernel::Laplacian { gamma }, Kernel::Chi2 { gamma }, Kernel::Cosine] {
+        assert_same_fit(&InProcess::new(&x, 3), &params(Task::Svc, kernel), &classes, None);
+    }
+}
+
+#[test]
 fn a_tolerance_beyond_float64_products_is_certified() {
     let (x, classes) = sorted_classes(300, 3);
     let mut params = params(Task::Svc, Kernel::rbf(0.5));

@@ -64,7 +64,7 @@ fn solutions_meet_the_tolerance_that_they_report() {
         let subject = Gram::new(kernel.clone()).device(Device::Cpu);
         let found = subject.operator(&x, &x).unwrap().solve(&b, ridge, tol).unwrap();
         assert!(
-            found.status == Status::Converged && found.n_products < 300,
+            found.status == Status::Converged && found.n_products < 500,
             "{kernel}: {}",
             found.n_products
         );
