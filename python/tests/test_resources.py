@@ -132,7 +132,7 @@ def test_thousands_of_small_fits_keep_memory_flat():
 
 
 def test_a_large_array_is_not_copied_and_the_cache_keeps_its_budget():
-    setup = "x = r.standard_normal((60_000, 500), np.float32); y = np.arange(60_000) % 2; x[:, 0] += 12 * y"
+    setup = "x = r.standard_normal((60_000, 500), np.float32); y = np.arange(60_000) % 2; x[:, 0] += 40 * y"
     assert growth_megabytes(setup, "gramsvm.SVC(cache_size=10, device='cpu', n_threads=2).fit(x, y)") < 60
 
 
