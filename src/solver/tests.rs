@@ -141,7 +141,7 @@ proptest! {
     #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn decomposition_reaches_clarabels_optimum(size in 2..400usize, groups in 1..=2u8, c in -2..4i32, is_warm: bool, seed: u64) {
+    fn decomposition_reaches_clarabels_optimum(size in 2..600usize, groups in 1..=2u8, c in -2..4i32, is_warm: bool, seed: u64) {
         let (problem, mut plane) = random_problem(size, groups, 10f64.powi(c), seed);
         let limits = Limits { tol: 1e-6, max_iterations: u64::MAX, monitor: &Monitor::new(None, None) };
         let other = random_problem(size, groups, 3.0, seed).0;
